@@ -1,0 +1,1 @@
+"""Times headrace beside other loaders. Run `python -m benchmarks --help`."""

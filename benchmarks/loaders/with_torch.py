@@ -1,0 +1,27 @@
+"""PyTorch's DataLoader. Workers send compact batches, which the consumer's process expands."""
+
+from collections.abc import Iterator
+
+from torch.utils.data import DataLoader, Dataset
+
+from benchmarks.loaders.by_hand import STEPS, Batches, batches_for
+from benchmarks.workloads import Array, Batch, Job
+
+
+class _WholeBatches(Dataset[tuple[Array, ...]]):
+    def __init__(self, source: Batches) -> None:
+        self.source = source
+
+    def __len__(self) -> int:
+        return STEPS
+
+    def __getitem__(self, step: int) -> tuple[Array, ...]:
+        return self.source.load(step)
+
+
+def batches(job: Job, workers: int, decoder: str = "") -> Iterator[Batch]:
+    source = batches_for(job, decoder)
+    if decoder == "torchvision":
+        import torchvision  # noqa: F401 (once here, not once in each worker)
+    for tensors in DataLoader(_WholeBatches(source), batch_size=None, num_workers=workers):
+        yield source.finish([tensor.numpy() for tensor in tensors])
