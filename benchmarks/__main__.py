@@ -1,6 +1,7 @@
 """Times headrace beside other loaders, each in a fresh process, and prints a table.
 
-Every run is appended to the results file, so separate commands add up to one table.
+Every run is appended to the results file, so separate commands add up to one table. After a
+change to a loader, start a new file with --results.
 """
 
 import argparse
@@ -79,10 +80,10 @@ def _run(job: Job, loader: Loader, form: Form, seconds: float) -> Run:
 
 
 def _turns(
-    options: argparse.Namespace, workload: str, round_number: int
+    options: argparse.Namespace, workload: str, round_number: int, runs: list[Run]
 ) -> list[tuple[Loader, Form]]:
-    """Who runs in this round, and in which form."""
-    standings = Standings.of(workload, results.load(options.results))
+    """Who runs in this round, and in which form, given this command's runs so far."""
+    standings = Standings.of(workload, runs if round_number else results.load(options.results))
     names = list(options.loader)
     if round_number:
         names = [name for name in names if name in standings.scores]
@@ -121,12 +122,12 @@ def main() -> int:
     options = parser.parse_args()
     if options.rounds < 1 or options.seconds <= 0:
         parser.error("--rounds and --seconds must be above 0")
-    runs = []
+    runs: list[Run] = []
     if not options.report:
         jobs = [inputs.prepare(name, options.photos) for name in options.workload]
         for job in jobs:
             for round_number in range(1 if options.check else options.rounds):
-                for loader, form in _turns(options, job.workload.name, round_number):
+                for loader, form in _turns(options, job.workload.name, round_number, runs):
                     runs.append(_run(job, loader, form, 0 if options.check else options.seconds))
                     if not options.check:
                         results.append(options.results, runs[-1])

@@ -104,7 +104,7 @@ def _build_samples(out: Path) -> None:
 
 
 def _lay_out_classes(out: Path, photos: list[Path], files: int) -> None:
-    """Makes each photo a class of hard links, so that an epoch is long and a label names a photo."""
+    """Makes each photo a class of hard links, so epochs are long and a label names a photo."""
     cells = np.zeros((len(photos), 16**3), bool)
     for label, photo in enumerate(photos):
         folder = out / "images" / f"{label:04}"

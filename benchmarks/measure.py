@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +30,17 @@ def touch(batch: Batch) -> int:
         else:
             batch.item(-1)
         return len(batch)
-    return [touch(part) for part in (batch.values() if isinstance(batch, dict) else batch)][0]
+    return max(map(touch, batch.values() if isinstance(batch, dict) else batch))
 
 
 def consume(batches: Iterator[Batch], seconds: float, at_least: int) -> float:
     """Takes batches for a time, and gives the elements a second.
 
-    Workers deliver in bursts, so the rate is the slope of a line through all the arrivals.
+    Workers deliver in bursts, so this stops after a whole number of batches a core, and the rate
+    is the slope of a line through all the arrivals.
     """
     times, counts = [time.perf_counter()], [0]
-    while times[-1] - times[0] < seconds or len(times) <= at_least:
+    while times[-1] - times[0] < seconds or len(times) <= at_least or (len(times) - 1) % CORES:
         counts.append(counts[-1] + touch(next(batches)))
         times.append(time.perf_counter())
     centred = np.array(counts) - np.mean(counts)
@@ -84,9 +85,10 @@ def _measure_floor(job: Job, seconds: float) -> dict[str, float]:
     global _together
     context = multiprocessing.get_context("fork")
     _together = context.Barrier(CORES).wait
-    with ProcessPoolExecutor(CORES, context) as pool:
-        futures = [pool.submit(_measure, job, FLOOR, {}, seconds) for _ in range(CORES)]
-        copies = [future.result() for future in futures]
+    # Never joined: if one copy fails, the others wait at the barrier until the sandbox ends them.
+    pool = ProcessPoolExecutor(CORES, context)
+    futures = [pool.submit(_measure, job, FLOOR, {}, seconds) for _ in range(CORES)]
+    copies = [future.result() for future in as_completed(futures)]
     return {key: sum(copy[key] for copy in copies) for key in ("rate", "cores_busy")}
 
 

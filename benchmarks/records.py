@@ -1,5 +1,6 @@
 """TFRecords and Examples for loaders that have no reader of their own, without TensorFlow."""
 
+import io
 import struct
 from collections.abc import Iterable
 from pathlib import Path
@@ -61,7 +62,7 @@ def read_index(path: str) -> Array:
 def read(path: str, spans: Array) -> Iterable[memoryview]:
     """Yields the checked payloads of consecutive records. Each is valid until the next."""
     buffer = memoryview(bytearray(int(spans[:, 1].max())))
-    with open(path, "rb", buffering=1 << 16) as file:
+    with io.BufferedReader(io.FileIO(path), 1 << 16) as file:
         file.seek(spans[0, 0])
         for size in spans[:, 1].tolist():
             record = buffer[:size]

@@ -45,7 +45,9 @@ def load(path: Path) -> list[Run]:
                 raise ValueError(f"its format is not {FORMAT}")
             runs.append(Run(**fields))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"{path}:{number} is not a result ({error}); delete the line") from None
+            raise ValueError(
+                f"{path}:{number} is not a result ({error}); delete the line"
+            ) from None
     return runs
 
 
@@ -98,8 +100,9 @@ class Standings:
         for run in runs:
             if run.failure is None:
                 by_form.setdefault((run.loader, run.form), []).append(run)
-        slowest_first = sorted(map(Score, by_form.values()), key=lambda score: score.rate)
-        scores = {score.loader: score for score in slowest_first}
+        # A form that was repeated outranks one that had a single lucky run.
+        ranked = sorted(map(Score, by_form.values()), key=lambda s: (len(s.runs) > 1, s.rate))
+        scores = {score.loader: score for score in ranked}
         failures = {r.loader: r.failure for r in runs if r.failure and r.loader not in scores}
         return cls(scores, failures)
 

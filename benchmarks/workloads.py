@@ -21,7 +21,7 @@ CROP_ASPECT = (3 / 4, 4 / 3)
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 SMALLEST_DECODED_CROP = CROP
-"""A peer may decode a JPEG at 1/2, 1/4 or 1/8 scale while the crop keeps this many pixels a side."""
+"""Peers decode a JPEG at 1/2, 1/4 or 1/8 scale while the crop keeps this many pixels a side."""
 
 LOW, HIGH = 64, 256
 FLOAT_IMAGE = (192, 336, 3)

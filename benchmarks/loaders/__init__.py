@@ -35,21 +35,26 @@ def _only(form: Form) -> dict[str, list[Form]]:
     return {name: [form] for name in WORKLOADS}
 
 
-def _decoders(key: str, *names: str) -> list[Form]:
-    return [*_each("decoder", *names, **{key: CORES}), {key: CORES + 1, "decoder": names[0]}]
+def _decoders(key: str, *names: str, spare_first: bool = False) -> list[Form]:
+    """Each decoder with a worker a core, and the first with one worker more."""
+    forms = _each("decoder", *names, **{key: CORES})
+    forms.insert(0 if spare_first else 1, {key: CORES + 1, "decoder": names[0]})
+    return forms
 
 
-_TF_TUNED = {name: _each("calls", "cores", "autotune") for name in WORKLOADS}
+_TF_TUNED = {name: _each("calls", "autotune", "cores") for name in WORKLOADS} | {
+    "rows": _each("calls", "cores", "autotune")
+}
 _TORCH = {
-    "photos": _decoders("workers", "torchvision", "pillow", "opencv"),
+    "photos": _decoders("workers", "torchvision", "pillow", "opencv", spare_first=True),
     "large": _decoders("workers", "opencv", "pillow", "torchvision"),
-    "pairs": _decoders("workers", "opencv", "torchvision", "pillow"),
+    "pairs": _decoders("workers", "opencv", "torchvision", "pillow", spare_first=True),
     "floats": _each("workers", 0, CORES),
     "rows": _each("workers", CORES, CORES + 1),
     "arrays": _each("workers", 0, CORES),
     "python": _each("workers", 0, CORES),
 }
-_GRAIN = {
+_GRAIN: dict[str, list[Form]] = {
     **{
         name: [*_decoders("threads", "opencv", "pillow"), {"processes": CORES, "decoder": "opencv"}]
         for name in ("photos", "large", "pairs")
@@ -59,9 +64,9 @@ _GRAIN = {
     "arrays": [*_each("threads", 0, CORES), {"processes": CORES}],
     "python": [{"threads": 0}, {"processes": CORES}],
 }
-_SPDL = {
+_SPDL: dict[str, list[Form]] = {
     **{
-        name: _decoders("threads", "opencv", "ffmpeg", "pillow")
+        name: _decoders("threads", "opencv", "ffmpeg", "pillow", spare_first=name != "large")
         for name in ("photos", "large", "pairs")
     },
     "floats": _each("threads", CORES, 1),
@@ -70,7 +75,7 @@ _SPDL = {
     "python": [{"threads": 1}, {"processes": CORES}],
 }
 _DALI = {
-    **{name: _each("threads", CORES, CORES + 1) for name in ("photos", "large", "pairs")},
+    **{name: _each("threads", CORES + 1, CORES) for name in ("photos", "large", "pairs")},
     **{name: _each("threads", CORES, 1) for name in ("floats", "rows")},
     **{name: _each("processes", 0, CORES) for name in ("arrays", "python")},
 }

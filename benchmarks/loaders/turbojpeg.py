@@ -25,7 +25,9 @@ class _Region(ctypes.Structure):
 class TurboJpeg:
     def __init__(self) -> None:
         private = next(_PRIVATE_COPY.glob("lib/libturbojpeg.*"), None)
-        self._library = ctypes.CDLL(str(private) if private else ctypes.util.find_library("turbojpeg"))
+        self._library = ctypes.CDLL(
+            str(private) if private else ctypes.util.find_library("turbojpeg")
+        )
         if not hasattr(self._library, "tj3Init"):
             raise ImportError(
                 "needs libjpeg-turbo 3: install it, or run "

@@ -3,16 +3,20 @@
 It does less than the others in one way: its TFRecord reader does not verify checksums.
 """
 
+import importlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nvidia.dali import Pipeline, fn, tfrecord, types
 
 from benchmarks import workloads as w
 from benchmarks.loaders.by_hand import batches_for
 from benchmarks.workloads import Batch, Job
+
+# Imported by name because its type stubs reject calls that it documents.
+dali = importlib.import_module("nvidia.dali")
+fn, tfrecord = dali.fn, dali.tfrecord
 
 _COLUMNS = w.FLOAT_COLUMNS + w.INT_COLUMNS
 
@@ -24,7 +28,9 @@ def _photos(job: Job) -> list[Any]:
         data, random_area=w.CROP_AREA, random_aspect_ratio=w.CROP_ASPECT, num_attempts=10
     )
     image = fn.crop_mirror_normalize(
-        fn.resize(crop, size=(w.CROP, w.CROP), interp_type=types.INTERP_LINEAR, antialias=True),
+        fn.resize(
+            crop, size=(w.CROP, w.CROP), interp_type=dali.types.INTERP_LINEAR, antialias=True
+        ),
         mirror=fn.random.coin_flip(),
         mean=[255 * mean for mean in w.MEAN],
         std=[255 * std for std in w.STD],
@@ -74,7 +80,7 @@ def _run(pipeline: Any, outputs: list[Any]) -> Iterator[list[w.Array]]:
 def _from_memory(job: Job, processes: int) -> Iterator[Batch]:
     """A whole batch goes through as one sample, which spares DALI's cost for each sample."""
     source = batches_for(job)
-    pipeline = Pipeline(1, 1, None, py_num_workers=processes or 1, py_start_method="fork")
+    pipeline = dali.Pipeline(1, 1, None, py_num_workers=processes or 1, py_start_method="fork")
     with pipeline:
         outputs = fn.external_source(
             lambda step: [part[np.newaxis] for part in source.load(step)],
@@ -90,7 +96,7 @@ def batches(job: Job, threads: int = 1, processes: int = 0) -> Iterator[Batch]:
     name = job.workload.name
     if name in ("arrays", "python"):
         return _from_memory(job, processes)
-    pipeline = Pipeline(job.batch, threads, device_id=None)
+    pipeline = dali.Pipeline(job.batch, threads, device_id=None)
     with pipeline:
         if name == "floats":
             return ((image, tuple(heads)) for image, *heads in _run(pipeline, _floats(job)))

@@ -3,6 +3,7 @@
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 from spdl.pipeline import PipelineBuilder
 
@@ -19,7 +20,8 @@ def _load_inherited(step: int) -> tuple[Array, ...]:
 
 def batches(job: Job, threads: int = 1, processes: int = 0, decoder: str = "") -> Iterator[Batch]:
     source = batches_for(job, decoder)
-    builder = PipelineBuilder().add_source(range(STEPS))
+    builder: Any = PipelineBuilder()
+    builder = builder.add_source(range(STEPS))
     if processes:
         _inherited.append(source)
         pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"))

@@ -1,14 +1,15 @@
 """PyTorch's DataLoader. Workers send compact batches, which the consumer's process expands."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from benchmarks.loaders.by_hand import STEPS, Batches, batches_for
 from benchmarks.workloads import Array, Batch, Job
 
 
-class _WholeBatches(Dataset[tuple[Array, ...]]):
+class _WholeBatches:
     def __init__(self, source: Batches) -> None:
         self.source = source
 
@@ -23,5 +24,6 @@ def batches(job: Job, workers: int, decoder: str = "") -> Iterator[Batch]:
     source = batches_for(job, decoder)
     if decoder == "torchvision":
         import torchvision  # noqa: F401 (once here, not once in each worker)
-    for tensors in DataLoader(_WholeBatches(source), batch_size=None, num_workers=workers):
+    dataset: Any = _WholeBatches(source)
+    for tensors in DataLoader(dataset, batch_size=None, num_workers=workers):
         yield source.finish([tensor.numpy() for tensor in tensors])
