@@ -1,0 +1,30 @@
+//! The engine of headrace: values, plans and the executor. It knows no file format and no Python.
+//!
+//! A [`Plan`] is a graph of [`Operator`]s. An indexed plan is run by moving positions down to its
+//! sources and [`Chunk`]s back up; any other as a [`Stream`] of [`Task`]s. Either way the steps
+//! fuse into pieces that one pool of threads runs ahead of the consumer's [`Iter`].
+
+pub mod data;
+mod error;
+mod function;
+mod iter;
+mod kernel;
+pub mod limits;
+pub mod operators;
+pub mod plan;
+pub mod random;
+mod registry;
+mod rules;
+pub mod runtime;
+
+pub use data::buffer::Buffer;
+pub use data::*;
+pub use error::{Error, ErrorKind, Result, catch_panic};
+pub use function::{Closure, Concurrency, Function};
+pub use half;
+pub use iter::{Iter, Poll};
+pub use kernel::{BoundKernel, Call, Kernel, input};
+pub use plan::{Cardinality, NestedDataset, Operator, Parts, Plan, Properties, State};
+pub use registry::Registry;
+pub use runtime::{Options, Pass, Stream, Task};
+pub use serde_json::Value as Json;

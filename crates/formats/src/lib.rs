@@ -1,0 +1,5 @@
+//! Storage and file formats.
+
+use headrace_engine::Registry;
+
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,5 @@
+//! Image kernels.
+
+use headrace_engine::Registry;
+
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,5 @@
+//! Array, random and text kernels.
+
+use headrace_engine::Registry;
+
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,172 @@
+//! Aligned memory that is reused, because fresh pages cost more than most kernels.
+
+use std::alloc::{self, Layout};
+use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use indicatif::HumanBytes;
+use parking_lot::Mutex;
+
+use crate::runtime::PerProcess;
+use crate::{Error, ErrorKind, Result};
+
+/// What JAX and AVX-512 want.
+pub const ALIGNMENT: usize = 64;
+/// The most that the pool keeps, unless a pass has a smaller memory budget.
+pub const POOL_BYTES: usize = 256 << 20;
+/// Below this size the system allocator is as quick as the pool.
+const SMALLEST_POOLED: usize = 16 << 10;
+const MOST_BLOCKS: usize = 1024;
+
+static POOL: PerProcess<Mutex<Pool>> = PerProcess::new();
+static POOL_LIMIT: AtomicUsize = AtomicUsize::new(POOL_BYTES);
+
+pub(crate) fn limit_pool(bytes: usize) {
+    POOL_LIMIT.store(bytes, Relaxed);
+}
+
+/// Free blocks, oldest first.
+#[derive(Default)]
+struct Pool {
+    blocks: VecDeque<Block>,
+    bytes: usize,
+}
+
+impl Pool {
+    fn take(&mut self, capacity: usize) -> Option<Block> {
+        let newest = self.blocks.iter().rposition(|block| block.capacity == capacity)?;
+        self.bytes -= capacity;
+        self.blocks.remove(newest)
+    }
+
+    /// Returns what no longer fits, to be freed outside the lock.
+    fn put(&mut self, block: Block) -> Vec<Block> {
+        self.bytes += block.capacity;
+        self.blocks.push_back(block);
+        let mut evicted = Vec::new();
+        while self.bytes > POOL_LIMIT.load(Relaxed) || self.blocks.len() > MOST_BLOCKS {
+            let Some(oldest) = self.blocks.pop_front() else { break };
+            self.bytes -= oldest.capacity;
+            evicted.push(oldest);
+        }
+        evicted
+    }
+}
+
+struct Block {
+    base: NonNull<u8>,
+    capacity: usize,
+}
+
+// SAFETY: a block is plain memory with one owner.
+unsafe impl Send for Block {}
+// SAFETY: a shared block gives no access to its memory.
+unsafe impl Sync for Block {}
+
+impl Block {
+    /// Aligned by hand, so that the allocator can hand out untouched zero pages.
+    fn layout(capacity: usize) -> Option<Layout> {
+        Layout::array::<u8>(capacity.checked_add(ALIGNMENT)?).ok()
+    }
+
+    fn allocate(capacity: usize) -> Option<Self> {
+        // SAFETY: the layout is at least `ALIGNMENT` bytes, so never empty.
+        let base = NonNull::new(unsafe { alloc::alloc_zeroed(Self::layout(capacity)?) })?;
+        #[cfg(target_os = "linux")]
+        if capacity >= 4 << 20 {
+            let skip = base.as_ptr().align_offset(4096);
+            // SAFETY: the range lies within the allocation, and the advice changes no contents.
+            unsafe {
+                libc::madvise(base.as_ptr().add(skip).cast(), capacity - skip, libc::MADV_HUGEPAGE)
+            };
+        }
+        Some(Self { base, capacity })
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let layout = Self::layout(self.capacity).expect("it was allocated with this layout");
+        // SAFETY: `base` came from the global allocator with this layout.
+        unsafe { alloc::dealloc(self.base.as_ptr(), layout) }
+    }
+}
+
+/// Owned, 64-byte aligned bytes. A new buffer holds leftovers: write all of it.
+pub struct Buffer {
+    block: Option<Block>,
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: `start` points into `block`, which the buffer owns alone.
+unsafe impl Send for Buffer {}
+// SAFETY: a shared buffer can only be read.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub fn new(len: usize) -> Result<Self> {
+        let block = if len < SMALLEST_POOLED {
+            Block::allocate(len)
+        } else {
+            // Four sizes to each doubling, so that similar requests share blocks.
+            len.checked_next_multiple_of(1 << (len.ilog2() - 2)).and_then(|capacity| {
+                let reused = POOL.get().lock().take(capacity);
+                reused.or_else(|| Block::allocate(capacity))
+            })
+        };
+        let block = block.ok_or_else(|| {
+            Error::new(ErrorKind::Memory, format!("cannot allocate {}", HumanBytes(len as u64)))
+                .remedy("Use smaller arrays or batches")
+        })?;
+        // SAFETY: the block has `ALIGNMENT` spare bytes for this offset.
+        let start = unsafe { block.base.add(block.base.align_offset(ALIGNMENT)) };
+        Ok(Self { block: Some(block), start, len })
+    }
+
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// Shares the buffer without a copy. It returns to the pool with its last slice.
+    pub fn into_bytes(self) -> bytes::Bytes {
+        bytes::Bytes::from_owner(self)
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the block holds `len` bytes from `start`, initialized when it was allocated.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take().filter(|block| block.capacity >= SMALLEST_POOLED) {
+            let evicted = POOL.get().lock().put(block);
+            drop(evicted);
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Elements, and chunks of them.
+
+pub mod buffer;
+mod chunk;
+mod column;
+mod dtype;
+mod lazy;
+mod spec;
+pub mod stack;
+mod tensor;
+mod value;
+
+pub use chunk::{Chunk, Element, FileName, Id};
+pub use column::Column;
+pub use dtype::{DType, Scalar};
+pub use lazy::{AxisSlice, Lazy, View};
+pub use spec::{Dims, LeafType, Spec};
+pub use tensor::{Shape, Tensor, shape_text};
+pub use value::{Blob, Keys, Layout, NamedTuple, Objects, Opaque, Value};

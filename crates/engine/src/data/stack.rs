@@ -1,0 +1,388 @@
+//! Stacking elements into a batch. Each is written once, into its row, by the thread that made it.
+
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use crate::runtime::{Pace, Pass, activity, pool};
+use crate::{
+    Buffer, Chunk, Column, DType, Element, Error, Id, Layout, Objects, Result, Shape, Spec, Task,
+    Tensor, Value,
+};
+
+/// Tells a batch's id from that of its first element.
+const BATCH_BRANCH: u64 = 0xba7c;
+
+/// Runs `pieces`, in parallel, and stacks their elements. The batch fails if any of them does.
+pub fn stack(pieces: Vec<Task>, pace: &Pace, pass: &Pass) -> Result<Element> {
+    let rows = pieces.iter().map(Task::rows).sum();
+    let batch = Batch { rows, slots: OnceLock::new(), pass };
+    let mut next = 0;
+    let placed = pieces.into_iter().map(|piece| {
+        next += piece.rows();
+        (next - piece.rows(), piece)
+    });
+    let outcomes = pool::map(placed.collect(), |(offset, piece)| {
+        let count = piece.rows();
+        let (outcome, busy) = pool::busy(|| batch.add(piece.run()?, offset, count));
+        pace.record(count, busy, outcome.as_ref().map_or(0, |outcome| outcome.bytes));
+        outcome
+    });
+    let outcomes: Vec<_> = outcomes.into_iter().collect::<Result<_>>()?;
+    let id = outcomes[0].first_id.branch(BATCH_BRANCH);
+    Ok(Element { id, value: batch.finish(outcomes).map_err(|error| error.in_step("batch")).into() })
+}
+
+/// Stacks values that are at hand.
+pub fn stack_chunk(chunk: Chunk, pass: &Pass) -> Result<Element> {
+    stack(vec![Task::Ready(chunk)], &Pace::default(), pass)
+}
+
+/// The structure, types and shapes that all rows of a batch must share.
+#[derive(Clone)]
+enum Form {
+    Array(DType, Shape),
+    Objects(Shape),
+    Nest(Layout, Vec<Form>),
+}
+
+impl Form {
+    fn of(value: &Value) -> Self {
+        match value {
+            Value::Tensor(tensor) => Self::Array(tensor.dtype(), tensor.shape().into()),
+            Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().into()),
+            Value::Nest(layout, items) => {
+                Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
+            }
+            other => Self::Objects(other.shape().into()),
+        }
+    }
+
+    fn row_bytes(&self) -> usize {
+        match self {
+            Self::Array(dtype, shape) => dtype.size() * shape.iter().product::<usize>(),
+            Self::Objects(_) => size_of::<Value>(),
+            Self::Nest(_, forms) => forms.iter().map(Self::row_bytes).sum(),
+        }
+    }
+
+    fn spec(&self) -> Spec {
+        match self {
+            Self::Array(dtype, shape) => Spec::array(*dtype, shape),
+            Self::Objects(shape) => Spec::Leaf(
+                Some(crate::LeafType::Object("a non-array".into())),
+                Some(shape.iter().copied().map(Some).collect()),
+            ),
+            Self::Nest(layout, forms) => {
+                Spec::Nest(layout.clone(), forms.iter().map(Self::spec).collect())
+            }
+        }
+    }
+
+    /// Says how `other` differs, naming the innermost part that does.
+    fn check(&self, other: &Self, path: &str) -> Result<()> {
+        let remedy = match (self, other) {
+            (Self::Array(a, this), Self::Array(b, that)) if a == b && this == that => return Ok(()),
+            (Self::Objects(this), Self::Objects(that)) if this == that => return Ok(()),
+            (Self::Nest(layout, these), Self::Nest(theirs, those))
+                if these.len() == those.len() =>
+            {
+                if let Ok(those) = layout.arrange(theirs, those.iter().collect()) {
+                    let mut pairs = these.iter().zip(those).enumerate();
+                    return pairs.try_for_each(|(i, (a, b))| {
+                        a.check(b, &format!("{path}{}", layout.subscript(i)))
+                    });
+                }
+                "Give every element the same keys"
+            }
+            (Self::Array(_, this), Self::Array(_, that)) if this == that => {
+                "Cast them to one dtype in map"
+            }
+            (Self::Array(..), Self::Array(..)) | (Self::Objects(_), Self::Objects(_)) => {
+                "Resize or crop to one shape in map, or use padded_batch or batch(n, collate_fn=...)"
+            }
+            _ => "Give every element the same structure, or use batch(n, collate_fn=...)",
+        };
+        let (found, expected) = (other.spec(), self.spec());
+        Err(Error::data(format!(
+            "cannot stack: {path} is {found}, but earlier in the batch it is {expected}"
+        ))
+        .remedy(remedy))
+    }
+}
+
+/// The memory of one array of the batch, which pieces fill side by side.
+struct Rows {
+    buffer: Buffer,
+    start: NonNull<u8>,
+    size: usize,
+}
+
+// SAFETY: `start` points into `buffer`, which moves with it.
+unsafe impl Send for Rows {}
+// SAFETY: shared access goes only through `part`, whose callers take disjoint rows.
+unsafe impl Sync for Rows {}
+
+impl Rows {
+    /// # Safety
+    /// No other reference to these rows may be alive.
+    #[expect(clippy::mut_from_ref)]
+    unsafe fn part(&self, first: usize, count: usize, of: usize) -> &mut [u8] {
+        assert!(first + count <= of);
+        // SAFETY: the buffer holds `of` rows, and the caller has these to itself.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                self.start.as_ptr().add(first * self.size),
+                count * self.size,
+            )
+        }
+    }
+}
+
+enum Slot {
+    Array(DType, Shape, Rows),
+    /// A column that one piece made whole, and that is the batch as it stands.
+    Whole(Tensor),
+    Objects(Shape, Mutex<Vec<Value>>),
+    Nest(Layout, Vec<Slot>),
+}
+
+enum Refusal {
+    /// The row differs in form from the batch.
+    Misfit(usize),
+    Failed(usize, Error),
+}
+
+impl Slot {
+    fn new(form: &Form, rows: usize, column: Option<&Column>) -> Result<Self> {
+        Ok(match (form, column) {
+            (Form::Array(..), Some(Column::Dense(tensor))) if tensor.shape()[0] == rows => {
+                Self::Whole(tensor.clone())
+            }
+            (Form::Array(dtype, shape), _) => {
+                let buffer =
+                    Buffer::new(Tensor::size_for(*dtype, &[&[rows], &shape[..]].concat())?)?;
+                Self::Array(
+                    *dtype,
+                    shape.clone(),
+                    Rows { start: buffer.start(), buffer, size: form.row_bytes() },
+                )
+            }
+            (Form::Objects(shape), _) => Self::Objects(
+                shape.clone(),
+                Mutex::new(vec![Value::None; rows * shape.iter().product::<usize>()]),
+            ),
+            (Form::Nest(layout, forms), _) => {
+                let part = |index: usize| match column {
+                    Some(Column::Nest(_, columns)) => columns.get(index),
+                    _ => None,
+                };
+                let slots = forms
+                    .iter()
+                    .enumerate()
+                    .map(|(index, form)| Self::new(form, rows, part(index)));
+                Self::Nest(layout.clone(), slots.collect::<Result<_>>()?)
+            }
+        })
+    }
+
+    fn write_column(&self, column: &Column, offset: usize, of: usize) -> Result<(), Refusal> {
+        match (self, column) {
+            (Self::Whole(_), _) => Ok(()),
+            (Self::Array(dtype, shape, rows), Column::Dense(tensor))
+                if tensor.dtype() == *dtype && tensor.shape()[1..] == shape[..] =>
+            {
+                // SAFETY: each piece is given rows of its own, and writes no more than it was given.
+                unsafe { rows.part(offset, column.len(), of) }.copy_from_slice(tensor.bytes());
+                Ok(())
+            }
+            (Self::Nest(layout, slots), Column::Nest(theirs, columns))
+                if layout == theirs && slots.len() == columns.len() =>
+            {
+                slots
+                    .iter()
+                    .zip(columns)
+                    .try_for_each(|(slot, column)| slot.write_column(column, offset, of))
+            }
+            (_, Column::Rows(values)) => values
+                .iter()
+                .enumerate()
+                .try_for_each(|(row, value)| self.write(value, row, offset, of)),
+            _ => {
+                (0..column.len()).try_for_each(|row| self.write(&column.get(row), row, offset, of))
+            }
+        }
+    }
+
+    fn write(&self, value: &Value, row: usize, offset: usize, of: usize) -> Result<(), Refusal> {
+        // SAFETY: each piece is given rows of its own, and writes no more than it was given.
+        let out = |rows| unsafe { Rows::part(rows, offset + row, 1, of) };
+        match (self, value) {
+            (Self::Array(dtype, shape, rows), Value::Tensor(tensor))
+                if tensor.dtype() == *dtype && tensor.shape() == &shape[..] =>
+            {
+                out(rows).copy_from_slice(tensor.bytes());
+                Ok(())
+            }
+            (Self::Array(dtype, shape, rows), Value::Lazy(lazy))
+                if lazy.dtype() == *dtype && lazy.shape() == &shape[..] =>
+            {
+                lazy.write(out(rows)).map_err(|error| Refusal::Failed(row, error))
+            }
+            (Self::Nest(layout, slots), Value::Nest(theirs, items))
+                if slots.len() == items.len() =>
+            {
+                let items = layout
+                    .arrange(theirs, items.iter().collect())
+                    .map_err(|_| Refusal::Misfit(row))?;
+                slots
+                    .iter()
+                    .zip(items)
+                    .try_for_each(|(slot, item)| slot.write(item, row, offset, of))
+            }
+            (_, Value::Tensor(_) | Value::Lazy(_) | Value::Nest(..)) => Err(Refusal::Misfit(row)),
+            (Self::Objects(shape, all), _) if value.shape() == &shape[..] => {
+                let items = if let Value::Objects(objects) = value {
+                    &objects.items[..]
+                } else {
+                    std::slice::from_ref(value)
+                };
+                all.lock()[(offset + row) * items.len()..][..items.len()].clone_from_slice(items);
+                Ok(())
+            }
+            _ => Err(Refusal::Misfit(row)),
+        }
+    }
+
+    /// `form` is the first element's, whose order of keys the batch takes.
+    fn finish(self, form: &Form, rows: usize) -> Value {
+        let batched =
+            |shape: &Shape| Shape::from_iter(std::iter::once(rows).chain(shape.iter().copied()));
+        match (self, form) {
+            (Self::Array(dtype, shape, rows), _) => {
+                Tensor::from_buffer(dtype, &batched(&shape), rows.buffer).into()
+            }
+            (Self::Whole(tensor), _) => tensor.into(),
+            (Self::Objects(shape, items), _) => Value::Objects(Arc::new(Objects {
+                shape: batched(&shape),
+                items: items.into_inner(),
+            })),
+            (Self::Nest(layout, slots), Form::Nest(wanted, forms)) => {
+                let (Ok(slots) | Err(slots)) = wanted.arrange(&layout, slots);
+                Value::Nest(
+                    wanted.clone(),
+                    slots
+                        .into_iter()
+                        .zip(forms)
+                        .map(|(slot, form)| slot.finish(form, rows))
+                        .collect(),
+                )
+            }
+            (Self::Nest(..), _) => unreachable!("the forms of all pieces were checked"),
+        }
+    }
+}
+
+struct Batch<'a> {
+    rows: usize,
+    /// Shaped by whichever piece is ready first.
+    slots: OnceLock<Result<Slot>>,
+    pass: &'a Pass,
+}
+
+struct Outcome {
+    first_id: Id,
+    /// The form of the piece's first row, unless the piece has failed rows.
+    form: Option<Form>,
+    error: Option<Error>,
+    bytes: usize,
+}
+
+impl Batch<'_> {
+    fn add(&self, mut chunk: Chunk, offset: usize, count: usize) -> Result<Outcome> {
+        if (chunk.len(), chunk.column.len()) != (count, count) {
+            return Err(Error::internal("a task gave another number of elements than it promised"));
+        }
+        let _span = activity::span("stack");
+        chunk.column = with_arrays_for_opaques(chunk.column);
+        let first_id = chunk.ids[0];
+        // An error that stands for lost elements must outlive the others.
+        if let Some((_, error)) = chunk.column.failures().min_by_key(|(_, error)| !error.is_gap()) {
+            return Ok(Outcome { first_id, form: None, error: Some(error.clone()), bytes: 0 });
+        }
+        let form = Form::of(&chunk.column.get(0));
+        let slots = self.slots.get_or_init(|| {
+            self.pass.check_fits(form.row_bytes().saturating_mul(self.rows), "a batch")?;
+            Slot::new(&form, self.rows, Some(&chunk.column))
+        });
+        let error = match slots
+            .as_ref()
+            .map(|slots| slots.write_column(&chunk.column, offset, self.rows))
+        {
+            Ok(Ok(())) => None,
+            Ok(Err(Refusal::Failed(row, error))) => Some(chunk.ids[row].locate(error)),
+            // If the piece agrees with itself, then it is another piece that it disagrees with.
+            Ok(Err(Refusal::Misfit(row))) => (row..count).find_map(|row| {
+                let value = chunk.column.get(row);
+                let error = form.check(&Form::of(&value), "the element").err()?;
+                Some(chunk.ids[row].locate(error))
+            }),
+            Err(error) => Some(error.clone()),
+        };
+        Ok(Outcome { first_id, bytes: form.row_bytes() * count, form: Some(form), error })
+    }
+
+    fn finish(self, outcomes: Vec<Outcome>) -> Result<Value> {
+        if let Some(gap) = outcomes
+            .iter()
+            .filter_map(|outcome| outcome.error.as_ref())
+            .find(|error| error.is_gap())
+        {
+            return Err(gap.clone());
+        }
+        let mut first: Option<Form> = None;
+        for Outcome { first_id, form, error, .. } in outcomes {
+            match (&first, form) {
+                (Some(first), Some(form)) => {
+                    first.check(&form, "the element").map_err(|error| first_id.locate(error))?
+                }
+                (None, form) => first = form,
+                (Some(_), None) => {}
+            }
+            error.map_or(Ok(()), Err)?;
+        }
+        let filled = first.zip(self.slots.into_inner());
+        let (form, slots) = filled.ok_or_else(|| Error::internal("a batch has no elements"))?;
+        Ok(slots?.finish(&form, self.rows))
+    }
+}
+
+/// Replaces objects that stand for arrays, such as Pillow images, by those arrays.
+fn with_arrays_for_opaques(column: Column) -> Column {
+    fn has_opaque(value: &Value) -> bool {
+        let mut found = false;
+        value.for_each_leaf(&mut |leaf| found |= matches!(leaf, Value::Opaque(_)));
+        found
+    }
+    let convert = |row: Value| {
+        row.map_leaves(&mut |leaf| match &leaf {
+            Value::Opaque(opaque) => Ok(opaque.to_tensor()?.map_or(leaf, Value::Tensor)),
+            _ => Ok(leaf),
+        })
+    };
+    let len = column.len();
+    match column {
+        Column::Nest(layout, columns) => {
+            Column::zip(layout, columns.into_iter().map(with_arrays_for_opaques).collect(), len)
+        }
+        Column::Rows(rows) if rows.iter().any(has_opaque) => {
+            Column::Rows(rows.into_iter().map(|row| convert(row).into()).collect())
+        }
+        Column::Same(value, _) => convert(value).map_or_else(
+            |error| Column::Rows(vec![Value::Failed(error); len]),
+            |value| Column::Same(value, len),
+        ),
+        other => other,
+    }
+}

@@ -1,0 +1,315 @@
+//! Arrays: immutable, C-contiguous and cheap to clone.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::buffer::{ALIGNMENT, Buffer};
+use crate::{DType, Error, ErrorKind, Result, Scalar, with_scalar};
+
+pub type Shape = SmallVec<[usize; 4]>;
+
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Shape,
+    memory: Memory,
+}
+
+#[derive(Clone)]
+enum Memory {
+    /// Scalars need no allocation.
+    Inline(u64),
+    Shared {
+        owner: Arc<Owner>,
+        start: NonNull<u8>,
+    },
+}
+
+enum Owner {
+    Ours(Buffer),
+    Foreign(#[expect(dead_code, reason = "keeps the memory alive")] Box<dyn Any + Send + Sync>),
+}
+
+// SAFETY: `start` points into memory that `owner` keeps alive, and that is only read while shared.
+unsafe impl Send for Memory {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Memory {}
+
+/// A shape as Python prints it.
+pub fn shape_text<T: fmt::Display>(shape: impl IntoIterator<Item = T>) -> String {
+    let dims: Vec<_> = shape.into_iter().map(|dim| dim.to_string()).collect();
+    format!("({}{})", dims.join(", "), if dims.len() == 1 { "," } else { "" })
+}
+
+impl Tensor {
+    /// The bytes that an array of this type and shape takes.
+    pub fn size_for(dtype: DType, shape: &[usize]) -> Result<usize> {
+        shape.iter().try_fold(dtype.size(), |size, &dim| size.checked_mul(dim)).ok_or_else(|| {
+            Error::new(ErrorKind::Memory, format!("shape {} is too large", shape_text(shape)))
+        })
+    }
+
+    /// Makes an array by letting `fill` write every one of its bytes.
+    pub fn build_bytes(
+        dtype: DType,
+        shape: &[usize],
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let size = Self::size_for(dtype, shape)?;
+        if shape.is_empty() {
+            let mut word = 0;
+            fill(&mut bytemuck::bytes_of_mut(&mut word)[..size])?;
+            return Ok(Self { dtype, shape: Shape::new(), memory: Memory::Inline(word) });
+        }
+        let mut buffer = Buffer::new(size)?;
+        fill(&mut buffer)?;
+        Ok(Self::from_buffer(dtype, shape, buffer))
+    }
+
+    /// Makes an array by letting `fill` write every one of its items.
+    pub fn build<T: Scalar>(
+        shape: &[usize],
+        fill: impl FnOnce(&mut [T]) -> Result<()>,
+    ) -> Result<Self> {
+        Self::build_bytes(T::DTYPE, shape, |bytes| fill(bytemuck::cast_slice_mut(bytes)))
+    }
+
+    /// # Panics
+    /// If the buffer's size is not the array's.
+    pub fn from_buffer(dtype: DType, shape: &[usize], buffer: Buffer) -> Self {
+        assert_eq!(Self::size_for(dtype, shape).ok(), Some(buffer.len()));
+        let memory = Memory::Shared { start: buffer.start(), owner: Arc::new(Owner::Ours(buffer)) };
+        Self { dtype, shape: shape.into(), memory }
+    }
+
+    /// Copies `bytes`, which are in the machine's byte order.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
+        if Self::size_for(dtype, shape)? != bytes.len() {
+            let (found, shape) = (bytes.len(), shape_text(shape));
+            return Err(Error::data(format!(
+                "{found} bytes do not make a {dtype} array of shape {shape}"
+            )));
+        }
+        Self::build_bytes(dtype, shape, |out| {
+            out.copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    pub fn from_slice<T: Scalar>(shape: &[usize], items: &[T]) -> Result<Self> {
+        Self::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(items))
+    }
+
+    pub fn scalar<T: Scalar>(item: T) -> Self {
+        let mut word = 0;
+        bytemuck::bytes_of_mut(&mut word)[..size_of::<T>()]
+            .copy_from_slice(bytemuck::bytes_of(&item));
+        Self { dtype: T::DTYPE, shape: Shape::new(), memory: Memory::Inline(word) }
+    }
+
+    pub fn boolean(truth: bool) -> Self {
+        Self { dtype: DType::Bool, ..Self::scalar(u8::from(truth)) }
+    }
+
+    /// Views memory that something else owns, without a copy.
+    ///
+    /// # Safety
+    /// `start` must be aligned for `dtype`, and valid for reading the whole array for as long as
+    /// `owner` lives.
+    pub unsafe fn from_foreign(
+        dtype: DType,
+        shape: &[usize],
+        start: NonNull<u8>,
+        owner: impl Any + Send + Sync,
+    ) -> Self {
+        let owner = Arc::new(Owner::Foreign(Box::new(owner)));
+        Self { dtype, shape: shape.into(), memory: Memory::Shared { owner, start } }
+    }
+
+    /// Views `bytes` without a copy if they are aligned, and copies them otherwise.
+    pub fn from_shared(dtype: DType, shape: &[usize], bytes: bytes::Bytes) -> Result<Self> {
+        let fits = Self::size_for(dtype, shape)? == bytes.len();
+        if !fits || shape.is_empty() || bytes.as_ptr().align_offset(dtype.size()) != 0 {
+            return Self::from_bytes(dtype, shape, &bytes);
+        }
+        let start = NonNull::from(&bytes[..]).cast();
+        // SAFETY: size and alignment were just checked, and `Bytes` never moves its contents.
+        Ok(unsafe { Self::from_foreign(dtype, shape, start, bytes) })
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of items.
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        let size = self.count() * self.dtype.size();
+        match &self.memory {
+            Memory::Inline(word) => &bytemuck::bytes_of(word)[..size],
+            // SAFETY: every constructor makes sure that `owner` holds `size` bytes from `start`.
+            Memory::Shared { start, .. } => unsafe {
+                std::slice::from_raw_parts(start.as_ptr(), size)
+            },
+        }
+    }
+
+    /// The items, if `T` is the type that stores them.
+    pub fn items<T: Scalar>(&self) -> Result<&[T]> {
+        if self.dtype == T::DTYPE || (self.dtype, T::DTYPE) == (DType::Bool, DType::U8) {
+            return Ok(bytemuck::cast_slice(self.bytes()));
+        }
+        Err(Error::wrong_type(format!("expected {}, found {}", T::DTYPE, self.dtype)))
+    }
+
+    /// The items of an integer or bool array, widened.
+    pub fn to_i64s(&self) -> Result<Vec<i64>> {
+        if self.dtype.is_float() {
+            return Err(Error::wrong_type(format!("expected integers, found {}", self.dtype)));
+        }
+        let widened: Option<_> = with_scalar!(self.dtype, T => {
+            self.items::<T>()?.iter().map(num_traits::ToPrimitive::to_i64).collect()
+        });
+        widened.ok_or_else(|| Error::data("an integer is too large for int64"))
+    }
+
+    pub fn to_f64s(&self) -> Vec<f64> {
+        with_scalar!(self.dtype, T => {
+            let items: &[T] = bytemuck::cast_slice(self.bytes());
+            items.iter().map(|item| num_traits::AsPrimitive::<f64>::as_(*item)).collect()
+        })
+    }
+
+    /// The same bytes under another type and shape.
+    pub fn view_as(&self, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let bytes = self.bytes();
+        if Self::size_for(dtype, shape)? != bytes.len() {
+            let (from, to) = (shape_text(self.shape()), shape_text(shape));
+            return Err(Error::data(format!("cannot reshape an array of shape {from} into {to}")));
+        }
+        let is_inline = matches!(self.memory, Memory::Inline(_));
+        if shape.is_empty() || is_inline || bytes.as_ptr().align_offset(dtype.size()) != 0 {
+            return Self::from_bytes(dtype, shape, bytes);
+        }
+        Ok(Self { dtype, shape: shape.into(), memory: self.memory.clone() })
+    }
+
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        self.view_as(self.dtype, shape)
+    }
+
+    /// Bytes per position of the first axis.
+    pub fn row_size(&self) -> usize {
+        self.shape[1..].iter().product::<usize>() * self.dtype.size()
+    }
+
+    /// A view of part of the first axis.
+    ///
+    /// # Panics
+    /// If the array has no such rows.
+    pub fn rows(&self, rows: Range<usize>) -> Self {
+        assert!(rows.start <= rows.end && rows.end <= self.shape[0]);
+        let mut view = self.clone();
+        view.shape[0] = rows.len();
+        if let Memory::Shared { start, .. } = &mut view.memory {
+            // SAFETY: the rows lie within the array, as asserted.
+            *start = unsafe { start.add(rows.start * self.row_size()) };
+        }
+        view
+    }
+
+    /// One position of the first axis.
+    ///
+    /// # Panics
+    /// If the array has no such row.
+    pub fn row(&self, row: usize) -> Self {
+        if self.shape.len() == 1 {
+            let (size, mut word) = (self.dtype.size(), 0);
+            bytemuck::bytes_of_mut(&mut word)[..size]
+                .copy_from_slice(&self.bytes()[row * size..][..size]);
+            return Self { dtype: self.dtype, shape: Shape::new(), memory: Memory::Inline(word) };
+        }
+        let mut view = self.rows(row..row + 1);
+        view.shape.remove(0);
+        view
+    }
+
+    /// Copies the given positions of the first axis.
+    pub fn gather(&self, rows: &[usize]) -> Result<Self> {
+        fn copy<T: Scalar>(from: &[u8], rows: &[usize], to: &mut [u8]) {
+            let from: &[T] = bytemuck::cast_slice(from);
+            bytemuck::cast_slice_mut(to)
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(to, &row): (&mut T, _)| *to = from[row]);
+        }
+        let (from, size, mut shape) = (self.bytes(), self.row_size(), self.shape.clone());
+        shape[0] = rows.len();
+        Self::build_bytes(self.dtype, &shape, |to| {
+            if size == self.dtype.size() {
+                with_scalar!(self.dtype, T => copy::<T>(from, rows, to));
+            } else if size > 0 {
+                for (to, row) in to.chunks_exact_mut(size).zip(rows) {
+                    to.copy_from_slice(&from[row * size..][..size]);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether the array is aligned, and nothing else can see or is pinned by its memory.
+    pub fn is_exclusive(&self) -> bool {
+        let Memory::Shared { owner, start } = &self.memory else { return true };
+        let Owner::Ours(buffer) = &**owner else { return false };
+        Arc::strong_count(owner) == 1
+            && start.align_offset(ALIGNMENT) == 0
+            && self.bytes().len() * 2 >= buffer.len()
+    }
+
+    /// The array in memory of its own, copied only if it has to be.
+    pub fn into_exclusive(self) -> Result<Self> {
+        if self.is_exclusive() {
+            return Ok(self);
+        }
+        Self::from_bytes(self.dtype, &self.shape, self.bytes())
+    }
+
+    /// The address of the first item, for handing the array to another runtime. It stays valid
+    /// while this tensor lives, and may be written through only if no other tensor sees the same
+    /// items. Scalars have none.
+    pub fn address(&self) -> Option<NonNull<u8>> {
+        match self.memory {
+            Memory::Inline(_) => None,
+            Memory::Shared { start, .. } => Some(start),
+        }
+    }
+}
+
+/// Equal type, shape and bits.
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        self.dtype == other.dtype && self.shape == other.shape && self.bytes() == other.bytes()
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.dtype, shape_text(self.shape()))?;
+        if self.count() <= 16 {
+            with_scalar!(self.dtype, T => write!(f, " {:?}", bytemuck::cast_slice::<_, T>(self.bytes())))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,249 @@
+//! The consumer's end of a pass.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::plan::{Epochs, Seeds};
+use crate::runtime::{ReadAhead, Run, generation};
+use crate::{
+    Chunk, Column, Error, ErrorKind, Function, Pass, Plan, Result, State, Stream, Task, Value,
+    rules,
+};
+
+pub enum Poll {
+    /// An element that is the consumer's own, or the error that took its place.
+    Ready(Result<Value>),
+    Pending,
+    End,
+}
+
+/// One pass over a plan. It starts no work and uses no epoch until it is first polled.
+///
+/// After the error of one element the pass goes on with the next. An error that ends the pass is
+/// returned again each time, so that it never looks like the end of the data.
+pub struct Iter {
+    plan: Plan,
+    place: Option<Place>,
+    running: Option<Running>,
+    ready: std::vec::IntoIter<Value>,
+    end: Option<Result<()>>,
+    spends_epoch: bool,
+}
+
+/// Which pass this is, and how far it has come.
+struct Place {
+    epochs: Epochs,
+    number: u64,
+    seeds: Seeds,
+    position: u64,
+    /// Whether the last element failed. A state saved now tries it again.
+    after_failure: bool,
+}
+
+struct Running {
+    source: Option<ReadAhead>,
+    run: Arc<Run>,
+    functions: Vec<Arc<dyn Function>>,
+    generation: u32,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.run.cancel();
+        if self.generation != generation() {
+            // In the child of a fork, its lock may be held by a thread that does not exist.
+            std::mem::forget(self.source.take());
+        }
+    }
+}
+
+impl Iter {
+    pub fn new(plan: Plan) -> Self {
+        Self {
+            plan,
+            place: None,
+            running: None,
+            ready: Vec::new().into_iter(),
+            end: None,
+            spends_epoch: true,
+        }
+    }
+
+    /// An iterator that sees the next epoch and does not use it up.
+    pub fn looking(plan: Plan) -> Self {
+        Self { spends_epoch: false, ..Self::new(plan) }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// The next element, if it comes within `timeout`.
+    pub fn poll(&mut self, timeout: Duration) -> Poll {
+        loop {
+            if let Some(value) = self.ready.next() {
+                self.advance(value.failure().is_some());
+                return Poll::Ready(value.into_result());
+            }
+            match &self.end {
+                Some(Ok(())) => return Poll::End,
+                Some(Err(error)) => return Poll::Ready(Err(error.clone())),
+                None => match self.refill(timeout) {
+                    Ok(true) => {}
+                    Ok(false) => return Poll::Pending,
+                    Err(error) => (self.end, self.running) = (Some(Err(error)), None),
+                },
+            }
+        }
+    }
+
+    fn advance(&mut self, failed: bool) {
+        let Some(place) = &mut self.place else { return };
+        (place.position, place.after_failure) = (place.position + 1, failed);
+        if self.spends_epoch {
+            place.epochs.progress(place.number, place.position, false);
+        }
+    }
+
+    /// Takes the next chunk or the end, and says whether either came in time.
+    fn refill(&mut self, timeout: Duration) -> Result<bool> {
+        if self.running.as_ref().is_none_or(|running| running.generation != generation()) {
+            self.running = Some(self.start()?);
+        }
+        let Some(Running { source: Some(source), functions, .. }) = &mut self.running else {
+            return Ok(false);
+        };
+        if !source.wait(timeout) {
+            return Ok(false);
+        }
+        functions.iter().for_each(|function| function.refresh());
+        match source.next_result()? {
+            Some(chunk) => self.ready = chunk.column.into_rows().into_iter(),
+            None => {
+                self.end = Some(Ok(()));
+                if let Some(place) = self.place.as_ref().filter(|_| self.spends_epoch) {
+                    place.epochs.progress(place.number, place.position, true);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn start(&mut self) -> Result<Running> {
+        let place = match &mut self.place {
+            Some(place) => place,
+            unset => {
+                let epochs = Epochs::of(&self.plan);
+                let number = if self.spends_epoch { epochs.begin()? } else { epochs.next() };
+                unset.insert(Place {
+                    epochs,
+                    number,
+                    seeds: Seeds::of(&self.plan),
+                    position: 0,
+                    after_failure: false,
+                })
+            }
+        };
+        self.plan.refresh_functions();
+        let spends_epoch = self.spends_epoch && !place.epochs.is_sharded();
+        let pass = Pass::new(&self.plan, place.number, place.seeds.clone(), spends_epoch);
+        let delivery = Delivery {
+            plan: self.plan.clone(),
+            pass: pass.clone(),
+            skip: place.position,
+            stream: None,
+        };
+        let mut source = ReadAhead::new(
+            Box::new(delivery),
+            self.plan.as_written().step.delivery_pace.clone(),
+            &pass,
+        );
+        source.start()?;
+        let functions =
+            self.plan.steps().into_iter().flat_map(|step| step.functions.clone()).collect();
+        Ok(Running { source: Some(source), run: pass.run, functions, generation: generation() })
+    }
+
+    /// What the consumer has received. What was read ahead does not count.
+    pub fn state(&self) -> Result<State> {
+        match &self.place {
+            Some(place) => State::new(
+                &self.plan,
+                &place.seeds,
+                place.number,
+                place.position - u64::from(place.after_failure),
+            ),
+            None => State::new(&self.plan, &Seeds::of(&self.plan), self.plan.epoch(), 0),
+        }
+    }
+
+    /// Goes on from `state`. Later passes over the dataset follow as they would have.
+    pub fn restore(&mut self, state: &State) -> Result<()> {
+        state.restore(&self.plan)?;
+        let epochs = Epochs::of(&self.plan);
+        epochs.set_next(state.epoch.saturating_add(1));
+        let place = Place {
+            epochs,
+            number: state.epoch,
+            seeds: Seeds::of(&self.plan),
+            position: state.position,
+            after_failure: false,
+        };
+        *self = Self { place: Some(place), ..Self::new(self.plan.clone()) };
+        Ok(())
+    }
+}
+
+impl Iterator for Iter {
+    type Item = Result<Value>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            match self.poll(Duration::from_secs(1)) {
+                Poll::Ready(result) => return Some(result),
+                Poll::End => return None,
+                Poll::Pending => {}
+            }
+        }
+    }
+}
+
+/// The plan's elements, made the consumer's own. Opening is left to the first pull, on the
+/// feeder thread, since it may build an index or replay a stream.
+struct Delivery {
+    plan: Plan,
+    pass: Pass,
+    skip: u64,
+    stream: Option<Box<dyn Stream>>,
+}
+
+impl Delivery {
+    fn open(&self) -> Result<Box<dyn Stream>> {
+        let mut stream = rules::optimize(&self.plan)?.open(&self.pass)?;
+        let found = stream.skip(self.skip)?;
+        if found < self.skip {
+            return Err(Error::new(
+                ErrorKind::State,
+                format!("the state is at element {}, but the data ends after {found}", self.skip),
+            )
+            .in_step("load_state_dict")
+            .remedy("Restore the data, or start a new pass"));
+        }
+        Ok(stream)
+    }
+}
+
+impl Stream for Delivery {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        if self.stream.is_none() {
+            self.stream = Some(self.open()?);
+        }
+        let task = self.stream.as_mut().map_or(Ok(None), |stream| stream.next(want))?;
+        Ok(task.map(|task| {
+            task.then(|chunk| {
+                let Chunk { ids, column } = chunk.force();
+                Ok(Chunk { ids, column: Column::Rows(column.into_exclusive_rows()) })
+            })
+        }))
+    }
+}

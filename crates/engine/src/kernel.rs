@@ -1,0 +1,121 @@
+//! Built-in functions of one element.
+
+use std::sync::Arc;
+
+use crate::random::{self, Rng, hash_bytes, mix};
+use crate::runtime::activity;
+use crate::{Column, Error, Result, Spec, Value};
+
+/// What one call of a function knows about its element. Random draws depend on nothing else.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// The seed of the step.
+    pub seed: u64,
+    /// A hash of the epoch and the element's id.
+    pub element: u64,
+    /// How many generators the call has taken.
+    pub draws: u32,
+    /// Whether speed may not be bought with accuracy.
+    pub exact: bool,
+}
+
+impl Call {
+    /// The generator for one use of the random function `name`. With a `seed` of its own, the
+    /// function draws the same wherever it is used on this element.
+    pub fn rng(&mut self, name: &str, seed: Option<u64>) -> Rng {
+        self.draws += 1;
+        let stream = match seed {
+            Some(seed) => mix(seed, hash_bytes(name.as_bytes())),
+            None => mix(self.seed, self.draws.into()),
+        };
+        random::rng(mix(stream, self.element))
+    }
+}
+
+/// Transforms the values of one element, and knows nothing of threads or order.
+///
+/// The implementing struct holds the parameters, and is built from JSON by the
+/// [`Registry`](crate::Registry). An eager call and a compiled one run the same kernel.
+pub trait Kernel: Send + Sync + 'static {
+    /// Checks the parameters, and works out whatever follows from them alone.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value>;
+
+    /// Does many elements at once, with exactly the results of `call`; there is one `Call` a row.
+    ///
+    /// Returning `None`, with `calls` untouched, has them done one by one. That is also how to
+    /// have a bad row reported.
+    fn call_columns(&self, _inputs: &[Column], _calls: &mut [Call]) -> Option<Column> {
+        None
+    }
+
+    /// Whether inputs may be [`Value::Lazy`]. If not, they are computed first.
+    fn accepts_lazy(&self) -> bool {
+        false
+    }
+
+    /// What is sure of the result. Types and ranks may be left out, as a sample supplies them.
+    fn spec(&self, _inputs: &[Spec]) -> Spec {
+        Spec::Unknown
+    }
+}
+
+/// Input number `index` of a kernel.
+pub fn input<T>(inputs: &[T], index: usize) -> Result<&T> {
+    inputs.get(index).ok_or_else(|| Error::plan(format!("argument {} is missing", index + 1)))
+}
+
+/// A kernel with its parameters, under its registered name.
+#[derive(Clone)]
+pub struct BoundKernel {
+    pub name: &'static str,
+    kernel: Arc<dyn Kernel>,
+}
+
+impl BoundKernel {
+    pub fn new(name: &'static str, mut kernel: impl Kernel) -> Result<Self> {
+        kernel.prepare().map_err(|error| error.in_step(name))?;
+        Ok(Self { name, kernel: Arc::new(kernel) })
+    }
+
+    /// The result may be lazy.
+    pub fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
+        let result = if self.kernel.accepts_lazy() || !inputs.iter().any(Value::has_lazy) {
+            self.kernel.call(inputs, call)
+        } else {
+            let inputs: Vec<_> = inputs.iter().cloned().map(Value::force).collect::<Result<_>>()?;
+            self.kernel.call(&inputs, call)
+        };
+        result.map_err(|error| {
+            let file = inputs.iter().find_map(|input| match input {
+                Value::Bytes(blob) => blob.file.as_ref(),
+                _ => None,
+            });
+            file.into_iter().fold(error.in_step(self.name), Error::in_file)
+        })
+    }
+
+    /// Calls the kernel on every row of `inputs`, which hold no failures. Rows of the result may fail.
+    pub fn call_columns(&self, inputs: &[Column], calls: &mut [Call]) -> Column {
+        let _span = activity::span(self.name);
+        if (self.kernel.accepts_lazy() || !inputs.iter().any(Column::has_lazy))
+            && let Some(column) = self.kernel.call_columns(inputs, calls)
+        {
+            return column;
+        }
+        let mut row_inputs = Vec::with_capacity(inputs.len());
+        let rows = calls.iter_mut().enumerate().map(|(row, call)| {
+            row_inputs.clear();
+            row_inputs.extend(inputs.iter().map(|column| column.get(row)));
+            self.call(&row_inputs, call).into()
+        });
+        Column::from_rows(rows.collect())
+    }
+
+    pub fn spec(&self, inputs: &[Spec]) -> Spec {
+        self.kernel.spec(inputs)
+    }
+}

@@ -1,0 +1,165 @@
+//! `batch`: consecutive elements, stacked.
+
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+
+use crate::data::stack::stack;
+use crate::runtime::{activity, pool, take_tasks};
+use crate::{
+    Cardinality, Chunk, Element, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
+    Task, Value,
+};
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Batch {
+    pub batch_size: NonZeroUsize,
+    pub drop_remainder: bool,
+    /// Gives each batch as a list of its elements, for the user's own function to collate.
+    #[serde(default)]
+    pub as_list: bool,
+}
+
+impl Batch {
+    /// Tasks for the elements of `input` at `positions`, sized for the step `plan` to run in parallel.
+    pub(super) fn pieces(
+        input: &Plan,
+        positions: Vec<u64>,
+        plan: &Plan,
+        pass: &Pass,
+    ) -> Result<Vec<Task>> {
+        let size = plan.step.input_pace.piece_of(positions.len());
+        if input.is_undivided() {
+            let chunk = input.fetch(&positions, pass)?;
+            // Only lazy arrays and large copies are left to do.
+            if size >= chunk.len() || !(chunk.column.has_lazy() || chunk.held_bytes() > 1 << 20) {
+                return Ok(vec![Task::Ready(chunk)]);
+            }
+            let starts = (0..chunk.len()).step_by(size);
+            return Ok(starts
+                .map(|start| Task::Ready(chunk.slice(start..chunk.len().min(start + size))))
+                .collect());
+        }
+        let piece = |positions: &[u64]| {
+            let (input, positions, pass) = (input.clone(), positions.to_vec(), pass.clone());
+            Task::new(positions.len(), move || input.fetch(&positions, &pass))
+        };
+        Ok(positions.chunks(size).map(piece).collect())
+    }
+
+    fn assemble(&self, pieces: Vec<Task>, plan: &Plan, pass: &Pass) -> Result<Element> {
+        let _span = activity::step(plan);
+        if !self.as_list {
+            return stack(pieces, &plan.step.input_pace, pass);
+        }
+        let chunks = pool::map(pieces, |piece| Ok(piece.run()?.force()));
+        let chunk = Chunk::concat(chunks.into_iter().collect::<Result<_>>()?)?;
+        let rows: Result<_> =
+            chunk.column.into_rows().into_iter().map(Value::into_result).collect();
+        Ok(Element { id: chunk.ids[0], value: rows.map(Value::objects).into() })
+    }
+}
+
+impl Operator for Batch {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        parts.expect(1, 0)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { batches: true, ..Properties::default() }
+    }
+
+    fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
+        let size = self.batch_size.get() as u64;
+        Ok(plan.inputs[0]
+            .cardinality()?
+            .map(|len| if self.drop_remainder { len / size } else { len.div_ceil(size) }))
+    }
+
+    fn is_indexed(&self, plan: &Plan) -> Result<bool> {
+        plan.inputs[0].is_indexed()
+    }
+
+    fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
+        let (input, size) = (&plan.inputs[0], self.batch_size.get() as u64);
+        let len = input.cardinality()?.known().unwrap_or(u64::MAX);
+        let batch = |&position: &u64| {
+            let start = position.saturating_mul(size);
+            let rows = start..len.min(start.saturating_add(size));
+            pass.check_fits(rows.size_hint().0.saturating_mul(size_of::<u64>()), "a batch")?;
+            self.assemble(Self::pieces(input, rows.collect(), plan, pass)?, plan, pass)
+        };
+        positions.iter().map(batch).collect()
+    }
+
+    fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(Batches {
+            batch: *self,
+            input: plan.inputs[0].open(pass)?,
+            plan: plan.clone(),
+            pass: pass.clone(),
+            error: None,
+        }))
+    }
+
+    fn spec(&self, plan: &Plan) -> Spec {
+        let size = self.drop_remainder.then_some(self.batch_size.get());
+        if self.as_list { Spec::Unknown } else { plan.inputs[0].spec().batched(size) }
+    }
+}
+
+struct Batches {
+    batch: Batch,
+    input: Box<dyn Stream>,
+    plan: Plan,
+    pass: Pass,
+    /// An error of the input, kept until the batches before it are handed on.
+    error: Option<crate::Error>,
+}
+
+impl Batches {
+    fn next_batch(&mut self) -> Result<Option<Task>> {
+        let size = self.batch.batch_size.get();
+        let mut pieces = Vec::new();
+        take_tasks(&mut *self.input, size, self.plan.step.input_pace.piece_of(size), &mut pieces)?;
+        let rows: usize = pieces.iter().map(Task::rows).sum();
+        if rows == 0 {
+            return Ok(None);
+        }
+        if rows < size && self.batch.drop_remainder {
+            // The remainder is dropped, but not an error that says why there is one.
+            let chunk = Task::join(pieces).run()?;
+            let gap = chunk.column.failures().find(|(_, error)| error.is_gap());
+            return Ok(gap.map(|(row, _)| Task::Ready(chunk.slice(row..row + 1))));
+        }
+        let (batch, plan, pass) = (self.batch, self.plan.clone(), self.pass.clone());
+        Ok(Some(Task::new(1, move || {
+            Ok(Chunk::from_iter([batch.assemble(pieces, &plan, &pass)?]))
+        })))
+    }
+}
+
+impl Stream for Batches {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        let mut batches = Vec::new();
+        while self.error.is_none() && batches.len() < want {
+            match self.next_batch() {
+                Ok(Some(batch)) => batches.push(batch),
+                Ok(None) => break,
+                Err(error) => self.error = Some(error),
+            }
+        }
+        if batches.is_empty() {
+            self.error.clone().map_or(Ok(None), Err)
+        } else {
+            Ok(Some(Task::join(batches)))
+        }
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        let size = self.batch.batch_size.get() as u64;
+        let rows = self.input.skip(count.saturating_mul(size))?;
+        Ok(if self.batch.drop_remainder { rows / size } else { rows.div_ceil(size) })
+    }
+}

@@ -1,0 +1,120 @@
+//! Counting passes.
+//!
+//! The count lives on a pipeline's last step and on its random steps, so `ds.take(1)` in a loop
+//! moves `ds` on. A pass takes the largest count and sets all to one more. Under `shard` or
+//! `distribute` it lives on that step alone, so that nothing done on one rank to the dataset
+//! beneath can put the ranks out of step.
+
+use crate::{Error, Pass, Plan, Result};
+
+/// Under a shard, a pass that gives no more elements than this is a look, and uses no epoch.
+const LOOK_ELEMENTS: u64 = 2;
+const MOST_LOOKS: u32 = 10;
+
+pub(crate) struct Epochs {
+    holders: Vec<Plan>,
+    sharded: bool,
+    /// Whether the pass may end before the shard does.
+    truncated: bool,
+    /// Whether the epoch makes any difference.
+    random: bool,
+}
+
+impl Epochs {
+    pub fn of(plan: &Plan) -> Self {
+        let steps = plan.steps();
+        let is_random = |step: &Plan| step.properties.random || step.step.memory.lock().has_drawn;
+        let sharded = steps.iter().any(|step| step.properties.shards);
+        let holds = |step: &Plan| {
+            if sharded {
+                step.properties.shards
+            } else {
+                is_random(step) || step.is(plan.as_written())
+            }
+        };
+        Self {
+            holders: steps.iter().copied().filter(|step| holds(step)).cloned().collect(),
+            truncated: sharded
+                && steps
+                    .iter()
+                    .any(|step| step.properties.truncates && step.any_step(|step| step.shards)),
+            random: steps.iter().any(|step| is_random(step)),
+            sharded,
+        }
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.sharded
+    }
+
+    pub fn next(&self) -> u64 {
+        self.holders.iter().map(|holder| holder.step.memory.lock().next_pass).max().unwrap_or(0)
+    }
+
+    pub fn set_next(&self, number: u64) {
+        for holder in &self.holders {
+            let mut memory = holder.step.memory.lock();
+            (memory.next_pass, memory.looks) = (number, 0);
+        }
+    }
+
+    /// Begins a pass, and returns its number.
+    pub fn begin(&self) -> Result<u64> {
+        static BEGINNING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _alone = BEGINNING.lock();
+        let number = self.next();
+        if !self.sharded {
+            self.set_next(number.saturating_add(1));
+            return Ok(number);
+        }
+        for holder in self.holders.iter().filter(|_| self.random) {
+            let looks = &mut holder.step.memory.lock().looks;
+            *looks += 1;
+            if *looks > MOST_LOOKS {
+                return Err(Error::plan(format!(
+                    "{MOST_LOOKS} passes in a row stopped within {LOOK_ELEMENTS} elements. Such looks use no epoch, so all gave the same elements"
+                ))
+                .in_step(holder.name)
+                .remedy("Keep one iterator and call next on it, or call set_epoch before each pass"));
+            }
+        }
+        Ok(number)
+    }
+
+    /// Notes that pass `number` has given `count` elements, or has ended after them.
+    pub fn progress(&self, number: u64, count: u64, ended: bool) {
+        let is_no_look = if ended {
+            count <= LOOK_ELEMENTS && !self.truncated
+        } else {
+            count == LOOK_ELEMENTS + 1
+        };
+        if self.sharded && is_no_look {
+            self.set_next(self.next().max(number.saturating_add(1)));
+        }
+    }
+}
+
+impl Plan {
+    /// The number of the next pass.
+    pub fn epoch(&self) -> u64 {
+        Epochs::of(self).next()
+    }
+
+    pub fn set_epoch(&self, number: u64) {
+        Epochs::of(self).set_next(number);
+    }
+
+    /// Notes that the step's function has drawn random numbers, and so needs a new epoch each pass.
+    pub fn note_draws(&self, pass: &Pass) {
+        let mut memory = self.step.memory.lock();
+        if let Some(number) = pass.run.spends.filter(|_| !memory.has_drawn) {
+            memory.next_pass = memory.next_pass.max(number.saturating_add(1));
+        }
+        memory.has_drawn = true;
+    }
+
+    /// Whether the step's function has been seen to draw random numbers.
+    pub fn has_drawn(&self) -> bool {
+        self.step.memory.lock().has_drawn
+    }
+}

@@ -1,0 +1,74 @@
+//! A plan as text.
+
+use std::fmt::Write;
+
+use crate::{Cardinality, Plan, Result, Value, rules};
+
+const LONGEST_ARGUMENTS: usize = 100;
+
+impl Plan {
+    /// The steps in the order in which they run. One element is made first, since that is how
+    /// functions show whether they can run natively.
+    pub fn explain(&self) -> Result<String> {
+        let plan = rules::optimize(self)?;
+        let mut text = String::new();
+        let fused = self.look(|pass| {
+            // An error here is the pipeline's own, and iterating raises it.
+            _ = plan.first(pass);
+            Ok(plan.before_stacking().first(pass).ok().flatten())
+        })?;
+        plan.write_steps(&mut text, "")?;
+        fused.unwrap_or(Value::None).for_each_leaf(&mut |leaf| {
+            if let Value::Lazy(lazy) = leaf {
+                _ = writeln!(text, "fused into one pass: {}", lazy.stages().join(" -> "));
+            }
+        });
+        Ok(text)
+    }
+
+    /// The plan beneath the last `batch`, if that is worth a look for fused work.
+    fn before_stacking(&self) -> &Plan {
+        let mut chain = std::iter::successors(Some(self), |plan| {
+            plan.inputs.first().filter(|_| plan.inputs.len() == 1)
+        });
+        chain.find(|plan| plan.properties.batches).map_or(self, |batch| &batch.inputs[0])
+    }
+
+    fn write_steps(&self, text: &mut String, indent: &str) -> Result<()> {
+        let chain = std::iter::successors(Some(self), |plan| {
+            plan.inputs.first().filter(|_| plan.inputs.len() == 1)
+        });
+        let chain: Vec<_> = chain.collect();
+        for plan in chain.into_iter().rev() {
+            for (number, branch) in plan.inputs.iter().enumerate().filter(|_| plan.inputs.len() > 1)
+            {
+                _ = writeln!(text, "{indent}input {number} of {}:", plan.name);
+                branch.write_steps(text, &format!("{indent}  | "))?;
+            }
+            let mut arguments = plan.arguments();
+            if arguments.len() > LONGEST_ARGUMENTS {
+                arguments = format!(
+                    "{}...",
+                    &arguments[..arguments.floor_char_boundary(LONGEST_ARGUMENTS)]
+                );
+            }
+            _ = writeln!(text, "{indent}{}({arguments})  [{}]", plan.name, plan.summary()?);
+            let functions = plan.functions.iter().flat_map(|function| function.explain());
+            for line in functions.chain(plan.operator.explain(plan)) {
+                _ = writeln!(text, "{indent}    {line}");
+            }
+        }
+        Ok(())
+    }
+
+    /// How the step is read and how long it is, as in `indexed, 100 elements`.
+    pub fn summary(&self) -> Result<String> {
+        let kind = if self.is_indexed()? { "indexed" } else { "stream" };
+        Ok(match self.cardinality()? {
+            Cardinality::Known(1) => format!("{kind}, 1 element"),
+            Cardinality::Known(len) => format!("{kind}, {len} elements"),
+            Cardinality::Infinite => format!("{kind}, endless"),
+            Cardinality::Unknown => kind.into(),
+        })
+    }
+}

@@ -1,0 +1,16 @@
+//! A pipeline as a graph of steps. Plans are immutable and share their inputs.
+
+mod epochs;
+mod explain;
+mod node;
+mod operator;
+mod sample;
+mod seeds;
+mod state;
+
+pub(crate) use epochs::Epochs;
+pub use node::{NestedDataset, Node, Plan, Step};
+pub use operator::{Cardinality, Operator, Parts, Properties};
+pub(crate) use seeds::Seeds;
+pub use seeds::{StepMemory, in_callback, set_seed, standalone_call};
+pub use state::{State, hash_values};

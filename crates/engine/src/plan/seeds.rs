@@ -1,0 +1,134 @@
+//! Where the seed of a step that was given none comes from.
+
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::random::{hash_bytes, mix};
+use crate::runtime::PerProcess;
+use crate::{Call, Plan};
+
+/// The seed ahead of `shard` and `distribute` when none is set, on which all ranks agree.
+const DEFAULT_SHARED_SEED: u64 = 0;
+
+/// The seed from [`set_seed`], and how many seeds each kind of step has had from it.
+static GLOBAL: Mutex<Option<(u64, Vec<(&'static str, u64)>)>> = Mutex::new(None);
+
+thread_local! {
+    static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes the steps that are built from now on, and random functions called outside a pipeline,
+/// the same in every run. `None` undoes it.
+pub fn set_seed(seed: Option<u64>) {
+    *GLOBAL.lock() = seed.map(|seed| (seed, Vec::new()));
+}
+
+/// Runs a user's function on behalf of a pass. Steps that it builds take their seeds from the
+/// pass, and leave the sequence that [`set_seed`] began alone.
+pub fn in_callback<T>(function: impl FnOnce() -> T) -> T {
+    let outer = IN_CALLBACK.replace(true);
+    let result = function();
+    IN_CALLBACK.set(outer);
+    result
+}
+
+/// A fresh seed for a step of this kind, and the global seed that it follows from.
+fn next_seed(kind: &'static str) -> (u64, Option<u64>) {
+    /// Unlike a thread's generator, this does not repeat itself in the child of a fork.
+    #[derive(Default)]
+    struct Entropy(RandomState, std::sync::atomic::AtomicU64);
+    static ENTROPY: PerProcess<Entropy> = PerProcess::new();
+
+    if !IN_CALLBACK.get()
+        && let Some((seed, counts)) = &mut *GLOBAL.lock()
+    {
+        let index = counts.iter().position(|(known, _)| *known == kind).unwrap_or_else(|| {
+            counts.push((kind, 0));
+            counts.len() - 1
+        });
+        counts[index].1 += 1;
+        return (mix(mix(*seed, hash_bytes(kind.as_bytes())), counts[index].1), Some(*seed));
+    }
+    let Entropy(keys, count) = ENTROPY.get();
+    (
+        keys.hash_one((
+            std::process::id(),
+            count.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+        )),
+        None,
+    )
+}
+
+/// The context for a function that is called outside any pipeline.
+pub fn standalone_call() -> Call {
+    Call { seed: next_seed("call").0, element: 0, draws: 0, exact: false }
+}
+
+/// All that a step remembers. A pickled dataset carries it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepMemory {
+    pub(super) seed: u64,
+    /// The global seed when the step was built.
+    global_seed: Option<u64>,
+    /// Whether the seed came from a saved state, and so stands even ahead of a shard.
+    pub(super) restored: bool,
+    /// The number of its next pass.
+    pub(super) next_pass: u64,
+    /// Whether its function has drawn random numbers.
+    pub(super) has_drawn: bool,
+    /// Passes in a row that were too short to use up an epoch.
+    pub(super) looks: u32,
+}
+
+impl StepMemory {
+    pub(super) fn new(kind: &'static str) -> Self {
+        let (seed, global_seed) = next_seed(kind);
+        Self { seed, global_seed, restored: false, next_pass: 0, has_drawn: false, looks: 0 }
+    }
+}
+
+/// The seeds of one pass, by the steps' uids.
+#[derive(Clone, Default)]
+pub(crate) struct Seeds(HashMap<u64, u64>);
+
+impl Seeds {
+    /// The steps that may draw and were given no seed, in a fixed order.
+    pub fn unseeded(plan: &Plan) -> Vec<&Plan> {
+        let may_draw = |step: &Plan| {
+            step.properties.random || step.properties.permutes || !step.functions.is_empty()
+        };
+        plan.steps()
+            .into_iter()
+            .filter(|step| may_draw(step) && step.operator.seed().is_none())
+            .collect()
+    }
+
+    pub fn of(plan: &Plan) -> Self {
+        let shards = plan.steps().into_iter().filter(|step| step.properties.shards);
+        let shared: HashSet<_> = shards.flat_map(Plan::steps).map(|step| step.step.uid).collect();
+        let seeds = Self::unseeded(plan).into_iter().enumerate().map(|(index, plan)| {
+            let memory = plan.step.memory.lock();
+            let seed = if shared.contains(&plan.step.uid) && !memory.restored {
+                mix(memory.global_seed.unwrap_or(DEFAULT_SHARED_SEED), index as u64)
+            } else {
+                memory.seed
+            };
+            (plan.step.uid, seed)
+        });
+        Self(seeds.collect())
+    }
+
+    /// Seeds for a nested dataset, which is built anew for each element.
+    pub fn derived(plan: &Plan, parent_seed: u64) -> Self {
+        let steps = Self::unseeded(plan).into_iter().enumerate();
+        Self(steps.map(|(index, plan)| (plan.step.uid, mix(parent_seed, index as u64))).collect())
+    }
+
+    pub fn get(&self, plan: &Plan) -> u64 {
+        plan.operator.seed().or_else(|| self.0.get(&plan.step.uid).copied()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,61 @@
+//! Every kernel and operator under one name, so that Python, Rust and the command build the same plans.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+
+use crate::{BoundKernel, Error, Json, Kernel, Operator, Parts, Plan, Result};
+
+type KernelBuilder = fn(&'static str, &Json) -> Result<BoundKernel>;
+type OperatorBuilder = fn(&'static str, Parts) -> Result<Plan>;
+
+#[derive(Default)]
+pub struct Registry {
+    kernels: BTreeMap<&'static str, KernelBuilder>,
+    operators: BTreeMap<&'static str, OperatorBuilder>,
+}
+
+/// Reads the parameters of the kernel or operator `name`.
+pub(crate) fn parse<T: DeserializeOwned>(name: &str, params: &Json) -> Result<T> {
+    serde_path_to_error::deserialize(params)
+        .map_err(|error| Error::plan(format!("bad argument: {error}")).in_step(name))
+}
+
+impl Registry {
+    /// # Panics
+    /// If the name is taken.
+    pub fn add_kernel<K: Kernel + DeserializeOwned>(&mut self, name: &'static str) {
+        let build: KernelBuilder = |name, params| BoundKernel::new(name, parse::<K>(name, params)?);
+        assert!(self.kernels.insert(name, build).is_none(), "two kernels are named {name}");
+    }
+
+    /// # Panics
+    /// If the name is taken.
+    pub fn add_operator<O: Operator + DeserializeOwned>(&mut self, name: &'static str) {
+        let taken = self.operators.insert(name, Plan::build::<O>).is_some();
+        assert!(!taken, "two operators are named {name}");
+    }
+
+    /// `params` is a JSON object.
+    pub fn kernel(&self, name: &str, params: &Json) -> Result<BoundKernel> {
+        let found = self.kernels.get_key_value(name);
+        let (name, build) =
+            found.ok_or_else(|| Error::plan(format!("no function is named {name}")))?;
+        build(name, params)
+    }
+
+    pub fn plan(&self, name: &str, parts: Parts) -> Result<Plan> {
+        let found = self.operators.get_key_value(name);
+        let (name, build) =
+            found.ok_or_else(|| Error::plan(format!("no operator is named {name}")))?;
+        build(name, parts)
+    }
+
+    pub fn kernel_names(&self) -> impl Iterator<Item = &'static str> {
+        self.kernels.keys().copied()
+    }
+
+    pub fn operator_names(&self) -> impl Iterator<Item = &'static str> {
+        self.operators.keys().copied()
+    }
+}

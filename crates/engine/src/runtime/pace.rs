@@ -1,0 +1,56 @@
+//! Sizing work by what it has cost so far, so that there is nothing to tune. Output never depends on it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+#[derive(Default, Debug)]
+pub struct Pace {
+    nanos_per_row: AtomicU64,
+    bytes_per_row: AtomicU64,
+    most_rows: AtomicU64,
+}
+
+impl Pace {
+    /// Long enough to hide a hand-over between threads, short enough to share out evenly.
+    const PIECE_NANOS: u64 = 500_000;
+    /// Small enough to stay in a core's cache.
+    const PIECE_BYTES: u64 = 1 << 20;
+    const MOST_ROWS: u64 = 4096;
+
+    pub fn record(&self, rows: usize, busy: Duration, bytes: usize) {
+        let rows = rows.max(1) as u64;
+        let (old, new) = (self.nanos_per_row.load(Relaxed), (busy.as_nanos() as u64 / rows).max(1));
+        // Slow samples are mostly start-up costs and preemption, so they count for less.
+        let nanos = match old {
+            0 => new,
+            _ if new < old => (old + 3 * new) / 4,
+            _ => (3 * old + new.min(8 * old)).div_ceil(4),
+        };
+        self.nanos_per_row.store(nanos, Relaxed);
+        self.bytes_per_row.store(bytes as u64 / rows, Relaxed);
+        self.most_rows.fetch_max(rows, Relaxed);
+    }
+
+    pub fn bytes_per_row(&self) -> usize {
+        self.bytes_per_row.load(Relaxed) as usize
+    }
+
+    /// How many rows make a good piece of work. It starts at one.
+    pub fn rows(&self) -> usize {
+        let by_time = Self::PIECE_NANOS / self.nanos_per_row.load(Relaxed).max(1);
+        let by_size = Self::PIECE_BYTES / self.bytes_per_row.load(Relaxed).max(1);
+        by_time.min(by_size).min(8 * self.most_rows.load(Relaxed)).clamp(1, Self::MOST_ROWS)
+            as usize
+    }
+
+    /// The size of equal pieces that together make `total` rows.
+    pub fn piece_of(&self, total: usize) -> usize {
+        const FIRST_PIECES: usize = 128;
+        let rows = if self.most_rows.load(Relaxed) == 0 {
+            total.div_ceil(FIRST_PIECES)
+        } else {
+            self.rows()
+        };
+        total.div_ceil(((total + rows / 2) / rows.max(1)).max(1)).max(1)
+    }
+}

@@ -1,0 +1,187 @@
+//! What the steps of one pass over a dataset share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use indicatif::HumanBytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::activity::{Account, Context};
+use super::pool::Pool;
+use super::positions::Turn;
+use super::{default_threads, memory_limit};
+use crate::data::buffer;
+use crate::plan::Seeds;
+use crate::random::mix;
+use crate::{Call, Concurrency, Error, ErrorKind, Id, NestedDataset, Plan, Result};
+
+/// Bounds and switches for a whole pipeline. What is left out keeps its default.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// Compute threads. By default, this process's share of the cores.
+    pub threads: Option<usize>,
+    /// Bytes for read-ahead, work in progress and pooled buffers.
+    pub memory: Option<usize>,
+    /// Decode JPEGs at full scale, and compute exactly as NumPy does.
+    pub exact: Option<bool>,
+    /// With `false`, plans are not rewritten and functions run on one element at a time.
+    pub optimize: Option<bool>,
+}
+
+impl Options {
+    /// These options, with `inner` filling in what they leave out.
+    pub fn or(self, inner: Self) -> Self {
+        Self {
+            threads: self.threads.or(inner.threads),
+            memory: self.memory.or(inner.memory),
+            exact: self.exact.or(inner.exact),
+            optimize: self.optimize.or(inner.optimize),
+        }
+    }
+}
+
+/// The life of one iterator.
+pub struct Run {
+    pub options: Options,
+    pub pool: &'static Pool,
+    /// The pass number that a step must move beyond once it draws, if this pass uses up an epoch.
+    pub(crate) spends: Option<u64>,
+    /// How many tasks one read-ahead may have outstanding.
+    pub(super) window: usize,
+    pub(super) budget: usize,
+    /// Bytes read ahead or being made.
+    pub buffered: AtomicUsize,
+    pub time: Mutex<HashMap<Account, Duration>>,
+    cancelled: AtomicBool,
+}
+
+impl Run {
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+}
+
+/// Fails once the pass that this thread works for is abandoned. Long loops and waits call it.
+pub fn check_cancelled() -> Result<()> {
+    match Context::with_run(Run::is_cancelled) {
+        Some(true) => Err(Error::cancelled()),
+        _ => Ok(()),
+    }
+}
+
+/// A run, as seen from one place in the plan.
+#[derive(Clone)]
+pub struct Pass {
+    pub run: Arc<Run>,
+    /// A hash of the pass number and of each enclosing `repeat` round and `flat_map` element.
+    pub epoch: u64,
+    seeds: Arc<Seeds>,
+    pub(super) turn: Option<Arc<Turn>>,
+    /// Keeps alive the nested dataset that is being read.
+    nested: Option<NestedDataset>,
+}
+
+impl Pass {
+    pub(crate) fn new(plan: &Plan, number: u64, seeds: Seeds, spends_epoch: bool) -> Self {
+        let options = plan.options();
+        let threads = options.threads.unwrap_or_else(default_threads);
+        let pooled =
+            options.memory.map_or(buffer::POOL_BYTES, |memory| buffer::POOL_BYTES.min(memory / 4));
+        buffer::limit_pool(pooled);
+        let steps = plan.steps();
+        let waiting_calls = steps.iter().flat_map(|step| &step.functions).map(|function| {
+            match function.concurrency() {
+                Concurrency::Limited(calls) => calls,
+                _ => 0,
+            }
+        });
+        let default_budget = (1usize << 30).max(threads << 26).min(memory_limit() / 4);
+        let run = Run {
+            options,
+            pool: Pool::shared(threads),
+            spends: spends_epoch.then_some(number),
+            window: 2 * threads + 2 + waiting_calls.max().unwrap_or(0),
+            budget: options.memory.map_or(default_budget, |memory| memory - pooled),
+            buffered: AtomicUsize::new(0),
+            time: Mutex::default(),
+            cancelled: AtomicBool::new(false),
+        };
+        Self {
+            run: Arc::new(run),
+            epoch: mix(0, number),
+            seeds: Arc::new(seeds),
+            turn: None,
+            nested: None,
+        }
+    }
+
+    /// The seed of the step that heads `plan`.
+    pub fn seed(&self, plan: &Plan) -> u64 {
+        self.seeds.get(plan)
+    }
+
+    /// The key from which the step draws in this epoch.
+    pub fn key(&self, plan: &Plan) -> u64 {
+        mix(self.seed(plan), self.epoch)
+    }
+
+    /// The pass for one round of a step that goes through its input again and again.
+    pub fn round(&self, round: u64) -> Self {
+        Self { epoch: mix(self.epoch, round), ..self.clone() }
+    }
+
+    /// The pass for a dataset that the step `parent` made from the element `id`.
+    pub fn nested(&self, dataset: &NestedDataset, parent: &Plan, id: Id) -> Self {
+        let seeds = Arc::new(Seeds::derived(&dataset.plan, self.seed(parent)));
+        Self { seeds, turn: None, nested: Some(dataset.clone()), ..self.round(id.key) }
+    }
+
+    pub(super) fn is_nested(&self) -> bool {
+        self.nested.is_some()
+    }
+
+    /// What the function of `plan` is told about each of these elements.
+    pub fn calls(&self, plan: &Plan, ids: &[Id]) -> Vec<Call> {
+        let (seed, exact) = (self.seed(plan), self.run.options.exact == Some(true));
+        ids.iter()
+            .map(|id| Call { seed, element: mix(self.epoch, id.key), draws: 0, exact })
+            .collect()
+    }
+
+    pub fn optimizes(&self) -> bool {
+        self.run.options.optimize != Some(false)
+    }
+
+    /// Waits until all earlier elements of the pass are made. A `fetch` that is
+    /// [serial](crate::Properties::serial) calls it first.
+    pub fn wait_turn(&self) -> Result<()> {
+        self.turn.as_ref().map_or(Ok(()), |turn| turn.wait())
+    }
+
+    /// Refuses to hold `what` if it is larger than the memory that the pass may use.
+    pub fn check_fits(&self, bytes: usize, what: &str) -> Result<()> {
+        let (limit, whose, remedy) = match self.run.options.memory {
+            Some(memory) => {
+                (memory, "Options(memory=) allows", "Make it smaller, or allow more memory")
+            }
+            None => (memory_limit(), "this machine has", "Make it smaller"),
+        };
+        if bytes <= limit {
+            return Ok(());
+        }
+        let (needed, limit) = (HumanBytes(bytes as u64), HumanBytes(limit as u64));
+        Err(Error::new(
+            ErrorKind::Memory,
+            format!("{what} needs {needed} ({bytes} bytes), but {whose} {limit}"),
+        )
+        .remedy(remedy))
+    }
+}

@@ -1,0 +1,303 @@
+//! The threads that compute.
+//!
+//! A pool has a fixed number of slots, and a thread computes only while it holds one. A thread
+//! that waits, for storage or for another thread, lends its slot to a further thread. So slow
+//! storage gets as many requests in flight as it needs, and the cores are never oversubscribed.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::activity::{self, Context};
+use super::feeders::STACK_BYTES;
+use super::{PerProcess, check_cancelled, default_threads, generation};
+use crate::{Error, Result, catch_panic};
+
+/// How many threads of one pool may be waiting at once.
+const MOST_WAITING: usize = 512;
+
+thread_local! {
+    /// The pool whose slot this thread holds.
+    static SLOT: Cell<Option<&'static Pool>> = const { Cell::new(None) };
+    /// Nanoseconds that others worked for this thread, less those that it waited.
+    static CREDIT: Cell<i64> = const { Cell::new(0) };
+}
+
+pub struct Pool {
+    slots: usize,
+    state: Mutex<State>,
+    slot_freed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    tasks: VecDeque<Box<dyn FnOnce() + Send>>,
+    jobs: VecDeque<Arc<Job>>,
+    /// Sleeping threads. The last to sleep is woken first, as its cache is warmest.
+    idle: Vec<Arc<Condvar>>,
+    running: usize,
+    waking: usize,
+    resuming: usize,
+    threads: usize,
+}
+
+impl State {
+    fn has_work(&mut self) -> bool {
+        while self.jobs.front().is_some_and(|job| job.next.load(Relaxed) >= job.count) {
+            self.jobs.pop_front();
+        }
+        !self.jobs.is_empty() || !self.tasks.is_empty()
+    }
+}
+
+/// The pieces of one task, which any thread may help with.
+struct Job {
+    /// Valid until `left` reaches zero.
+    work: &'static (dyn Fn(usize) + Sync),
+    count: usize,
+    next: AtomicUsize,
+    left: Mutex<usize>,
+    done: Condvar,
+    helped_nanos: AtomicU64,
+    context: Context,
+}
+
+impl Job {
+    fn run_one(&self, helping: bool) -> bool {
+        let index = self.next.fetch_add(1, Relaxed);
+        if index >= self.count {
+            return false;
+        }
+        if helping {
+            let ((), spent) = busy(|| self.context.enter(|| (self.work)(index)));
+            self.helped_nanos.fetch_add(spent.as_nanos() as u64, Relaxed);
+        } else {
+            (self.work)(index);
+        }
+        let mut left = self.left.lock();
+        *left -= 1;
+        if *left == 0 {
+            self.done.notify_one();
+        }
+        true
+    }
+}
+
+impl Pool {
+    fn new(slots: usize) -> &'static Self {
+        Box::leak(Box::new(Self { slots, state: Mutex::default(), slot_freed: Condvar::new() }))
+    }
+
+    /// The pool that all passes with this number of threads share.
+    pub fn shared(slots: usize) -> &'static Self {
+        static POOLS: PerProcess<Mutex<Vec<&'static Pool>>> = PerProcess::new();
+        let mut pools = POOLS.get().lock();
+        let found = pools.iter().copied().find(|pool| pool.slots == slots);
+        found.unwrap_or_else(|| *pools.push_mut(Self::new(slots)))
+    }
+
+    pub fn slots(&self) -> usize {
+        self.slots
+    }
+
+    /// Whether a slot is going unused for want of work.
+    pub(super) fn is_underused(&self) -> bool {
+        let mut state = self.state.lock();
+        state.running + state.waking + state.resuming < self.slots && !state.has_work()
+    }
+
+    /// Queues a task, which must not panic. Tasks start in the order given.
+    pub(super) fn spawn(&'static self, task: impl FnOnce() + Send + 'static) {
+        let mut state = self.state.lock();
+        state.tasks.push_back(Box::new(task));
+        self.wake_one(&mut state);
+    }
+
+    fn wake_one(&'static self, state: &mut State) {
+        if state.running + state.waking + state.resuming >= self.slots || !state.has_work() {
+            return;
+        }
+        if let Some(sleeper) = state.idle.pop() {
+            state.waking += 1;
+            sleeper.notify_one();
+        } else if state.threads < self.slots + MOST_WAITING {
+            let thread =
+                std::thread::Builder::new().name("headrace".into()).stack_size(STACK_BYTES);
+            match thread.spawn(|| self.work()) {
+                Ok(_) => (state.waking, state.threads) = (state.waking + 1, state.threads + 1),
+                Err(error) => assert!(state.threads > 0, "cannot start a thread: {error}"),
+            }
+        }
+    }
+
+    fn work(&'static self) {
+        let alarm = Arc::new(Condvar::new());
+        SLOT.set(Some(self));
+        let mut state = self.state.lock();
+        loop {
+            state.waking -= 1;
+            while state.running + state.resuming < self.slots && state.has_work() {
+                // Finishing the oldest task comes before starting another.
+                let job = state.jobs.front().cloned();
+                let task = if job.is_none() { state.tasks.pop_front() } else { None };
+                state.running += 1;
+                self.wake_one(&mut state);
+                MutexGuard::unlocked(&mut state, || {
+                    job.into_iter().for_each(|job| _ = job.run_one(true));
+                    task.into_iter().for_each(|task| task());
+                });
+                state.running -= 1;
+                self.slot_freed.notify_one();
+            }
+            state.idle.push(alarm.clone());
+            alarm.wait(&mut state);
+        }
+    }
+
+    fn map<T: Send, R: Send>(
+        &'static self,
+        items: Vec<T>,
+        take_part: bool,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Vec<Result<R>> {
+        let cells: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+        let run = |index: usize| {
+            let mut cell = cells[index].lock();
+            cell.1 = cell
+                .0
+                .take()
+                .map(|item| catch_panic(|| check_cancelled().and_then(|()| work(item))));
+        };
+        let job = Arc::new(Job {
+            // SAFETY: `work` is called only for a claimed index, and this function does not return
+            // until every index has been claimed and has finished. Nothing in between unwinds.
+            work: unsafe {
+                std::mem::transmute::<&(dyn Fn(usize) + Sync), &'static (dyn Fn(usize) + Sync)>(
+                    &run,
+                )
+            },
+            count: cells.len(),
+            next: AtomicUsize::new(0),
+            left: Mutex::new(cells.len()),
+            done: Condvar::new(),
+            helped_nanos: AtomicU64::new(0),
+            context: Context::current(),
+        });
+        let mut state = self.state.lock();
+        state.jobs.push_back(job.clone());
+        self.wake_one(&mut state);
+        drop(state);
+        while take_part && job.run_one(false) {}
+        if *job.left.lock() > 0 {
+            waiting(|| job.done.wait_while(&mut job.left.lock(), |left| *left > 0));
+        }
+        // The job holds its pass, which must not live on in an idle pool.
+        self.state.lock().jobs.retain(|queued| !Arc::ptr_eq(queued, &job));
+        CREDIT.set(CREDIT.get() + job.helped_nanos.load(Relaxed) as i64);
+        let unfinished = || Err(Error::internal("a piece was never run"));
+        cells.into_iter().map(|cell| cell.into_inner().1.unwrap_or_else(unfinished)).collect()
+    }
+}
+
+/// Applies `work` to every item, with the help of any threads that are free. Results keep their order.
+pub fn map<T: Send, R: Send>(
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Vec<Result<R>> {
+    if items.len() <= 1 {
+        return items.into_iter().map(work).collect();
+    }
+    let pool = Context::with_run(|run| run.pool).unwrap_or_else(|| Pool::shared(default_threads()));
+    pool.map(items, true, work)
+}
+
+/// Threads of its own for a function whose calls may wait. They are passed on when it is dropped.
+pub struct Lease(&'static Pool, u32);
+
+static UNLEASED: PerProcess<Mutex<Vec<&'static Pool>>> = PerProcess::new();
+
+impl Lease {
+    pub fn new(threads: usize) -> Self {
+        let mut free = UNLEASED.get().lock();
+        let found =
+            free.iter().position(|pool| pool.slots == threads).map(|index| free.swap_remove(index));
+        Self(found.unwrap_or_else(|| Pool::new(threads)), generation())
+    }
+
+    /// False in the child of a fork, where the threads do not exist.
+    pub fn is_alive(&self) -> bool {
+        self.1 == generation()
+    }
+
+    /// Like [`map`], on these threads alone.
+    pub fn map<T: Send, R: Send>(
+        &self,
+        items: Vec<T>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Vec<Result<R>> {
+        self.0.map(items, false, work)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.is_alive() {
+            UNLEASED.get().lock().push(self.0);
+        }
+    }
+}
+
+/// Runs `wait`, which waits for another thread, without holding a compute slot.
+pub fn waiting<T>(wait: impl FnOnce() -> T) -> T {
+    without_slot("wait", Duration::ZERO, wait)
+}
+
+/// Runs `wait`, which waits for slow storage, without holding a compute slot.
+pub fn blocking<T>(wait: impl FnOnce() -> T) -> T {
+    // The wait for a slot is bounded, since the slots' holders may need a lock that this thread holds.
+    without_slot("storage", Duration::from_millis(200), wait)
+}
+
+fn without_slot<T>(name: &'static str, patience: Duration, wait: impl FnOnce() -> T) -> T {
+    struct Away(Option<&'static Pool>, Duration, Instant, i64);
+
+    impl Drop for Away {
+        fn drop(&mut self) {
+            if let Some(pool) = self.0 {
+                let (mut state, deadline) = (pool.state.lock(), Instant::now() + self.1);
+                state.resuming += 1;
+                pool.slot_freed.wait_while_until(
+                    &mut state,
+                    |state| !self.1.is_zero() && state.running >= pool.slots,
+                    deadline,
+                );
+                (state.resuming, state.running) = (state.resuming - 1, state.running + 1);
+                pool.wake_one(&mut state);
+            }
+            SLOT.set(self.0);
+            CREDIT.set(self.3 - self.2.elapsed().as_nanos() as i64);
+        }
+    }
+
+    let _span = activity::span(name);
+    let away = Away(SLOT.take(), patience, Instant::now(), CREDIT.get());
+    if let Some(pool) = away.0 {
+        let mut state = pool.state.lock();
+        state.running -= 1;
+        pool.slot_freed.notify_one();
+        pool.wake_one(&mut state);
+    }
+    wait()
+}
+
+/// Runs `work` and measures its computing: time that helpers gave counts, and waiting does not.
+pub fn busy<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let (start, credit) = (Instant::now(), CREDIT.get());
+    let result = work();
+    let nanos = start.elapsed().as_nanos() as i64 + CREDIT.get() - credit;
+    (result, Duration::from_nanos(nanos.max(0) as u64))
+}

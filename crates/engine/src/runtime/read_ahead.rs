@@ -1,0 +1,262 @@
+//! Running a stream's tasks on the pool, ahead of whoever reads it, and handing them on in order.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::activity::Context;
+use super::{Pace, Run, check_cancelled, pool, replay, spawn_feeder};
+use crate::{Chunk, Pass, Result, Stream, Task, catch_panic};
+
+/// A stream that costs less than this in all is not worth a thread.
+const WORTH_A_THREAD: Duration = Duration::from_micros(300);
+
+/// A stream whose tasks are always ready. Those of its input may change their number of rows.
+pub struct ReadAhead {
+    /// The input, until a feeder thread takes it.
+    input: Option<Box<dyn Stream>>,
+    time_inline: Duration,
+    shared: Arc<Shared>,
+    /// A chunk, and how much of it has been handed on.
+    current: Option<(Chunk, usize)>,
+}
+
+struct Shared {
+    run: Arc<Run>,
+    pace: Arc<Pace>,
+    /// Beyond these bytes, reading further ahead needs a reason.
+    comfortable: usize,
+    queue: Mutex<Queue>,
+    arrived: Condvar,
+    room: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Outstanding tasks, oldest first: each one's bytes, and its result once there is one.
+    slots: VecDeque<(usize, Option<Result<Chunk>>)>,
+    taken: usize,
+    finished: usize,
+    bytes: usize,
+    ended: bool,
+    closed: bool,
+}
+
+impl Queue {
+    fn is_ready(&self) -> bool {
+        self.slots.front().map_or(self.ended, |(_, result)| result.is_some())
+    }
+}
+
+impl ReadAhead {
+    /// `pace` remembers what the input's elements cost.
+    pub fn new(input: Box<dyn Stream>, pace: Arc<Pace>, pass: &Pass) -> Self {
+        let shared = Shared {
+            run: pass.run.clone(),
+            pace,
+            comfortable: if pass.is_nested() { 8 << 20 } else { 64 << 20 },
+            queue: Mutex::default(),
+            arrived: Condvar::new(),
+            room: Condvar::new(),
+        };
+        Self {
+            input: Some(input),
+            time_inline: Duration::ZERO,
+            shared: Arc::new(shared),
+            current: None,
+        }
+    }
+
+    /// Begins reading ahead now, rather than once the input has proved costly.
+    pub fn start(&mut self) -> Result<()> {
+        let Some(input) = self.input.take() else { return Ok(()) };
+        let shared = self.shared.clone();
+        spawn_feeder(move || shared.feed(input))
+    }
+
+    /// Waits for up to `timeout`, and says whether the next chunk or the end is at hand.
+    pub fn wait(&self, timeout: Duration) -> bool {
+        if self.current.is_some() || self.input.is_some() {
+            return true;
+        }
+        let mut queue = self.shared.queue.lock();
+        if !timeout.is_zero() {
+            self.shared.arrived.wait_while_for(&mut queue, |queue| !queue.is_ready(), timeout);
+        }
+        queue.is_ready()
+    }
+
+    /// The next 1 to `want` elements.
+    pub fn chunk(&mut self, want: usize) -> Result<Option<Chunk>> {
+        let (chunk, start) = loop {
+            if let Some(current) = self.current.take() {
+                break current;
+            }
+            let Some(chunk) = self.next_result()? else { return Ok(None) };
+            self.current = (!chunk.is_empty()).then_some((chunk, 0));
+        };
+        if start == 0 && chunk.len() <= want {
+            return Ok(Some(chunk));
+        }
+        let end = chunk.len().min(start.saturating_add(want));
+        let part = chunk.slice(start..end);
+        self.current = (end < chunk.len()).then_some((chunk, end));
+        Ok(Some(part))
+    }
+
+    /// The result of the next task, which may be empty.
+    pub(crate) fn next_result(&mut self) -> Result<Option<Chunk>> {
+        check_cancelled()?;
+        if self.time_inline > WORTH_A_THREAD {
+            self.start()?;
+        }
+        if let Some(input) = &mut self.input {
+            let start = Instant::now();
+            let Some(task) = input.next(self.shared.pace.rows())? else {
+                self.input = None;
+                self.shared.queue.lock().ended = true;
+                return Ok(None);
+            };
+            let result = self.shared.run_task(task, start.elapsed());
+            self.time_inline += start.elapsed();
+            return result.map(Some);
+        }
+        while !self.wait(Duration::ZERO) {
+            pool::waiting(|| self.wait(Duration::from_millis(50)));
+            check_cancelled()?;
+        }
+        let mut queue = self.shared.queue.lock();
+        let Some((bytes, result)) = queue.slots.pop_front() else { return Ok(None) };
+        queue.taken += 1;
+        self.shared.account(&mut queue, bytes, 0);
+        self.shared.room.notify_one();
+        result.transpose()
+    }
+}
+
+impl Stream for ReadAhead {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        Ok(self.chunk(want)?.map(Task::Ready))
+    }
+
+    /// Goes to the input while that is possible, so the input's tasks must keep their rows.
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        match &mut self.input {
+            Some(input) if self.current.is_none() => input.skip(count),
+            _ => replay(self, count),
+        }
+    }
+}
+
+impl Drop for ReadAhead {
+    fn drop(&mut self) {
+        let mut queue = self.shared.queue.lock();
+        let (abandoned, bytes) = (std::mem::take(&mut queue.slots), queue.bytes);
+        queue.closed = true;
+        self.shared.account(&mut queue, bytes, 0);
+        self.shared.room.notify_one();
+        drop(queue);
+        drop(abandoned);
+    }
+}
+
+impl Shared {
+    fn account(&self, queue: &mut Queue, less: usize, more: usize) {
+        queue.bytes = queue.bytes + more - less;
+        self.run.buffered.fetch_add(more.wrapping_sub(less), Relaxed);
+    }
+
+    fn run_task(&self, task: Task, time_to_pull: Duration) -> Result<Chunk> {
+        let rows = task.rows();
+        let (result, busy) = pool::busy(|| catch_panic(|| task.run()));
+        self.pace.record(rows, time_to_pull + busy, result.as_ref().map_or(0, Chunk::held_bytes));
+        result
+    }
+
+    fn feed(self: Arc<Self>, mut input: Box<dyn Stream>) {
+        let context = Context::of(&self.run);
+        while self.wait_for_room() {
+            let start = Instant::now();
+            let task = match context.enter(|| catch_panic(|| input.next(self.pace.rows()))) {
+                Ok(Some(task)) => task,
+                Ok(None) => break,
+                Err(error) => {
+                    self.finish(self.reserve(0), Err(error));
+                    break;
+                }
+            };
+            let (number, time_to_pull) = (self.reserve(task.rows()), start.elapsed());
+            if matches!(task, Task::Ready(_)) {
+                self.finish(number, self.run_task(task, time_to_pull));
+                continue;
+            }
+            let (shared, context) = (self.clone(), context.clone());
+            self.run.pool.spawn(move || {
+                if !shared.queue.lock().closed {
+                    shared.finish(number, context.enter(|| shared.run_task(task, time_to_pull)));
+                }
+            });
+        }
+        self.queue.lock().ended = true;
+        self.arrived.notify_one();
+    }
+
+    /// Blocks until another task is wanted, or returns false if none ever will be.
+    fn wait_for_room(&self) -> bool {
+        let mut queue = self.queue.lock();
+        while !queue.closed {
+            let (outstanding, more) =
+                (queue.slots.len(), self.pace.rows() * self.pace.bytes_per_row());
+            // One task is always allowed, so that nothing else's read-ahead can starve this one.
+            if outstanding == 0 {
+                return true;
+            }
+            let within_budget =
+                self.run.buffered.load(Relaxed).saturating_add(more) <= self.run.budget;
+            if !within_budget || outstanding >= self.run.window.min(1 + 2 * queue.finished) {
+                self.room.wait(&mut queue);
+            } else if outstanding < 2 || queue.bytes + more <= self.comfortable {
+                return true;
+            } else if queue.is_ready() {
+                self.room.wait(&mut queue);
+            } else if self.room.wait_for(&mut queue, Duration::from_millis(3)).timed_out()
+                && self.run.pool.is_underused()
+            {
+                // The reader is waiting while threads idle: large tasks are too few to fill them.
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Adds a slot for a task of `rows`, and returns its number.
+    fn reserve(&self, rows: usize) -> usize {
+        let (mut queue, bytes) = (self.queue.lock(), rows * self.pace.bytes_per_row());
+        if !queue.closed {
+            queue.slots.push_back((bytes, None));
+            self.account(&mut queue, 0, bytes);
+        }
+        (queue.taken + queue.slots.len()).wrapping_sub(1)
+    }
+
+    fn finish(&self, number: usize, result: Result<Chunk>) {
+        let bytes = result.as_ref().map_or(0, Chunk::held_bytes);
+        let mut queue = self.queue.lock();
+        if queue.closed {
+            return;
+        }
+        let index = number - queue.taken;
+        let (reserved, _) = std::mem::replace(&mut queue.slots[index], (bytes, Some(result)));
+        self.account(&mut queue, reserved, bytes);
+        queue.finished += 1;
+        if index == 0 {
+            self.arrived.notify_one();
+        }
+        if queue.slots.len() < self.run.window {
+            self.room.notify_one();
+        }
+    }
+}
