@@ -62,6 +62,11 @@ _alive: list[Iterator[Batch]] = []
 
 def _measure(job: Job, loader: str, form: dict[str, Any], seconds: float) -> dict[str, float]:
     module = importlib.import_module(f"benchmarks.loaders.{LOADERS[loader].module}")
+    if "decoder" in form:
+        from benchmarks.loaders.decoders import DECODERS
+
+        # Imports are no part of the time to the first batch.
+        importlib.import_module(DECODERS[form["decoder"]].library)
     started = time.perf_counter()
     batches = module.batches(job, **form)
     _alive.append(batches)

@@ -65,7 +65,8 @@ def draw(standings: dict[str, Standings], path: Path) -> None:
     with matplotlib.rc_context(
         {"font.size": 9, "text.color": _INK, "ytick.color": _INK, "svg.hashsalt": "headrace"}
     ):
-        picture = Figure(figsize=(10, 0.6 + 2.3 * rows), layout="constrained")
+        picture = Figure(figsize=(10, 0.6 + 2.45 * rows))
+        picture.set_layout_engine("constrained", w_pad=0.15, h_pad=0.12)
         cells = (picture.add_subplot(rows, 2, cell + 1) for cell in range(panels))
         if ratios:
             _ratio_panel(next(cells), ratios)

@@ -20,6 +20,7 @@ class Decoder(NamedTuple):
 
     random_crop: Callable[[str, Array], None]
     png: Callable[[str, Array], None]
+    library: str
 
 
 def _coin() -> bool:
@@ -106,8 +107,8 @@ def _ffmpeg_png(path: str, out: Array) -> None:
 warnings.filterwarnings("ignore", "The image decoding and encoding capabilities of TorchVision")
 
 DECODERS = {
-    "pillow": Decoder(_pillow_crop, _pillow_png),
-    "opencv": Decoder(_opencv_crop, _opencv_png),
-    "torchvision": Decoder(_torchvision_crop, _torchvision_png),
-    "ffmpeg": Decoder(_ffmpeg_crop, _ffmpeg_png),
+    "pillow": Decoder(_pillow_crop, _pillow_png, "PIL.Image"),
+    "opencv": Decoder(_opencv_crop, _opencv_png, "cv2"),
+    "torchvision": Decoder(_torchvision_crop, _torchvision_png, "torchvision.transforms.v2"),
+    "ffmpeg": Decoder(_ffmpeg_crop, _ffmpeg_png, "spdl.io"),
 }

@@ -22,8 +22,6 @@ class _WholeBatches:
 
 def batches(job: Job, workers: int, decoder: str = "") -> Iterator[Batch]:
     source = batches_for(job, decoder)
-    if decoder == "torchvision":
-        import torchvision  # noqa: F401 (once here, not once in each worker)
     dataset: Any = _WholeBatches(source)
     for tensors in DataLoader(dataset, batch_size=None, num_workers=workers):
         yield source.finish([tensor.numpy() for tensor in tensors])
