@@ -4,6 +4,7 @@
 //! sources and [`Chunk`]s back up; any other as a [`Stream`] of [`Task`]s. Either way the steps
 //! fuse into pieces that one pool of threads runs ahead of the consumer's [`Iter`].
 
+pub mod cache;
 pub mod data;
 mod error;
 mod function;
@@ -13,6 +14,7 @@ pub mod limits;
 pub mod operators;
 pub mod plan;
 pub mod random;
+pub mod ranks;
 mod registry;
 mod rules;
 pub mod runtime;

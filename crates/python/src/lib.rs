@@ -1,1 +1,31 @@
+//! The Python bindings: values, callbacks and iterators. No operator has code here.
 
+mod arrays;
+mod errors;
+mod formats;
+mod function;
+mod generator;
+mod interpreter;
+mod iterator;
+mod json;
+mod kernel;
+mod logging;
+mod plan;
+mod settings;
+mod specs;
+mod values;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<plan::PyPlan>()?;
+    module.add_class::<iterator::PyIterator>()?;
+    module.add_function(wrap_pyfunction!(kernel::call_kernel, module)?)?;
+    module.add_function(wrap_pyfunction!(interpreter::shut_down, module)?)?;
+    settings::register(module)?;
+    formats::register(module)?;
+    logging::install();
+    Ok(())
+}

@@ -23,7 +23,7 @@ pub struct Batch {
 
 impl Batch {
     /// Tasks for the elements of `input` at `positions`, sized for the step `plan` to run in parallel.
-    pub(super) fn pieces(
+    pub(crate) fn pieces(
         input: &Plan,
         positions: Vec<u64>,
         plan: &Plan,

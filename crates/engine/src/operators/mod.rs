@@ -1,6 +1,6 @@
 //! The sources and transformations that need no file format.
 
-mod batch;
+pub(crate) mod batch;
 mod calling;
 mod filter;
 mod map;

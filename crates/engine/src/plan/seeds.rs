@@ -14,8 +14,10 @@ use crate::{Call, Plan};
 /// The seed ahead of `shard` and `distribute` when none is set, on which all ranks agree.
 const DEFAULT_SHARED_SEED: u64 = 0;
 
+type Counts = Vec<(&'static str, u64)>;
+
 /// The seed from [`set_seed`], and how many seeds each kind of step has had from it.
-static GLOBAL: Mutex<Option<(u64, Vec<(&'static str, u64)>)>> = Mutex::new(None);
+static GLOBAL: Mutex<Option<(u64, Counts)>> = Mutex::new(None);
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };

@@ -9,8 +9,9 @@ use std::collections::HashMap;
 
 use crate::{Plan, Result};
 
-const RULES: [fn(&Plan) -> Result<Option<Plan>>; 2] =
-    [drop_transparent::apply, shard_before_map::apply];
+type Rule = fn(&Plan) -> Result<Option<Plan>>;
+
+const RULES: [Rule; 2] = [drop_transparent::apply, shard_before_map::apply];
 
 pub fn optimize(plan: &Plan) -> Result<Plan> {
     if plan.options().optimize == Some(false) {

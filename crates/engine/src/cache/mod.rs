@@ -1,0 +1,3 @@
+//! Caches and saved datasets.
+
+pub fn register(_registry: &mut crate::Registry) {}

@@ -1,0 +1,3 @@
+//! Sharing a dataset among ranks.
+
+pub fn register(_registry: &mut crate::Registry) {}

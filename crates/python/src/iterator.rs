@@ -1,0 +1,73 @@
+//! The native half of `headrace.Iterator`.
+
+use std::time::Duration;
+
+use headrace_engine::{Iter, Poll, State, catch_panic};
+use parking_lot::Mutex;
+use pyo3::exceptions::PyStopIteration;
+use pyo3::prelude::*;
+
+use crate::errors::Raise;
+use crate::plan::{PyPlan, released};
+use crate::{json, values};
+
+/// How long to wait before looking for Ctrl-C.
+const SLICE: Duration = Duration::from_millis(50);
+
+#[pyclass(frozen, subclass, name = "Iterator", module = "headrace._native")]
+pub struct PyIterator(Mutex<Option<Iter>>);
+
+impl PyIterator {
+    /// Waits for the lock without the GIL, which its holder may need.
+    pub fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Iter) -> headrace_engine::Result<T> + Send,
+    ) -> PyResult<T> {
+        released(py, || work(self.0.lock().as_mut().ok_or_else(headrace_engine::Error::cancelled)?))
+    }
+}
+
+#[pymethods]
+impl PyIterator {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyAny>, _kwargs: Option<&Bound<'_, PyAny>>) -> Self {
+        Self(Mutex::new(None))
+    }
+
+    /// Starts over on `plan`. A look does not use up the epoch that it sees.
+    fn _point_at(&self, py: Python<'_>, plan: &PyPlan, look: bool) {
+        let fresh = if look { Iter::looking(plan.0.clone()) } else { Iter::new(plan.0.clone()) };
+        drop(py.detach(|| self.0.lock().replace(fresh)));
+    }
+
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        // Giving up the GIL for an element that is ready could cost a whole switch interval.
+        let at_once = catch_panic(|| {
+            Ok(self.0.try_lock().and_then(|mut iter| Some(iter.as_mut()?.poll(Duration::ZERO))))
+        });
+        let mut poll = at_once.raise()?.unwrap_or(Poll::Pending);
+        loop {
+            match poll {
+                Poll::Ready(result) => return values::to_python(py, result.raise()?),
+                Poll::End => return Err(PyStopIteration::new_err(())),
+                Poll::Pending => py.check_signals()?,
+            }
+            poll = self.with(py, |iter| Ok(iter.poll(SLICE)))?;
+        }
+    }
+
+    fn _state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.with(py, |iter| iter.state())?)
+    }
+
+    fn _restore(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
+        let json = json::from_python(state)?;
+        self.with(state.py(), |iter| iter.restore(&State::from_json(&json)?))
+    }
+}

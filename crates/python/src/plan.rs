@@ -1,0 +1,100 @@
+//! The plan behind a `Dataset`.
+
+use std::sync::Arc;
+
+use headrace_engine::{Cardinality, Error, Function, Parts, Plan, Result, catch_panic};
+use pyo3::prelude::*;
+use serde::Deserialize;
+
+use crate::errors::Raise;
+use crate::function::PyFunction;
+use crate::generator::Generator;
+use crate::interpreter::Callback;
+use crate::values::{self, Reader};
+use crate::{json, specs};
+
+#[pyclass(frozen, name = "Plan", module = "headrace._native")]
+pub struct PyPlan(pub Plan);
+
+/// Runs engine code that may wait, without the GIL.
+pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    py.detach(|| catch_panic(work)).raise()
+}
+
+#[pymethods]
+impl PyPlan {
+    #[new]
+    fn new(
+        name: &str,
+        params: &Bound<'_, PyAny>,
+        inputs: Vec<PyRef<'_, Self>>,
+        functions: Vec<Bound<'_, PyAny>>,
+        values: Vec<Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let mut parts = Parts { params: json::from_python(params)?, ..Parts::default() };
+        if let ("from_generator", [start]) = (name, &functions[..]) {
+            let generator = Generator {
+                start: Arc::new(Callback::new(start)?),
+                spec: specs::from_python(&start.getattr("spec")?)?,
+            };
+            return Plan::new("from_generator", generator, parts).map(Self).raise();
+        }
+        let (mut reader, bind) = (Reader::viewing(), |function| {
+            Ok(Arc::new(PyFunction::new(function)?) as Arc<dyn Function>)
+        });
+        parts.inputs = inputs.iter().map(|input| input.0.clone()).collect();
+        parts.functions = functions.iter().map(bind).collect::<PyResult<_>>()?;
+        parts.values = values.iter().map(|value| reader.read(value)).collect::<PyResult<_>>()?;
+        released(params.py(), || headrace::registry().plan(name, parts)).map(Self)
+    }
+
+    /// The length, or `tf.data`'s codes: -1 for infinite and -2 for unknown.
+    fn cardinality(&self, py: Python<'_>) -> PyResult<i128> {
+        Ok(match released(py, || self.0.cardinality())? {
+            Cardinality::Known(len) => len.into(),
+            Cardinality::Infinite => -1,
+            Cardinality::Unknown => -2,
+        })
+    }
+
+    fn is_indexed(&self, py: Python<'_>) -> PyResult<bool> {
+        released(py, || self.0.is_indexed())
+    }
+
+    fn element_spec<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        specs::to_python(py, &released(py, || self.0.element_spec())?)
+    }
+
+    fn explain(&self, py: Python<'_>) -> PyResult<String> {
+        released(py, || self.0.explain())
+    }
+
+    fn label(&self) -> String {
+        self.0.as_written().label()
+    }
+
+    fn get<'py>(&self, py: Python<'py>, index: i64) -> PyResult<Bound<'py, PyAny>> {
+        values::to_python(py, released(py, || self.0.get(index))?)
+    }
+
+    fn epoch(&self) -> u64 {
+        self.0.epoch()
+    }
+
+    fn set_epoch(&self, epoch: u64) {
+        self.0.set_epoch(epoch);
+    }
+
+    /// The last step's seed and epoch, for pickling.
+    fn memory<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let memory = self.0.as_written().step.memory.lock().clone();
+        json::to_python(py, &memory)
+    }
+
+    fn set_memory(&self, memory: &Bound<'_, PyAny>) -> PyResult<()> {
+        let memory =
+            Deserialize::deserialize(json::from_python(memory)?).map_err(Error::data).raise()?;
+        *self.0.as_written().step.memory.lock() = memory;
+        Ok(())
+    }
+}

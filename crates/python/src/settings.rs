@@ -1,0 +1,37 @@
+//! Process-wide settings, and the names in the registry.
+
+use std::collections::BTreeMap;
+
+use headrace_engine::{limits, plan};
+use pyo3::prelude::*;
+
+#[pyfunction]
+fn set_seed(seed: Option<u64>) {
+    plan::set_seed(seed);
+}
+
+/// Sets the limits named in `changes`, and returns them all.
+#[pyfunction]
+fn set_limits(changes: BTreeMap<String, u64>) -> BTreeMap<&'static str, u64> {
+    for limit in limits::ALL {
+        changes.get(limit.name).into_iter().for_each(|&value| limit.set(value));
+    }
+    limits::ALL.iter().map(|limit| (limit.name, limit.get())).collect()
+}
+
+#[pyfunction]
+fn operator_names() -> Vec<&'static str> {
+    headrace::registry().operator_names().collect()
+}
+
+#[pyfunction]
+fn kernel_names() -> Vec<&'static str> {
+    headrace::registry().kernel_names().collect()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(set_seed, module)?)?;
+    module.add_function(wrap_pyfunction!(set_limits, module)?)?;
+    module.add_function(wrap_pyfunction!(operator_names, module)?)?;
+    module.add_function(wrap_pyfunction!(kernel_names, module)?)
+}

@@ -1,0 +1,33 @@
+"""The input pipeline for machine learning."""
+
+from headrace import datasets, image, io
+from headrace._dataset import Dataset
+from headrace._errors import (
+    CancelledError,
+    DataError,
+    Error,
+    InternalError,
+    LimitError,
+    MissingKeyError,
+    NotFoundError,
+    OutOfMemoryError,
+    OutOfRangeError,
+    PermissionDeniedError,
+    PipelineError,
+    PositionError,
+    StateError,
+    StorageError,
+    WrongTypeError,
+)
+from headrace._iterator import Iterator
+from headrace._native import __version__
+from headrace._settings import (
+    AUTOTUNE,
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    Options,
+    set_limits,
+    set_seed,
+)
+from headrace._sources import *  # noqa: F403
+from headrace._spec import DatasetSpec, TensorSpec

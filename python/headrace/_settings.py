@@ -1,0 +1,68 @@
+"""Settings for one pipeline, and for the process."""
+
+from __future__ import annotations
+
+import atexit
+import operator
+from typing import NamedTuple
+
+from headrace import _native
+
+AUTOTUNE = -1
+"""Accepted wherever `tf.data` accepts it. Native steps never need it."""
+
+INFINITE_CARDINALITY = -1
+UNKNOWN_CARDINALITY = -2
+
+
+class Options(NamedTuple):
+    """Bounds and switches for a pipeline; see `Dataset.with_options`.
+
+    Attributes:
+        threads: Compute threads. By default, this process's share of the cores.
+        memory: Bytes for read-ahead, work in progress and pooled buffers.
+        exact: Decode JPEGs at full scale, and compute exactly as NumPy does.
+        optimize: With `False`, plans are not rewritten and steps are not fused.
+    """
+
+    threads: int | None = None
+    memory: int | None = None
+    exact: bool | None = None
+    optimize: bool | None = None
+
+
+def as_seed(seed: int | None) -> int | None:
+    """Any integer, negative or huge, as the engine's 64 bits."""
+    return None if seed is None else operator.index(seed) % 2**64
+
+
+def set_seed(seed: int | None) -> None:
+    """Makes the unseeded steps that are built from now on the same in every run.
+
+    Give every rank the same seed. `None` goes back to fresh seeds.
+    """
+    _native.set_seed(as_seed(seed))
+
+
+def set_limits(
+    *,
+    record_bytes: int | None = None,
+    pixels: int | None = None,
+    decompressed_bytes: int | None = None,
+    nesting: int | None = None,
+    steps: int | None = None,
+) -> dict[str, int]:
+    """Changes the limits past which input is refused, for the process, and returns them all.
+
+    Args:
+        record_bytes: The size of one record, line or cell.
+        pixels: Width times height of one image.
+        decompressed_bytes: What one compressed block or member may expand to.
+        nesting: The depth of tuples, dicts and lists within one element.
+        steps: The longest chain of steps in a pipeline.
+    """
+    changes = {name: value for name, value in locals().items() if value is not None}
+    return _native.set_limits(changes)
+
+
+atexit.register(_native.shut_down)

@@ -1,0 +1,3 @@
+"""Datasets that read files."""
+
+__all__: list[str] = []

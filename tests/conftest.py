@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """A folder with `corpus/` and `photos/`: real files from other projects."""
+    folder = os.environ.get("HEADRACE_SAMPLES")
+    if not folder:
+        pytest.skip("HEADRACE_SAMPLES is not set")
+    return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
