@@ -1,3 +1,11 @@
 """Datasets that read files."""
 
-__all__: list[str] = []
+from headrace._sources.listing import ImageFolderDataset
+from headrace._sources.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
+
+__all__ = [
+    "FixedLengthRecordDataset",
+    "ImageFolderDataset",
+    "TFRecordDataset",
+    "TextLineDataset",
+]

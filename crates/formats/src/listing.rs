@@ -1,0 +1,172 @@
+//! `list_files` and `image_folder`: paths as elements. Both list once, when they are made.
+
+use headrace_engine::random::{hash_bytes, mix};
+use headrace_engine::runtime::pool;
+use headrace_engine::{
+    Cardinality, Chunk, Column, DType, Error, ErrorKind, Layout, LeafType, Operator, Parts, Pass,
+    Plan, Result, Spec, Tensor, Value, input,
+};
+use serde::Deserialize;
+
+use crate::source::paths_in;
+use crate::storage::{self, Entry, File};
+
+const IMAGE_EXTENSIONS: [&str; 10] =
+    ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff"];
+/// Images that cannot be decoded are listed too, so that they are an error and not quietly lost.
+const OTHER_IMAGE_EXTENSIONS: [&str; 8] =
+    ["avif", "heic", "heif", "jp2", "jxl", "ppm", "pgm", "pbm"];
+
+/// Decides what a [`Listing`] holds.
+pub trait Lister: Send + Sync + 'static {
+    /// The paths that `place` names, and their labels if they have any.
+    fn list(&self, place: &Value) -> Result<(Vec<String>, Option<Vec<i64>>)>;
+}
+
+/// Its one value says where to look, since that may hold credentials.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Listing<L> {
+    lister: L,
+    #[serde(skip)]
+    paths: Vec<std::sync::Arc<str>>,
+    #[serde(skip)]
+    labels: Option<Tensor>,
+    #[serde(skip)]
+    identity: std::sync::OnceLock<u64>,
+}
+
+pub type ListFiles = Listing<Patterns>;
+pub type ImageFolder = Listing<Classes>;
+
+impl<L: Lister> Operator for Listing<L> {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        parts.expect(0, 0)?;
+        let (paths, labels) = self.lister.list(input(&parts.values, 0)?)?;
+        self.paths = paths.into_iter().map(Into::into).collect();
+        self.labels = labels.map(|all| Tensor::from_slice(&[all.len()], &all)).transpose()?;
+        Ok(())
+    }
+
+    fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
+        Ok(Cardinality::Known(self.paths.len() as u64))
+    }
+
+    fn is_indexed(&self, _plan: &Plan) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn fetch(&self, _plan: &Plan, positions: &[u64], _pass: &Pass) -> Result<Chunk> {
+        let rows: Vec<_> = positions.iter().map(|&position| position as usize).collect();
+        let paths =
+            Column::Rows(rows.iter().map(|&row| Value::Str(self.paths[row].clone())).collect());
+        let column = match &self.labels {
+            Some(all) => {
+                Column::Nest(Layout::Tuple, vec![paths, Column::Dense(all.gather(&rows)?)])
+            }
+            None => paths,
+        };
+        Ok(Chunk::at(positions, column))
+    }
+
+    fn spec(&self, _plan: &Plan) -> Spec {
+        let path = Spec::scalar(LeafType::Str);
+        match self.labels {
+            Some(_) => Spec::Nest(Layout::Tuple, vec![path, Spec::array(DType::I64, &[])]),
+            None => path,
+        }
+    }
+
+    fn identity(&self, plan: &Plan) -> Result<String> {
+        let names = self.paths.iter().map(|path| hash_bytes(storage::redact(path).as_bytes()));
+        Ok(format!("{} {:x}", plan.arguments(), self.identity.get_or_init(|| names.fold(0, mix))))
+    }
+
+    /// Covers the files' times of change, since later steps read them.
+    fn content_key(&self, plan: &Plan) -> Result<String> {
+        let is_remote = self.paths.iter().any(|path| storage::is_remote(path));
+        let stamps = |paths: &[std::sync::Arc<str>]| {
+            paths.iter().try_fold(0, |all, path| Ok(mix(all, File::stat(path)?.stamp())))
+        };
+        let pieces = self.paths.chunks(if is_remote { 16 } else { 1024 }).collect();
+        let stamps = pool::map(pieces, stamps).into_iter().collect::<Result<Vec<u64>>>()?;
+        Ok(format!("{} {:x}", self.identity(plan)?, stamps.into_iter().fold(0, mix)))
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.paths.iter().map(|path| size_of_val(path) + path.len()).sum()
+    }
+
+    fn explain(&self, _plan: &Plan) -> Vec<String> {
+        let ends = self.paths.first().zip(self.paths.last());
+        let line = |(a, b): (&_, &_)| format!("{} to {}", storage::redact(a), storage::redact(b));
+        ends.map(|(first, last)| line((&**first, &**last))).into_iter().collect()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Patterns {}
+
+impl Lister for Patterns {
+    fn list(&self, place: &Value) -> Result<(Vec<String>, Option<Vec<i64>>)> {
+        let found = pool::map(paths_in(place)?, storage::glob);
+        let mut paths = found.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        if paths.is_empty() {
+            return Err(Error::plan("the list of patterns is empty"));
+        }
+        paths.sort();
+        paths.dedup();
+        Ok((paths, None))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Classes {
+    /// The folders to read, in the order of their labels. By default, [`class_names`].
+    class_names: Option<Vec<String>>,
+}
+
+/// The folders in `folder`, sorted, without those that tools and operating systems leave.
+pub fn class_names(folder: &str) -> Result<Vec<String>> {
+    let is_litter = |name| ["__MACOSX", "__pycache__", "lost+found", "@eaDir"].contains(&name);
+    let entries = storage::children(folder)?;
+    let names =
+        entries.iter().filter(|entry| entry.is_folder && !entry.is_hidden()).map(Entry::name);
+    let names: Vec<_> = names.filter(|name| !is_litter(name)).map(String::from).collect();
+    if names.is_empty() {
+        return Err(Error::new(ErrorKind::NotFound, "there are no class folders in it")
+            .in_file(storage::redact(folder))
+            .remedy("Put each class's images in a folder of its own, or use list_files"));
+    }
+    Ok(names)
+}
+
+fn is_image(entry: &Entry) -> bool {
+    let extension = entry.name().rsplit_once('.').map_or("", |(_, extension)| extension);
+    let mut known = IMAGE_EXTENSIONS.iter().chain(&OTHER_IMAGE_EXTENSIONS);
+    !entry.is_folder && known.any(|known| known.eq_ignore_ascii_case(extension))
+}
+
+impl Lister for Classes {
+    fn list(&self, place: &Value) -> Result<(Vec<String>, Option<Vec<i64>>)> {
+        let folder = place.as_str()?;
+        let classes = self.class_names.clone().map_or_else(|| class_names(folder), Ok)?;
+        let found = pool::map(classes, |class| storage::walk(&storage::join(folder, &class)));
+        let (mut paths, mut labels) = (Vec::new(), Vec::new());
+        for (entries, label) in found.into_iter().zip(0..) {
+            paths.extend(entries?.into_iter().filter(is_image).map(|entry| entry.path));
+            labels.resize(paths.len(), label);
+        }
+        if paths.is_empty() {
+            return Err(Error::new(ErrorKind::NotFound, "its class folders hold no images")
+                .in_file(storage::redact(folder))
+                .remedy(format!(
+                    "Their names must end in one of: {}",
+                    IMAGE_EXTENSIONS.join(", ")
+                )));
+        }
+        Ok((paths, Some(labels)))
+    }
+}

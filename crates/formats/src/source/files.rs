@@ -1,0 +1,312 @@
+//! A source's files, and what has been learnt about them.
+
+use std::sync::{Arc, OnceLock};
+
+use headrace_engine::random::mix;
+use headrace_engine::runtime::{activity, pool};
+use headrace_engine::{Chunk, Column, Error, ErrorKind, FileName, Id, Result, Value};
+use parking_lot::Mutex;
+
+use super::{Access, Format, Index, IndexStore};
+use crate::storage::File;
+
+/// The most that is read through, unasked, to make an index.
+const MOST_SCANNED_BYTES: u64 = 32_000_000_000;
+
+/// The paths in a string, or in any array or nest of strings.
+pub fn paths_in(value: &Value) -> Result<Vec<&str>> {
+    let items = match value {
+        Value::Objects(objects) => &objects.items,
+        Value::Nest(_, items) => items,
+        Value::Str(_) | Value::Bytes(_) => return Ok(vec![value.as_str()?]),
+        Value::Failed(error) => return Err(error.clone()),
+        other => return Err(other.is_not("a path")),
+    };
+    Ok(items.iter().map(paths_in).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Whether the pass cannot go on after `error`.
+pub(super) fn is_fatal(error: &Error) -> bool {
+    use ErrorKind::{Cancelled, Internal, Memory, Plan};
+    matches!(error.kind(), Cancelled | Internal | Memory | Plan)
+}
+
+/// Gives a file's records their ids, and their errors a place.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    pub step: &'static str,
+    pub name: FileName,
+    pub number: usize,
+}
+
+impl Origin {
+    pub fn chunk(self, records: impl Iterator<Item = u64>, rows: Result<Column>) -> Result<Chunk> {
+        let ids: Vec<_> =
+            records.map(|record| Id::in_file(self.name, self.number, record)).collect();
+        let column = match rows {
+            Ok(column) => column,
+            Err(error) if is_fatal(&error) => return Err(error.in_file(self.name.as_str())),
+            Err(error) => Column::Rows(vec![Value::Failed(error); ids.len()]),
+        };
+        Ok(Chunk { ids, column }.locate_failures(self.step))
+    }
+
+    /// The row that stands for everything from `record` on.
+    pub fn gap(self, record: u64, error: Error) -> Result<Chunk> {
+        self.chunk([record].into_iter(), Err(error.gap()))
+    }
+}
+
+pub(super) struct Shard {
+    pub file: File,
+    pub origin: Origin,
+    index: OnceLock<Indexed>,
+    /// The file's fingerprint, after the stamp that it was taken at.
+    fingerprint: Mutex<Option<(u64, u64)>>,
+}
+
+struct Indexed {
+    /// The version of the file that `index` describes.
+    file: File,
+    index: Arc<dyn Index>,
+}
+
+/// The index of a file in which no record could be found.
+struct Barren(Option<Error>);
+
+impl Index for Barren {
+    fn count(&self) -> u64 {
+        0
+    }
+
+    fn damage(&self) -> Option<&Error> {
+        self.0.as_ref()
+    }
+
+    fn fetch(&self, _records: &[u64]) -> Result<Column> {
+        Ok(Column::Rows(Vec::new()))
+    }
+}
+
+impl Shard {
+    pub fn new(step: &'static str, file: File, number: usize) -> Arc<Self> {
+        let origin = Origin { step, name: FileName::new(&file.to_string()), number };
+        Arc::new(Self { file, origin, index: OnceLock::new(), fingerprint: Mutex::new(None) })
+    }
+
+    /// The file as it is now or, once its records have been counted, as it was then.
+    pub fn current(&self) -> Result<File> {
+        self.index.get().map_or_else(|| self.file.refreshed(), |known| Ok(known.file.clone()))
+    }
+
+    pub fn has_index(&self) -> bool {
+        self.index.get().is_some()
+    }
+
+    /// A hash of the contents that costs little, and that a copy of a local file shares.
+    pub fn identity(&self) -> Result<u64> {
+        let file = self.file.refreshed()?;
+        if file.is_remote() {
+            return Ok(file.stamp());
+        }
+        let known = *self.fingerprint.lock();
+        if let Some((_, fingerprint)) = known.filter(|(stamp, _)| *stamp == file.stamp()) {
+            return Ok(fingerprint);
+        }
+        let fingerprint = file.fingerprint()?;
+        *self.fingerprint.lock() = Some((file.stamp(), fingerprint));
+        Ok(fingerprint)
+    }
+
+    pub fn content_key(&self) -> Result<u64> {
+        Ok(mix(self.file.address(), self.file.refreshed()?.stamp()))
+    }
+}
+
+/// Files that are the same in every pass.
+pub(super) struct Files<F> {
+    format: Arc<F>,
+    pub shards: Vec<Arc<Shard>>,
+    wanted: Option<bool>,
+    store: IndexStore,
+    why_not_indexed: OnceLock<Option<String>>,
+    /// The position after each file's last.
+    ends: OnceLock<Vec<u64>>,
+}
+
+impl<F: Format> Files<F> {
+    pub fn new(
+        format: Arc<F>,
+        shards: Vec<Arc<Shard>>,
+        wanted: Option<bool>,
+        store: IndexStore,
+    ) -> Self {
+        Self {
+            format,
+            shards,
+            wanted,
+            store,
+            why_not_indexed: OnceLock::new(),
+            ends: OnceLock::new(),
+        }
+    }
+
+    /// Why the files are a stream, if they are. No index on disk has a say in it.
+    pub fn why_not_indexed(&self) -> Result<Option<&str>> {
+        if self.why_not_indexed.get().is_none() {
+            _ = self.why_not_indexed.set(self.find_obstacle()?);
+        }
+        Ok(self.why_not_indexed.get().and_then(Option::as_deref))
+    }
+
+    fn find_obstacle(&self) -> Result<Option<String>> {
+        if self.wanted == Some(false) {
+            return Ok(Some("index=False".into()));
+        }
+        let is_large = self.bytes() > MOST_SCANNED_BYTES;
+        let obstacle = |shard: &Arc<Shard>| {
+            let file = shard.current()?;
+            let access = match file.size() {
+                0 => Access::Direct,
+                _ => self.format.access(&file).or_else(|error| match error.kind() {
+                    ErrorKind::Data => Ok(Access::InOrder(error.message().into())),
+                    _ => Err(error.in_file(&file)),
+                })?,
+            };
+            Ok(match (access, self.wanted) {
+                (Access::InOrder(why), Some(true)) => {
+                    return Err(Error::plan(format!("cannot be indexed: {why}"))
+                        .in_file(file)
+                        .remedy("Leave index out, and give shuffle a buffer_size"));
+                }
+                (Access::InOrder(why), _) => Some(format!("{file}: {why}")),
+                (Access::Scanned, None) if file.is_remote() => {
+                    Some("remote files are indexed only with index=True".into())
+                }
+                (Access::Scanned, None) if is_large => {
+                    Some("more than 32 GB is indexed only with index=True".into())
+                }
+                _ => None,
+            })
+        };
+        // The first file usually settles it, and then the others need not be opened.
+        let (first, others) = self.shards.split_at(self.shards.len().min(1));
+        for shards in [first, others] {
+            let found = pool::map(shards.iter().collect(), obstacle);
+            if let Some(found) = found.into_iter().find_map(Result::transpose) {
+                return found.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.shards.iter().map(|shard| shard.file.size()).sum()
+    }
+
+    pub fn index_of<'a>(&self, shard: &'a Shard) -> Result<&'a Arc<dyn Index>> {
+        if let Some(known) = shard.index.get() {
+            return Ok(&known.index);
+        }
+        let (file, _span) = (shard.file.refreshed()?, activity::span("index"));
+        let index: Arc<dyn Index> = match file.size() {
+            0 => Arc::new(Barren(None)),
+            _ => match self.format.index(&file, &self.store) {
+                Ok(index) => index.into(),
+                Err(error) if error.kind() == ErrorKind::Data => Arc::new(Barren(Some(error))),
+                Err(error) => return Err(error.in_file(file)),
+            },
+        };
+        Ok(&shard.index.get_or_init(|| Indexed { file, index }).index)
+    }
+
+    /// Damage takes up one position, so that every pass meets it, in whatever order.
+    fn ends(&self) -> Result<&[u64]> {
+        if let Some(ends) = self.ends.get() {
+            return Ok(ends);
+        }
+        let (mut ends, mut end) = (Vec::new(), 0u64);
+        let indexes = pool::map(self.shards.iter().collect(), |shard| self.index_of(shard));
+        for (shard, index) in self.shards.iter().zip(indexes) {
+            let index = index?;
+            if let Some(damage) = index.damage() {
+                log::warn!(
+                    "{} is damaged after {} records, and its length counts the rest as one: {}",
+                    shard.file,
+                    index.count(),
+                    damage.message()
+                );
+            }
+            end = end.saturating_add(index.count()).saturating_add(index.damage().is_some().into());
+            ends.push(end);
+        }
+        if end == 0 {
+            self.warn_empty();
+        }
+        Ok(self.ends.get_or_init(|| ends))
+    }
+
+    pub fn len(&self) -> Result<u64> {
+        Ok(self.ends()?.last().copied().unwrap_or(0))
+    }
+
+    pub fn warn_empty(&self) {
+        if let Some(shard) = self.shards.first() {
+            log::warn!("{}: there are no records in {}", shard.origin.step, self.names());
+        }
+    }
+
+    /// The first few names.
+    pub fn names(&self) -> String {
+        const SHOWN: usize = 3;
+        let names = self.shards.iter().take(SHOWN).map(|shard| shard.origin.name.as_str());
+        let names = names.collect::<Vec<_>>().join(", ");
+        match self.shards.len().saturating_sub(SHOWN) {
+            0 => names,
+            more => format!("{names} and {more} more"),
+        }
+    }
+
+    pub fn fetch(&self, positions: &[u64]) -> Result<Chunk> {
+        let ends = self.ends()?;
+        let mut order: Vec<_> = (0..positions.len()).collect();
+        order.sort_by_key(|&row| positions[row]);
+        let (mut groups, mut rest) = (Vec::new(), &order[..]);
+        while let [row, ..] = rest {
+            let number = ends.partition_point(|&end| end <= positions[*row]);
+            let start = number.checked_sub(1).map_or(0, |before| ends[before]);
+            let (rows, later) =
+                rest.split_at(rest.partition_point(|&r| positions[r] < ends[number]));
+            let records: Vec<_> = rows.iter().map(|&row| positions[row] - start).collect();
+            groups.push((&self.shards[number], records));
+            rest = later;
+        }
+        let is_remote = groups.iter().any(|(shard, _)| shard.file.is_remote());
+        let fetch = |(shard, records): (&Arc<Shard>, Vec<u64>)| self.fetch_from(shard, &records);
+        let chunks = if is_remote {
+            pool::map(groups, fetch)
+        } else {
+            groups.into_iter().map(fetch).collect()
+        };
+        let sorted = Chunk::concat(chunks.into_iter().collect::<Result<_>>()?)?;
+        if positions.is_sorted() {
+            return Ok(sorted);
+        }
+        let mut places = vec![0; order.len()];
+        order.into_iter().enumerate().for_each(|(place, row)| places[row] = place);
+        sorted.gather(&places)
+    }
+
+    fn fetch_from(&self, shard: &Shard, records: &[u64]) -> Result<Chunk> {
+        let index = self.index_of(shard)?;
+        let (sound, lost) = records.split_at(records.partition_point(|&r| r < index.count()));
+        let mut chunks = Vec::new();
+        if !sound.is_empty() {
+            chunks.push(shard.origin.chunk(sound.iter().copied(), index.fetch(sound))?);
+        }
+        for (&record, damage) in lost.iter().zip(index.damage().into_iter().cycle()) {
+            chunks.push(shard.origin.gap(record, damage.clone())?);
+        }
+        Chunk::concat(chunks)
+    }
+}

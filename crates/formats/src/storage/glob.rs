@@ -1,0 +1,158 @@
+//! Finding files by pattern, in the same way on disk and in buckets.
+
+use std::path::{PathBuf, is_separator};
+
+use globset::GlobBuilder;
+use headrace_engine::runtime::{check_cancelled, pool};
+use headrace_engine::{Error, ErrorKind, Result};
+
+use super::path::{is_http, split_scheme};
+use super::{Entry, File, is_remote, join, local, redact, remote};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+const MOST_NUMBERED: usize = 1_000_000;
+
+/// What a folder holds, sorted. A folder that does not exist is an error.
+pub fn children(folder: &str) -> Result<Vec<Entry>> {
+    check_cancelled()?;
+    let found = if is_remote(folder) { remote::children(folder) } else { local::children(folder) };
+    let mut found = found.map_err(|error| error.in_file(redact(folder)))?;
+    found.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    Ok(found)
+}
+
+/// Every file and folder beneath `folder` that is not hidden, sorted. Links are followed.
+pub fn walk(folder: &str) -> Result<Vec<Entry>> {
+    fn descend(folder: &str, above: &[PathBuf]) -> Result<Vec<Entry>> {
+        let real = (!is_remote(folder)).then(|| local::os_path(folder).canonicalize().ok());
+        let real = real.flatten();
+        if real.as_ref().is_some_and(|real| above.contains(real)) {
+            return Ok(Vec::new());
+        }
+        let above: Vec<_> = above.iter().cloned().chain(real).collect();
+        let mut found = children(folder)?;
+        found.retain(|entry| !entry.is_hidden());
+        let folders = found.iter().filter(|entry| entry.is_folder).collect();
+        let deeper = flatten(pool::map(folders, |entry| descend(&entry.path, &above)))?;
+        found.extend(deeper);
+        Ok(found)
+    }
+    let mut found = descend(folder, &[])?;
+    found.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(found)
+}
+
+/// The paths of the files that a path or pattern names, sorted. No match is an error.
+///
+/// `*`, `?`, `[a-z]` and `{a,b}` match within one part of a path, and not a leading dot. `**`
+/// matches any folders. `{000..127}` stands for each of those numbers, which must all exist. A
+/// part that exists as it is written is never taken for a pattern.
+pub fn glob(pattern: &str) -> Result<Vec<String>> {
+    Ok(find(pattern)?.into_iter().map(|entry| entry.path).collect())
+}
+
+/// The files that the patterns name, as [`glob`] finds them, in the order of the patterns.
+pub fn files(patterns: &[&str]) -> Result<Vec<File>> {
+    let file = |entry: Entry| match entry.stat {
+        Some(stat) => Ok(File::new(&entry.path, stat)),
+        None => File::stat(&entry.path),
+    };
+    flatten(pool::map(patterns.to_vec(), find))?.into_iter().map(file).collect()
+}
+
+fn flatten<T>(lists: Vec<Result<Vec<T>>>) -> Result<Vec<T>> {
+    Ok(lists.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+fn find(pattern: &str) -> Result<Vec<Entry>> {
+    let literal = || {
+        let stat = Some(File::stat(pattern)?.stat);
+        Ok(vec![Entry { path: pattern.into(), is_folder: false, stat }])
+    };
+    if let Some(numbered) = numbered(pattern)? {
+        let exists = !is_remote(pattern) && local::os_path(pattern).exists();
+        return if exists { literal() } else { flatten(pool::map(numbered, |path| find(&path))) };
+    }
+    let Some(wildcard) = pattern.find(WILDCARDS).filter(|_| !is_http(pattern)) else {
+        return literal();
+    };
+    let start = pattern[..wildcard].rfind(is_separator).map_or(0, |slash| slash + 1);
+    if is_remote(pattern)
+        && split_scheme(&pattern[..start]).is_some_and(|(_, rest)| rest.is_empty())
+    {
+        return Err(Error::plan("a bucket's name cannot be a pattern").in_file(redact(pattern)));
+    }
+    let parts: Vec<_> = pattern[start..].split(is_separator).filter(|s| !s.is_empty()).collect();
+    let mut found =
+        matches(&pattern[..start], &parts).map_err(|error| error.in_file(redact(pattern)))?;
+    let had_folders = !found.is_empty();
+    found.retain(|entry| !entry.is_folder);
+    found.sort_by(|a, b| a.path.cmp(&b.path));
+    found.dedup_by(|a, b| a.path == b.path);
+    if !found.is_empty() {
+        return Ok(found);
+    }
+    let remedy = match (had_folders, pattern.contains(['[', '{'])) {
+        (true, _) => "It matches only folders; add /* for the files in them",
+        (_, true) => "Check the pattern; write a bracket that is part of a name as [[] or [{]",
+        _ => "Check the pattern, and the folder that it starts from",
+    };
+    Err(Error::new(ErrorKind::NotFound, "no file matches").in_file(redact(pattern)).remedy(remedy))
+}
+
+/// What `parts` match beneath `folder`.
+fn matches(folder: &str, parts: &[&str]) -> Result<Vec<Entry>> {
+    let or_nothing = |listed: Result<Vec<Entry>>| match listed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listed => listed,
+    };
+    let (part, rest) = (parts[0], &parts[1..]);
+    if !rest.is_empty() && !part.contains(WILDCARDS) {
+        return matches(&join(folder, part), rest);
+    }
+    let mut found = or_nothing(if part == "**" { walk(folder) } else { children(folder) })?;
+    if part != "**" {
+        keep_named(&mut found, part)?;
+    }
+    if rest.is_empty() {
+        return Ok(found);
+    }
+    let mut folders: Vec<_> =
+        found.iter().filter(|entry| entry.is_folder).map(|entry| &*entry.path).collect();
+    folders.extend((part == "**").then_some(folder));
+    flatten(pool::map(folders, |folder| matches(folder, rest)))
+}
+
+fn keep_named(entries: &mut Vec<Entry>, part: &str) -> Result<()> {
+    if entries.iter().any(|entry| entry.name() == part) {
+        entries.retain(|entry| entry.name() == part);
+        return Ok(());
+    }
+    let glob = GlobBuilder::new(part).backslash_escape(false).allow_unclosed_class(true).build();
+    let matcher = glob.map_err(|error| {
+        Error::plan(format!("not a valid pattern: {}", error.kind()))
+            .remedy("Write a bracket that is part of a name as [[] or [{]")
+    })?;
+    let matcher = matcher.compile_matcher();
+    entries.retain(|entry| {
+        (!entry.is_hidden() || part.starts_with('.')) && matcher.is_match(entry.name())
+    });
+    Ok(())
+}
+
+/// The patterns that the first `{first..last}` stands for.
+fn numbered(pattern: &str) -> Result<Option<Vec<String>>> {
+    let range = pattern.match_indices('{').find_map(|(open, _)| {
+        let (inside, after) = pattern[open + 1..].split_once('}')?;
+        let (first, last) = inside.split_once("..")?;
+        let width = if first.starts_with('0') { first.len() } else { 0 };
+        let numbers = first.parse::<usize>().ok()?..=last.parse().ok()?;
+        Some((&pattern[..open], numbers, width, after))
+    });
+    let Some((before, numbers, width, after)) = range else { return Ok(None) };
+    if numbers.is_empty() || numbers.end() - numbers.start() >= MOST_NUMBERED {
+        return Err(Error::plan(format!("a range must count up, through at most {MOST_NUMBERED}"))
+            .in_file(redact(pattern)));
+    }
+    Ok(Some(numbers.map(|number| format!("{before}{number:0width$}{after}")).collect()))
+}

@@ -1,0 +1,205 @@
+//! The local file system. Nothing is mapped into memory, so a file that shrinks is only an error.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use bytes::Bytes;
+use headrace_engine::runtime::pool;
+use headrace_engine::{Buffer, Error, ErrorKind, Result, limits};
+use tempfile::TempPath;
+
+use super::file::{Stat, changed};
+use super::{Entry, join};
+
+pub(super) fn os_path(path: &str) -> &Path {
+    Path::new(if path.is_empty() { "." } else { path.strip_prefix("file://").unwrap_or(path) })
+}
+
+fn not_a_file() -> Error {
+    Error::new(ErrorKind::Io, "this is a folder, not a file")
+        .remedy("Name the files in it, with a pattern such as folder/*")
+}
+
+fn stat_of(metadata: &fs::Metadata) -> Result<Stat> {
+    if metadata.is_dir() {
+        return Err(not_a_file());
+    }
+    if !metadata.is_file() {
+        return Err(Error::new(ErrorKind::Io, "this is a pipe or a device, not a file")
+            .remedy("Save its contents to a file, or read it with from_generator"));
+    }
+    let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    #[cfg(unix)]
+    let touched = {
+        use std::os::unix::fs::MetadataExt;
+        (metadata.ctime() as u64).wrapping_mul(1_000_000_000) ^ metadata.ctime_nsec() as u64
+    };
+    #[cfg(not(unix))]
+    let touched = 0;
+    Ok(Stat { size: metadata.len(), version: modified.as_nanos() as u64, touched })
+}
+
+pub(super) fn stat(path: &str) -> Result<Stat> {
+    stat_of(&fs::metadata(os_path(path))?)
+}
+
+/// An open file.
+pub(super) struct Handle {
+    file: fs::File,
+    pub stat: Stat,
+}
+
+impl Handle {
+    pub fn open(path: &str) -> Result<Self> {
+        let mut options = fs::OpenOptions::new();
+        // Opening a pipe would otherwise wait for a writer.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+        let file = options.read(true).open(os_path(path))?;
+        Ok(Self { stat: stat_of(&file.metadata()?)?, file })
+    }
+
+    /// Fills `out` from `offset`.
+    pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        let mut filled = self.read_cached(out, offset).unwrap_or(0);
+        while filled < out.len() {
+            let (rest, offset) = (&mut out[filled..], offset + filled as u64);
+            #[cfg(unix)]
+            let mut read = || std::os::unix::fs::FileExt::read_at(&self.file, rest, offset);
+            #[cfg(windows)]
+            let mut read = || std::os::windows::fs::FileExt::seek_read(&self.file, rest, offset);
+            match if self.would_wait(offset) { pool::blocking(read) } else { read() } {
+                Ok(0) => return Err(changed()),
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads what the page cache holds, without waiting for the disk.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    fn read_cached(&self, out: &mut [u8], offset: u64) -> io::Result<usize> {
+        use std::os::fd::AsRawFd;
+        let vector = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
+        // SAFETY: the descriptor is open, and the one vector describes `out`.
+        let count = unsafe {
+            libc::preadv2(self.file.as_raw_fd(), &vector, 1, offset as _, libc::RWF_NOWAIT)
+        };
+        usize::try_from(count).map_err(|_| io::Error::last_os_error())
+    }
+
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    fn read_cached(&self, _out: &mut [u8], _offset: u64) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn would_wait(&self, offset: u64) -> bool {
+        self.read_cached(&mut [0], offset)
+            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
+        let mut buffer = Buffer::new((range.end - range.start) as usize)?;
+        self.read_at(&mut buffer, range.start)?;
+        Ok(buffer.into_bytes())
+    }
+}
+
+pub(super) fn read(path: &str) -> Result<Bytes> {
+    let mut handle = Handle::open(path)?;
+    limits::DECOMPRESSED_BYTES.check(handle.stat.size)?;
+    if handle.stat.size > 0 {
+        return handle.read_range(0..handle.stat.size);
+    }
+    // The system's own files have contents but no size.
+    let mut contents = Vec::new();
+    handle.file.read_to_end(&mut contents)?;
+    Ok(contents.into())
+}
+
+pub(super) fn children(folder: &str) -> Result<Vec<Entry>> {
+    let describe = |entry: io::Result<fs::DirEntry>| {
+        let entry = entry?;
+        let name = entry.file_name().into_string().map_err(|name| {
+            Error::data(format!("the name {name:?} is not UTF-8")).remedy("Rename the file")
+        })?;
+        let kind = entry.file_type()?;
+        let is_folder = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
+        Ok(Entry { path: join(folder, &name), is_folder, stat: None })
+    };
+    match fs::read_dir(os_path(folder)) {
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
+            Err(Error::new(ErrorKind::NotFound, "this is not a folder").remedy("Check the path"))
+        }
+        entries => entries?.map(describe).collect(),
+    }
+}
+
+/// A hidden file beside its destination. It is open only while it is being added to, so that any
+/// number of shards can be written at once.
+pub(super) struct Draft {
+    temporary: TempPath,
+    destination: PathBuf,
+    pending: Vec<u8>,
+}
+
+impl Draft {
+    const PENDING_BYTES: usize = 128 << 10;
+
+    pub fn create(path: &str) -> Result<Self> {
+        // An existing link is written through, not replaced.
+        let destination =
+            fs::canonicalize(os_path(path)).or_else(|_| std::path::absolute(os_path(path)))?;
+        if let Ok(existing) = fs::metadata(&destination) {
+            stat_of(&existing).map_err(|error| {
+                Error::new(error.kind(), error.message()).remedy("Give the name of a file")
+            })?;
+        }
+        let folder = destination.parent().ok_or_else(not_a_file)?;
+        fs::create_dir_all(folder)?;
+        let temporary = tempfile::Builder::new()
+            .prefix(".headrace-")
+            .suffix(".tmp")
+            .make_in(folder, |path| fs::File::create_new(path))?
+            .into_temp_path();
+        Ok(Self { temporary, destination, pending: Vec::new() })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.pending.len() + bytes.len() > Self::PENDING_BYTES {
+            return self.append(bytes).map(drop);
+        }
+        self.pending.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<fs::File> {
+        let mut file = fs::OpenOptions::new().append(true).open(&self.temporary)?;
+        file.write_all(&self.pending)?;
+        file.write_all(bytes)?;
+        self.pending.clear();
+        Ok(file)
+    }
+
+    /// Writes out what is pending and, if `durable`, waits until the disk has it.
+    pub fn stage(&mut self, durable: bool) -> Result<()> {
+        let file = self.append(&[])?;
+        Ok(if durable {
+            pool::blocking(|| file.sync_all())?
+        })
+    }
+
+    pub fn publish(self, durable: bool) -> Result<()> {
+        self.temporary.persist(&self.destination).map_err(|failure| failure.error)?;
+        if let Some(folder) = self.destination.parent().filter(|_| durable) {
+            // Not every file system can sync a folder, and the file is whole either way.
+            _ = fs::File::open(folder).and_then(|folder| folder.sync_all());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Files, wherever they are: on disk, in a bucket or behind HTTP.
+//!
+//! A path is text. It may hold credentials, so messages and plans show only its [`redact`]ed form.
+
+mod compression;
+mod file;
+mod glob;
+mod local;
+mod path;
+mod reader;
+mod remote;
+mod text;
+mod window;
+mod writer;
+
+use bytes::Bytes;
+use headrace_engine::Result;
+
+pub use compression::Compression;
+pub use file::File;
+pub use glob::{children, files, glob, walk};
+pub use path::{is_remote, join, redact};
+pub use reader::Reader;
+pub use text::TextEncoding;
+pub use window::Window;
+pub use writer::{Staged, Writer};
+
+/// Something that a listing found.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: String,
+    pub is_folder: bool,
+    /// A bucket's listing gives this for free.
+    stat: Option<file::Stat>,
+}
+
+impl Entry {
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        path::base_name(&self.path)
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.name().starts_with('.')
+    }
+}
+
+/// A whole file, as it is stored.
+pub fn read(path: &str) -> Result<Bytes> {
+    let contents = if is_remote(path) { remote::read(path) } else { local::read(path) };
+    contents.map_err(|error| error.in_file(redact(path)))
+}
+
+/// Whole files. Remote ones are all in flight together.
+pub fn read_all(paths: &[&str]) -> Vec<Result<Bytes>> {
+    let remote: Vec<_> = paths.iter().copied().filter(|path| is_remote(path)).collect();
+    let mut downloads = remote::read_all(&remote).into_iter();
+    let next = |path: &&str| match is_remote(path).then(|| downloads.next()).flatten() {
+        Some(contents) => contents.map_err(|error| error.in_file(redact(path))),
+        None => read(path),
+    };
+    paths.iter().map(next).collect()
+}
+
+/// Replaces a file with `contents`, whole or not at all.
+pub fn write(path: &str, contents: &[u8]) -> Result<()> {
+    let mut writer = Writer::create(path, Compression::None)?;
+    writer.write(contents)?;
+    writer.finish()
+}
