@@ -43,7 +43,7 @@ def start(script):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def finish(process, timeout=60):
+def finish(process, timeout=20):
     try:
         output, errors = process.communicate(timeout=timeout)
     finally:

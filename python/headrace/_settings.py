@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import atexit
 import operator
+
+# Whichever thread first imports this is taken for the main one, and Python waits for it at exit.
+import threading  # noqa: F401
 from typing import NamedTuple
 
 from headrace import _native

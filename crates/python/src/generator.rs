@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use headrace_engine::runtime::activity::{self, Context};
 use headrace_engine::runtime::{check_cancelled, pool, spawn_feeder};
+use headrace_engine::sync::{Condvar, Mutex};
 use headrace_engine::{
     Cardinality, Chunk, Column, Operator, Parts, Pass, Plan, Result, Spec, Stream, Task, Value,
     catch_panic,
 };
-use parking_lot::{Condvar, Mutex};
 use pyo3::prelude::*;
 
 use crate::interpreter::{self, Callback};

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use headrace_engine::runtime::PerProcess;
+use headrace_engine::sync::Mutex;
 use headrace_engine::{Error, Result, plan};
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyWeakrefReference;
 use pyo3::{PyErr, ffi};

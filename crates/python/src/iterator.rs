@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use headrace_engine::sync::Mutex;
 use headrace_engine::{Iter, Poll, State, catch_panic};
-use parking_lot::Mutex;
 use pyo3::exceptions::PyStopIteration;
 use pyo3::prelude::*;
 

@@ -6,8 +6,8 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::sync::Mutex;
 use indicatif::HumanBytes;
-use parking_lot::Mutex;
 
 use crate::runtime::PerProcess;
 use crate::{Error, ErrorKind, Result};

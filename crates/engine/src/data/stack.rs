@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 use crate::runtime::{Pace, Pass, activity, pool};
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 use crate::runtime::pool::{self, Lease};
 use crate::runtime::{Pace, ReadAhead, activity};

@@ -60,7 +60,7 @@ impl Epochs {
 
     /// Begins a pass, and returns its number.
     pub fn begin(&self) -> Result<u64> {
-        static BEGINNING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        static BEGINNING: crate::sync::Mutex<()> = crate::sync::Mutex::new(());
         let _alone = BEGINNING.lock();
         let number = self.next();
         if !self.sharded {

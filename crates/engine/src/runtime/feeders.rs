@@ -3,7 +3,7 @@
 
 use std::sync::mpsc::{Sender, channel};
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 use super::PerProcess;
 use crate::Result;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use crate::sync::Mutex;
 use indicatif::HumanBytes;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::activity::{Account, Context};

@@ -7,10 +7,10 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use crate::sync::{Condvar, Mutex};
 
 use super::activity::{self, Context};
 use super::feeders::STACK_BYTES;
@@ -38,11 +38,17 @@ struct State {
     tasks: VecDeque<Box<dyn FnOnce() + Send>>,
     jobs: VecDeque<Arc<Job>>,
     /// Sleeping threads. The last to sleep is woken first, as its cache is warmest.
-    idle: Vec<Arc<Condvar>>,
+    idle: Vec<Arc<Alarm>>,
     running: usize,
     waking: usize,
     resuming: usize,
     threads: usize,
+}
+
+#[derive(Default)]
+struct Alarm {
+    bell: Condvar,
+    rung: AtomicBool,
 }
 
 impl State {
@@ -117,13 +123,20 @@ impl Pool {
         self.wake_one(&mut state);
     }
 
+    fn offer_slot(&self, state: &State) {
+        if state.resuming > 0 {
+            self.slot_freed.notify_one();
+        }
+    }
+
     fn wake_one(&'static self, state: &mut State) {
         if state.running + state.waking + state.resuming >= self.slots || !state.has_work() {
             return;
         }
         if let Some(sleeper) = state.idle.pop() {
             state.waking += 1;
-            sleeper.notify_one();
+            sleeper.rung.store(true, Relaxed);
+            sleeper.bell.notify_one();
         } else if state.threads < self.slots + MOST_WAITING {
             let thread =
                 std::thread::Builder::new().name("headrace".into()).stack_size(STACK_BYTES);
@@ -135,7 +148,7 @@ impl Pool {
     }
 
     fn work(&'static self) {
-        let alarm = Arc::new(Condvar::new());
+        let alarm = Arc::new(Alarm::default());
         SLOT.set(Some(self));
         let mut state = self.state.lock();
         loop {
@@ -146,15 +159,18 @@ impl Pool {
                 let task = if job.is_none() { state.tasks.pop_front() } else { None };
                 state.running += 1;
                 self.wake_one(&mut state);
-                MutexGuard::unlocked(&mut state, || {
-                    job.into_iter().for_each(|job| _ = job.run_one(true));
-                    task.into_iter().for_each(|task| task());
-                });
+                drop(state);
+                if let Some(job) = job {
+                    job.run_one(true);
+                } else if let Some(task) = task {
+                    task();
+                }
+                state = self.state.lock();
                 state.running -= 1;
-                self.slot_freed.notify_one();
+                self.offer_slot(&state);
             }
             state.idle.push(alarm.clone());
-            alarm.wait(&mut state);
+            alarm.bell.wait_while(&mut state, |_| !alarm.rung.swap(false, Relaxed));
         }
     }
 
@@ -268,12 +284,12 @@ fn without_slot<T>(name: &'static str, patience: Duration, wait: impl FnOnce() -
     impl Drop for Away {
         fn drop(&mut self) {
             if let Some(pool) = self.0 {
-                let (mut state, deadline) = (pool.state.lock(), Instant::now() + self.1);
+                let mut state = pool.state.lock();
                 state.resuming += 1;
-                pool.slot_freed.wait_while_until(
+                pool.slot_freed.wait_while_for(
                     &mut state,
-                    |state| !self.1.is_zero() && state.running >= pool.slots,
-                    deadline,
+                    |state| state.running >= pool.slots,
+                    self.1,
                 );
                 (state.resuming, state.running) = (state.resuming - 1, state.running + 1);
                 pool.wake_one(&mut state);
@@ -288,7 +304,7 @@ fn without_slot<T>(name: &'static str, patience: Duration, wait: impl FnOnce() -
     if let Some(pool) = away.0 {
         let mut state = pool.state.lock();
         state.running -= 1;
-        pool.slot_freed.notify_one();
+        pool.offer_slot(&state);
         pool.wake_one(&mut state);
     }
     wait()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex};
 
 use super::activity::Context;
 use super::{Pace, Run, check_cancelled, pool, replay, spawn_feeder};
@@ -222,7 +222,7 @@ impl Shared {
                 return true;
             } else if queue.is_ready() {
                 self.room.wait(&mut queue);
-            } else if self.room.wait_for(&mut queue, Duration::from_millis(3)).timed_out()
+            } else if self.room.wait_for(&mut queue, Duration::from_millis(3))
                 && self.run.pool.is_underused()
             {
                 // The reader is waiting while threads idle: large tasks are too few to fill them.
