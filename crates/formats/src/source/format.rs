@@ -31,6 +31,12 @@ pub trait Format: DeserializeOwned + Send + Sync + 'static {
         Ok(())
     }
 
+    /// Like [`Format::prepare`], for a format that the first file may not tell enough. It is given
+    /// every file that is not empty.
+    fn prepare_from_all(&mut self, files: &[&File]) -> Result<()> {
+        self.prepare(files.first().copied())
+    }
+
     /// What is sure of every record.
     fn spec(&self) -> Spec {
         Spec::Unknown

@@ -114,10 +114,10 @@ impl<F: Format> Operator for FileSource<F> {
             return Err(Error::plan("paths that are shuffled or computed cannot be indexed")
                 .remedy("Pass them as a list, and shuffle the records instead"));
         }
-        let mut files = shards.iter().flatten().map(|shard| &shard.file);
+        let files = shards.iter().flatten().map(|shard| &shard.file);
         let format =
             Arc::get_mut(&mut self.format).expect("it is not shared before it is prepared");
-        format.prepare(files.find(|file| file.size() > 0))?;
+        format.prepare_from_all(&Vec::from_iter(files.filter(|file| file.size() > 0)))?;
         self.files = shards
             .map(|shards| Arc::new(Files::new(self.format.clone(), shards, self.index, store)));
         Ok(())
