@@ -86,6 +86,7 @@ impl Plan {
             };
             let written = Self::assemble(name, Arc::new(operator), parts, Arc::new(step), None);
             limits::STEPS.check(written.depth)?;
+            crate::ranks::keep_in_step(&written)?;
             Ok(match written.operator.lower(&written)? {
                 Some(lowered) => lowered.copy(lowered.inputs.clone(), Some(written)),
                 None => written,
@@ -143,6 +144,17 @@ impl Plan {
     pub fn with_inputs(&self, inputs: Vec<Plan>) -> Result<Self> {
         let moved = self.copy(inputs, None);
         Ok(moved.operator.lower(&moved)?.unwrap_or(moved))
+    }
+
+    /// The same step, with its seed and epoch, run by a variant of its operator.
+    pub(crate) fn with_operator(&self, operator: Arc<dyn Operator>) -> Self {
+        let parts = Parts {
+            params: self.params.clone(),
+            inputs: self.inputs.clone(),
+            functions: self.functions.clone(),
+            values: self.values.clone(),
+        };
+        Self::assemble(self.name, operator, parts, self.step.clone(), None)
     }
 
     pub fn as_written(&self) -> &Plan {

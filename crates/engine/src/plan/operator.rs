@@ -126,6 +126,11 @@ pub trait Operator: Any + Send + Sync {
         Ok(None)
     }
 
+    /// A source of files that are the same in every pass, over one rank's part of them.
+    fn deal_files(&self, _rank: usize, _ranks: usize) -> Result<Option<Arc<dyn Operator>>> {
+        Ok(None)
+    }
+
     /// What is sure of every element.
     fn spec(&self, plan: &Plan) -> Spec {
         plan.inputs.first().map_or(Spec::Unknown, Plan::spec)

@@ -29,7 +29,7 @@ fn misfit(message: impl std::fmt::Display) -> Error {
 
 /// The steps that decide what a pipeline gives.
 fn hashes(plan: &Plan) -> Result<[String; 2]> {
-    let [mut pipeline, mut data] = [String::new(), String::new()];
+    let [mut pipeline, mut data] = [crate::ranks::step_counting(plan)?, String::new()];
     for step in plan.steps().into_iter().filter(|step| !step.properties.transparent) {
         pipeline += &format!("{}/{};", step.name, step.inputs.len());
         *(if step.inputs.is_empty() { &mut data } else { &mut pipeline }) +=

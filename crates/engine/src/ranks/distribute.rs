@@ -1,0 +1,340 @@
+//! `distribute`: one rank's slice of every batch.
+
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+
+use super::by_file::{ByFile, Counts};
+use super::share::{Remainder, Share};
+use super::sizes::Batching;
+use crate::data::stack::stack;
+use crate::operators::batch::Batch;
+use crate::operators::each_chunk;
+use crate::runtime::{ReadAhead, pool, replay, take_tasks};
+use crate::{
+    Cardinality, Chunk, DType, Element, Error, Id, Layout, LeafType, Operator, Parts, Pass, Plan,
+    Properties, Result, Spec, Stream, Task, Value,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum By {
+    #[default]
+    Batch,
+    File,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Distribute {
+    rank: usize,
+    world_size: NonZeroUsize,
+    remainder: Option<Remainder>,
+    #[serde(default)]
+    by: By,
+    #[serde(skip)]
+    counts: Counts,
+}
+
+/// `plan` as a plain `batch`, whose rows can be stacked apart.
+fn plain_batch(plan: &Plan) -> Option<Batching<'_>> {
+    plan.operator_as::<Batch>().filter(|batch| !batch.as_list).and_then(|_| Batching::of(plan))
+}
+
+impl Distribute {
+    pub(super) fn share(&self) -> Share {
+        Share { rank: self.rank, ranks: self.world_size.get(), remainder: self.remainder }
+    }
+
+    fn by_file<'a>(&'a self, plan: &'a Plan) -> Result<Option<ByFile<'a>>> {
+        (self.by == By::File)
+            .then(|| ByFile::new(&plan.inputs[0], self.share(), &self.counts))
+            .transpose()
+    }
+
+    /// How many batches of `input` vanish, if that is known. Then it is the last that does.
+    fn vanishing(&self, input: &Plan) -> Result<Option<u64>> {
+        if self.remainder != Some(Remainder::Drop) {
+            return Ok(Some(0));
+        }
+        let last = Batching::beneath(input).map_or(Ok(None), Batching::last)?;
+        Ok(last.map(|rows| u64::from(self.share().vanishes(rows))))
+    }
+
+    /// See [`super::step_counting`].
+    pub(super) fn step_counting(&self, input: &Plan, repeats: bool) -> Result<String> {
+        let mut chain = std::iter::successors(Some(input), |plan| plan.inputs.first());
+        let input = chain.find(|plan| !moves_batches(plan)).unwrap_or(input);
+        if self.remainder != Some(Remainder::Drop)
+            || self.by == By::File
+            || (!repeats && Batching::beneath(input).is_some())
+        {
+            return Ok(String::new());
+        }
+        Ok(match self.vanishing(input)? {
+            Some(count) => format!("{count} vanish;"),
+            None => format!("{} ranks;", self.world_size),
+        })
+    }
+
+    /// Refuses now what would otherwise fail at the end of the first epoch.
+    fn check_sizes(&self, input: &Plan) -> Result<()> {
+        let (share, Some(batching)) = (self.share(), Batching::beneath(input)) else {
+            return Ok(());
+        };
+        if share.vanishes(batching.size) {
+            return Err(Error::plan(format!(
+                "batches of {} rows leave nothing for each of {} ranks",
+                batching.size, share.ranks
+            ))
+            .remedy("Give batch the global size: the rows of all ranks together"));
+        }
+        // A function after batch may change the number of rows.
+        if batching.step.is(input) && self.remainder.is_none() && share.ranks > 1 {
+            share.count(batching.size)?;
+            if self.by == By::Batch && !input.is_sequential() {
+                batching.last()?.map_or(Ok(0), |rows| share.count(rows))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the rank's rows of the batch at `position`, and no others.
+    fn own_rows(&self, batching: Batching, position: u64, pass: &Pass) -> Result<Element> {
+        let (step, size) = (batching.step, batching.size as u64);
+        let (input, start) = (&step.inputs[0], position.saturating_mul(size));
+        let len = input.cardinality()?.known().unwrap_or(u64::MAX);
+        pass.check_fits(batching.size.saturating_mul(size_of::<u64>()), "a batch")?;
+        let rows = match self.share().rows(size.min(len - start) as usize) {
+            Ok(rows) => rows,
+            Err(error) => return Ok(Element { id: Id::at(start), value: Value::Failed(error) }),
+        };
+        let positions = rows.numbers.iter().map(|&row| start + row as u64).collect();
+        let pieces = Batch::pieces(input, positions, step, pass)?;
+        let Element { id, value } = stack(pieces, &step.step.input_pace, pass)?;
+        Ok(Element { id, value: self.share().deliver(value, rows.numbers.len(), rows.real).into() })
+    }
+}
+
+/// Whether the step only chooses batches by their positions.
+fn moves_batches(step: &Plan) -> bool {
+    let Properties { transparent, repeats, truncates, permutes, .. } = step.properties;
+    transparent || repeats || permutes || (truncates && step.functions.is_empty())
+}
+
+/// The rank's rows of each batch that does not vanish.
+fn cut(chunk: Chunk, share: Share) -> Chunk {
+    let cut_one = |Element { id, value }| {
+        let value = share.cut(value).transpose()?.into();
+        Some(Element { id, value })
+    };
+    chunk.into_elements().filter_map(cut_one).collect::<Chunk>().branch(share.rank as u64)
+}
+
+impl Operator for Distribute {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        parts.expect(1, 0)?;
+        let input = &parts.inputs[0];
+        if self.rank >= self.world_size.get() {
+            let (rank, ranks) = (self.rank, self.world_size);
+            return Err(Error::plan(format!("there is no rank {rank} among {ranks}"))
+                .remedy("Ranks count from 0"));
+        }
+        if input.steps().iter().any(|step| step.operator_as::<Self>().is_some()) {
+            return Err(Error::plan("the dataset is distributed already"));
+        }
+        if !input.any_step(|step| step.batches) {
+            return Err(Error::plan("it divides the rows of batches, and the input is not batched")
+                .remedy("Call batch(global_size) first, or rebatch(global_size) if the source gives batches"));
+        }
+        Ok(())
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { shards: true, scatters: self.by == By::Batch, ..Properties::default() }
+    }
+
+    /// Sinks towards `batch`, where each rank can make its rows alone.
+    fn lower(&self, plan: &Plan) -> Result<Option<Plan>> {
+        let input = &plan.inputs[0];
+        if moves_batches(input) {
+            let keeps_positions = || -> Result<bool> {
+                let mut chain = std::iter::successors(Some(input), |plan| plan.inputs.first());
+                let batches = chain.find(|plan| !moves_batches(plan)).unwrap_or(input);
+                Ok(self.by == By::File || self.vanishing(batches)? == Some(0))
+            };
+            if input.properties.transparent || input.properties.repeats || keeps_positions()? {
+                return input.with_inputs(vec![plan.with_inputs(input.inputs.clone())?]).map(Some);
+            }
+        }
+        self.check_sizes(input)?;
+        self.by_file(plan).map(|_| None)
+    }
+
+    fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
+        if let Some(by_file) = self.by_file(plan)? {
+            return by_file.cardinality();
+        }
+        let input = &plan.inputs[0];
+        Ok(match (input.cardinality()?, self.vanishing(input)?) {
+            (batches, Some(count)) => batches.map(|len| len.saturating_sub(count)),
+            (Cardinality::Infinite, None) => Cardinality::Infinite,
+            _ => Cardinality::Unknown,
+        })
+    }
+
+    fn is_indexed(&self, plan: &Plan) -> Result<bool> {
+        let input = &plan.inputs[0];
+        Ok(self.by == By::Batch && input.is_indexed()? && self.vanishing(input)?.is_some())
+    }
+
+    fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
+        let input = &plan.inputs[0];
+        if let Some(batching) = plain_batch(input) {
+            return positions.iter().map(|&at| self.own_rows(batching, at, pass)).collect();
+        }
+        let chunk = cut(input.fetch(positions, pass)?, self.share());
+        if chunk.len() < positions.len() {
+            return Err(Error::plan("a step after batch has left fewer rows than there are ranks")
+                .remedy("Call distribute straight after batch, or pass remainder=\"pad\""));
+        }
+        Ok(chunk)
+    }
+
+    fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        let (input, share) = (&plan.inputs[0], self.share());
+        if let Some(by_file) = self.by_file(plan)? {
+            return by_file.open(pass);
+        }
+        if let Some(Batching { step, size, drops_remainder }) = plain_batch(input) {
+            return Ok(Box::new(Stacked {
+                rows: step.inputs[0].open(pass)?,
+                step: step.clone(),
+                pass: pass.clone(),
+                fewest: if drops_remainder { size } else { 1 },
+                size,
+                share,
+            }));
+        }
+        let slices = each_chunk(input.open(pass)?, move |chunk| Ok(cut(chunk, share)));
+        if self.vanishing(input)? == Some(0) {
+            return Ok(slices);
+        }
+        Ok(Box::new(Replayed(ReadAhead::new(slices, plan.step.output_pace.clone(), pass))))
+    }
+
+    fn spec(&self, plan: &Plan) -> Spec {
+        let count = |rows: usize| self.share().count(rows).ok();
+        let batch = plan.inputs[0].spec().map_dims(&|dims| {
+            if let Some(rows) = dims.first_mut() {
+                *rows = rows.and_then(count);
+            }
+        });
+        if self.remainder != Some(Remainder::Pad) {
+            return batch;
+        }
+        let whole = Batching::beneath(&plan.inputs[0]).filter(|batching| batching.drops_remainder);
+        let rows = whole.and_then(|batching| count(batching.size));
+        let mask = Spec::Leaf(Some(LeafType::Array(DType::Bool)), Some(vec![rows]));
+        Spec::Nest(Layout::Tuple, vec![batch, mask])
+    }
+
+    /// Without the rank and, unless the order depends on it, the number of ranks.
+    fn identity(&self, _plan: &Plan) -> Result<String> {
+        Ok(match self.by {
+            By::Batch => format!("{:?}", self.remainder),
+            By::File => format!("{:?} by file among {}", self.remainder, self.world_size),
+        })
+    }
+
+    fn explain(&self, plan: &Plan) -> Vec<String> {
+        let input = &plan.inputs[0];
+        let how = match (self.by, plain_batch(input), input.is_indexed().unwrap_or(false)) {
+            (By::File, ..) => {
+                "each rank reads its own files; the order depends on the number of ranks"
+            }
+            (_, Some(_), true) => "each rank reads and computes only its own rows",
+            (_, Some(_), false) => {
+                "the input is a stream, so the steps above run on every rank, for all rows; by=\"file\" divides the files instead"
+            }
+            (_, None, _) => {
+                return vec![format!(
+                    "{} needs whole batches, so the steps above run on every rank, for all rows",
+                    input.label()
+                )];
+            }
+        };
+        vec![how.into()]
+    }
+}
+
+/// The batches of a stream. All rows are read, so that a bad one stops every rank at the same
+/// step, but lazy work such as decoding is done only for the rank's own.
+struct Stacked {
+    rows: Box<dyn Stream>,
+    /// The `batch` step.
+    step: Plan,
+    pass: Pass,
+    size: usize,
+    /// A last batch with fewer rows is left out.
+    fewest: usize,
+    share: Share,
+}
+
+impl Stacked {
+    fn keeps(&self, rows: usize) -> bool {
+        rows >= self.fewest && !self.share.vanishes(rows)
+    }
+}
+
+fn stack_own(pieces: Vec<Task>, share: Share, step: &Plan, pass: &Pass) -> Result<Element> {
+    let chunk = Chunk::concat(pool::map(pieces, Task::run).into_iter().collect::<Result<_>>()?)?;
+    let failure = chunk.column.failures().min_by_key(|(_, error)| !error.is_gap());
+    let rows =
+        match failure.map_or_else(|| share.rows(chunk.len()), |(_, error)| Err(error.clone())) {
+            Ok(rows) => rows,
+            Err(error) => return Ok(Element { id: chunk.ids[0], value: Value::Failed(error) }),
+        };
+    let pace = &step.step.input_pace;
+    let pieces = rows.numbers.chunks(pace.piece_of(rows.numbers.len()));
+    let pieces = pieces.map(|piece| chunk.gather(piece).map(Task::Ready)).collect::<Result<_>>()?;
+    let Element { id, value } = stack(pieces, pace, pass)?;
+    Ok(Element { id, value: share.deliver(value, rows.numbers.len(), rows.real).into() })
+}
+
+impl Stream for Stacked {
+    fn next(&mut self, _want: usize) -> Result<Option<Task>> {
+        let mut pieces = Vec::new();
+        let piece = self.step.step.input_pace.piece_of(self.size);
+        take_tasks(&mut *self.rows, self.size, piece, &mut pieces)?;
+        if !self.keeps(pieces.iter().map(Task::rows).sum()) {
+            // The rows are left out, but not an error that says why they are so few.
+            let chunk = Task::join(pieces).run()?;
+            let gap = chunk.column.failures().find(|(_, error)| error.is_gap());
+            return Ok(gap.map(|(row, _)| Task::Ready(chunk.slice(row..row + 1))));
+        }
+        let (share, step, pass) = (self.share, self.step.clone(), self.pass.clone());
+        Ok(Some(Task::new(1, move || {
+            Ok(Chunk::from_iter([stack_own(pieces, share, &step, &pass)?]))
+        })))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        let size = self.size as u64;
+        let rows = self.rows.skip(count.saturating_mul(size))?;
+        Ok(rows / size + u64::from(self.keeps((rows % size) as usize)))
+    }
+}
+
+/// A stream that must make its elements to count them.
+struct Replayed(ReadAhead);
+
+impl Stream for Replayed {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        self.0.next(want)
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        replay(self, count)
+    }
+}
