@@ -1,0 +1,157 @@
+"""What the adapters share: passes, epochs and saved states, whatever has been read ahead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from headrace._frameworks.ranks import check_place
+from headrace._iterator import Iterator
+
+if TYPE_CHECKING:
+    from headrace._dataset.core import Core
+
+
+class Batches:
+    """One pass of a loader. It starts no work and uses no epoch until the first `next`."""
+
+    def __init__(self, loader: Loader, *, ahead: bool = False) -> None:
+        self._loader = loader
+        self._ahead = ahead
+        self._source: Iterator | None = None
+        self._sent: Callable[[], Any] | None = None
+        # The position of the first batch, moved on by failed ones once a later one is received.
+        self._first = self._failed = 0
+        self.received = 0
+        self.has_ended = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self._source is None:
+            self._start(self._loader._take_resumed())
+        current = self._sent or self._send()
+        self._sent = None
+        try:
+            batch = current()
+        except StopIteration:
+            self.has_ended = True
+            raise
+        except Exception:
+            self._failed += 1
+            raise
+        self._first, self._failed = self._first + self._failed, 0
+        if self._ahead:
+            self._sent = self._send()
+        self.received += 1
+        return batch
+
+    def _start(self, state: Mapping[str, Any] | None) -> None:
+        check_place(self._loader.dataset)
+        source = Iterator(self._loader.dataset)
+        if state is not None:
+            source.load_state_dict(state)
+        self._source, self._sent, self._loader._current = source, None, self
+        self._first, self.received = state["position"] if state else 0, 0
+        self._failed, self.has_ended = 0, False
+
+    def _send(self) -> Callable[[], Any]:
+        """Starts a batch on its way. An error is kept until the consumer reaches it."""
+        assert self._source is not None
+        try:
+            sent = self._loader._send(next(self._source))
+        except Exception as error:
+            failure = error
+
+            def fail() -> Any:
+                raise failure
+
+            return fail
+        return lambda: self._loader._receive(sent)
+
+    def state_dict(self, received: int | None = None) -> dict[str, Any]:
+        """The state after the batches that were received, or after the first `received` of them."""
+        if self._source is None:
+            return dict(self._loader._resumed or Iterator(self._loader.dataset).state_dict())
+        count = self.received if received is None else min(received, self.received)
+        return {**self._source.state_dict(), "position": self._first + count}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._start(state)
+
+    def stats(self) -> Any:
+        """The figures of the iterator beneath, once the pass has begun."""
+        return None if self._source is None else self._source.stats()  # type: ignore[attr-defined]
+
+
+class Loader:
+    """A dataset as a framework wants it. Each pass over it is a new epoch."""
+
+    def __init__(self, dataset: Core) -> None:
+        self.dataset = dataset
+        self._current: Batches | None = None
+        self._resumed: dict[str, Any] | None = None
+
+    def _send(self, element: Any) -> Any:
+        """Converts an element, and starts any transfer."""
+        return element
+
+    def _receive(self, sent: Any) -> Any:
+        """Makes what `_send` returned safe to use."""
+        return sent
+
+    def _take_resumed(self) -> dict[str, Any] | None:
+        state, self._resumed = self._resumed, None
+        return state
+
+    def _used(self) -> int | None:
+        """How many batches of the current pass count as used, if not all that were received."""
+        return None
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next pass runs or, after `load_state_dict`, finishes."""
+        return self.dataset.epoch if self._resumed is None else self._resumed["epoch"]
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the epoch of the next pass. A loaded state of that epoch still holds."""
+        if self._resumed is None or self._resumed["epoch"] != epoch:
+            self._resumed = self._current = None
+            self.dataset.set_epoch(epoch)
+
+    def _catch_up(self, epoch: int) -> None:
+        """Follows a trainer that has resumed at the start of `epoch` and has loaded no state."""
+        if self._resumed is None and epoch > self.epoch:
+            self.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest pass has come to or, if it has given all, the start of the next."""
+        if self._resumed is not None:
+            return dict(self._resumed)
+        if self._current is not None:
+            used = self._used()
+            state = self._current.state_dict(used)
+            is_all_used = used is None or used >= self._current.received
+            has_ended = self._current.has_ended and is_all_used
+            if not has_ended and state["position"] != self.dataset.cardinality():
+                return state
+        return Iterator(self.dataset).state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from `state`, and later ones follow as they would have.
+
+        Raises:
+            StateError: If the pipeline or its data differ from the state's.
+        """
+        Iterator(self.dataset).load_state_dict(state)
+        self._resumed, self._current = dict(state), None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_current": None}

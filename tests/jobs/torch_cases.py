@@ -1,0 +1,127 @@
+"""`to_torch` in one process, alone and under Lightning and Accelerate."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import headrace as hr
+from headrace import Dataset
+
+
+def batches(seed=1):
+    return Dataset.range(22).shuffle(seed=seed).batch(4)
+
+
+def epochs(dataset, count):
+    return [[batch.tolist() for batch in dataset] for _ in range(count)]
+
+
+def test_leaves_become_tensors_and_lists():
+    import ml_dtypes
+
+    data = {"half": np.ones(2, ml_dtypes.bfloat16), "text": ["a", "b"], "on": np.ones(2, bool)}
+    rows = Dataset.from_tensor_slices(data)
+    (batch,) = rows.batch(2).to_torch()
+    assert (batch["half"].dtype, batch["on"].dtype) == (torch.bfloat16, torch.bool)
+    assert (batch["half"].tolist(), batch["text"]) == ([1, 1], ["a", "b"])
+    assert next(iter(rows.to_torch()))["half"].shape == ()
+    assert next(iter(rows.to_torch("meta")))["on"].is_meta
+
+
+def test_a_tensor_is_the_engines_own_memory(monkeypatch):
+    arrays, from_numpy = [], torch.from_numpy
+    monkeypatch.setattr(torch, "from_numpy", lambda x: arrays.append(x) or from_numpy(x))
+    tensor = next(iter(batches().to_torch()))
+    assert tensor.data_ptr() == arrays[0].ctypes.data and not arrays[0].flags.owndata
+
+
+def test_an_unread_iterator_uses_no_epoch():
+    loader = batches().to_torch()
+    iter(loader)
+    assert len(loader) == 6
+    assert epochs(loader, 2) == epochs(batches(), 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*(worker|fork)")
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_neither_duplicate_nor_repeat_an_epoch(persistent):
+    loader = batches().to_torch()
+    wrapped = DataLoader(loader, batch_size=None, num_workers=2, persistent_workers=persistent)
+    assert epochs(wrapped, 3) == epochs(batches(), 3)
+    with pytest.raises(hr.StateError, match="no DataLoader around it"):
+        loader.state_dict()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
+def test_a_missing_device_is_refused():
+    with pytest.raises(hr.PipelineError, match="no CUDA device"):
+        batches().to_torch("cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_on_cuda():
+    assert epochs(batches().to_torch("cuda"), 2) == epochs(batches(), 2)
+
+
+def test_ranks_that_were_not_known_in_time(monkeypatch):
+    early = batches().distribute().to_torch()
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(hr.PipelineError, match="now rank 0 of 2"):
+        next(iter(early))
+    with pytest.warns(UserWarning, match="each of the 2 ranks reads the whole"):
+        iter(batches().to_torch())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("saved_after", [8, 12, "epoch"])
+def test_lightning_resumes(saved_after, tmp_path):
+    lightning = pytest.importorskip("lightning")
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.seen = torch.nn.Parameter(torch.zeros(())), []
+
+        def training_step(self, batch, index):
+            self.seen.append(batch.tolist())
+            return (self.weight - batch).square().mean()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.01)
+
+    def fit(checkpoint=None):
+        steps = None if saved_after == "epoch" else 4
+        saving = lightning.pytorch.callbacks.ModelCheckpoint(
+            tmp_path, "{step}", save_top_k=-1, every_n_train_steps=steps
+        )
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+        trainer = lightning.Trainer(accelerator="cpu", max_epochs=3, callbacks=[saving], **quiet)
+        model = Model()
+        trainer.fit(model, batches().to_torch(), ckpt_path=checkpoint)
+        return model.seen
+
+    expected = [batch for epoch in epochs(batches(), 3) for batch in epoch]
+    assert fit() == expected
+    step = 6 if saved_after == "epoch" else saved_after
+    assert fit(tmp_path / f"step={step}.ckpt") == expected[step:]
+
+
+def test_accelerate_resumes(tmp_path):
+    accelerate = pytest.importorskip("accelerate")
+
+    def prepare():
+        accelerator = accelerate.Accelerator(cpu=True)
+        loader = accelerator.prepare(batches(seed=None).to_torch(accelerator.device))
+        accelerator.register_for_checkpointing(loader)
+        return accelerator, loader
+
+    accelerator, loader = prepare()
+    iterator = iter(loader)
+    next(iterator)
+    accelerator.save_state(tmp_path)
+    expected = epochs(iterator, 1) + epochs(loader, 1)
+    accelerator, loader = prepare()
+    accelerator.load_state(tmp_path)
+    assert epochs(loader, 2) == expected
