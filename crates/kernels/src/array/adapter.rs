@@ -1,0 +1,84 @@
+//! Runs an array function on one element, on columns, on lazy arrays and on arrays of objects.
+
+use std::sync::Arc;
+
+use headrace_engine::{Call, Column, Kernel, Objects, Result, Spec, Value};
+use serde::Deserialize;
+use smallvec::SmallVec;
+
+use super::Array;
+
+pub trait ArrayKernel: Send + Sync + 'static {
+    /// Whether the result only picks and moves items of the first input, whatever they are.
+    fn rearranges(&self) -> bool {
+        false
+    }
+
+    /// An error on columns has their rows done one by one.
+    fn apply(&self, inputs: &[Array]) -> Result<Array>;
+
+    /// The result without computing the lazy inputs, if it can be had.
+    fn defer(&self, _inputs: &[Value]) -> Option<Value> {
+        None
+    }
+
+    fn spec(&self, _inputs: &[Spec]) -> Option<Spec> {
+        None
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct OnArrays<K>(K);
+
+type Arrays = SmallVec<[Array; 3]>;
+
+fn call(kernel: &dyn ArrayKernel, inputs: &[Value]) -> Result<Value> {
+    if inputs.iter().any(Value::has_lazy)
+        && let Some(deferred) = kernel.defer(inputs)
+    {
+        return Ok(deferred);
+    }
+    if let [Value::Objects(objects), rest @ ..] = inputs
+        && kernel.rearranges()
+    {
+        return rearrange(kernel, objects, rest);
+    }
+    let arrays: Arrays = inputs.iter().map(Array::of).collect::<Result<_>>()?;
+    kernel.apply(&arrays).map(Array::into_value)
+}
+
+/// Moves objects as the kernel moves their positions.
+fn rearrange(kernel: &dyn ArrayKernel, objects: &Objects, rest: &[Value]) -> Result<Value> {
+    let arrays = [Array::positions(&objects.shape)].into_iter().chain(rest.iter().map(Array::of));
+    let moved = kernel.apply(&arrays.collect::<Result<Arrays>>()?)?;
+    let mut items: Vec<_> =
+        moved.integers()?.iter().map(|&from| objects.items[from as usize].clone()).collect();
+    Ok(match moved.shape() {
+        [] => items.remove(0),
+        shape => Value::Objects(Arc::new(Objects { shape: shape.into(), items })),
+    })
+}
+
+fn call_columns(kernel: &dyn ArrayKernel, inputs: &[Column], len: usize) -> Option<Column> {
+    let arrays: Arrays = inputs.iter().map(Array::of_column).collect::<Option<_>>()?;
+    Some(kernel.apply(&arrays).ok()?.into_column(len))
+}
+
+impl<K: ArrayKernel> Kernel for OnArrays<K> {
+    fn call(&self, inputs: &[Value], _: &mut Call) -> Result<Value> {
+        call(&self.0, inputs)
+    }
+
+    fn call_columns(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
+        call_columns(&self.0, inputs, calls.len())
+    }
+
+    fn accepts_lazy(&self) -> bool {
+        true
+    }
+
+    fn spec(&self, inputs: &[Spec]) -> Spec {
+        self.0.spec(inputs).unwrap_or(Spec::Unknown)
+    }
+}

@@ -1,0 +1,136 @@
+//! Conversion between dtypes, as `astype` does it.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use headrace_engine::{DType, Error, Result, Spec, Value, input};
+use num_traits::{AsPrimitive, Zero};
+use serde::Deserialize;
+
+use super::elementwise::{self, Loop, map1, try_map1, with_bits, with_number};
+use crate::array::{Array, ArrayKernel, dims};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cast {
+    dtype: DType,
+    /// Whether an integer that does not fit is an error, as for a Python int. If not, it wraps.
+    #[serde(default)]
+    checked: bool,
+}
+
+impl ArrayKernel for Cast {
+    fn apply(&self, inputs: &[Array]) -> Result<Array> {
+        let array = input(inputs, 0)?;
+        let result = cast(array, self.dtype)?;
+        if self.checked
+            && array.dtype().is_integer()
+            && self.dtype.is_integer()
+            && array.integers()? != result.integers()?
+        {
+            return Err(Error::data(format!("an integer is out of bounds for {}", self.dtype)));
+        }
+        Ok(result)
+    }
+
+    fn defer(&self, inputs: &[Value]) -> Option<Value> {
+        match inputs {
+            [same @ Value::Lazy(lazy)] if lazy.dtype() == self.dtype => Some(same.clone()),
+            _ => elementwise::defer(self, inputs),
+        }
+    }
+
+    fn spec(&self, inputs: &[Spec]) -> Option<Spec> {
+        dims::array_spec(Some(self.dtype), inputs.first()?.dims().cloned())
+    }
+}
+
+/// The array in the dtype that it is computed in: 16-bit floats become `float32`.
+pub fn widen(array: &Array) -> Result<Array> {
+    let is_half = matches!(array.dtype(), DType::F16 | DType::BF16);
+    cast(array, if is_half { DType::F32 } else { array.dtype() })
+}
+
+/// A float that no integer of the dtype can stand for is an error; NumPy leaves it undefined.
+pub fn cast(array: &Array, to: DType) -> Result<Array> {
+    use DType::{BF16, Bool, F16, F32, F64};
+    let inner: Loop = match (array.dtype(), to) {
+        (from, _) if from == to => return Ok(array.clone()),
+        (F16, F32) => |runs, out| {
+            let out: &mut [f32] = cast_slice_mut(out);
+            cast_slice::<_, f16>(runs[0])[..out.len()].convert_to_f32_slice(out);
+            true
+        },
+        (F32, F16) => |runs, out| {
+            let out: &mut [f16] = cast_slice_mut(out);
+            out.convert_from_f32_slice(&cast_slice(runs[0])[..out.len()]);
+            true
+        },
+        (BF16, F32) => |runs, out| map1(runs, out, |x: u16| u32::from(x) << 16),
+        (F32, BF16) => |runs, out| map1(runs, out, bf16::from_f32),
+        (F64, F16) => |runs, out| map1(runs, out, to_f16),
+        (F16 | BF16, _) | (_, F16 | BF16) => return cast(&cast(array, F32)?, to),
+        (from, Bool) => with_number!(from, T => |r, o| map1(r, o, |x: T| u8::from(!x.is_zero()))),
+        (from, F32) => with_number!(from, T => convert::<T, f32>),
+        (from, F64) => with_number!(from, T => convert::<T, f64>),
+        (from, _) => with_number!(from, T => with_bits!(to, U => convert::<T, U>), {
+            with_number!(to, U => truncate::<T, U>, convert::<T, U>)
+        }),
+    };
+    elementwise::map(std::slice::from_ref(array), to, inner, &|| {
+        Error::data(format!("a value is NaN or out of range for {to}"))
+            .remedy("Clip the values, or replace NaN, before the cast")
+    })
+}
+
+fn convert<A: Pod + AsPrimitive<R>, R: Pod>(runs: &[&[u8]], out: &mut [u8]) -> bool {
+    map1(runs, out, A::as_)
+}
+
+trait Truncate<R>: Pod {
+    /// The integer towards zero, and whether `R` holds it.
+    fn truncate(self) -> (R, bool);
+}
+
+macro_rules! truncations {
+    ($float:ty: $($integer:ty),*) => {$(
+        impl Truncate<$integer> for $float {
+            #[inline(always)]
+            fn truncate(self) -> ($integer, bool) {
+                // Both bounds are zero or a power of two, and so exact.
+                let (least, end) = (<$integer>::MIN as $float, (<$integer>::MAX / 2 + 1) as $float * 2.0);
+                let fits = (self - least > -1.0) & (self < end);
+                // SAFETY: the value is zero, or was just found to truncate into the range.
+                (unsafe { if fits { self } else { 0.0 }.to_int_unchecked() }, fits)
+            }
+        }
+    )*};
+}
+
+truncations!(f32: u8, u16, u32, u64, i8, i16, i32, i64);
+truncations!(f64: u8, u16, u32, u64, i8, i16, i32, i64);
+
+fn truncate<A: Truncate<R>, R: Pod>(runs: &[&[u8]], out: &mut [u8]) -> bool {
+    try_map1(runs, out, A::truncate)
+}
+
+/// Rounds once. The step through `f32` rounds to odd, which keeps a tie apart from its neighbours.
+fn to_f16(x: f64) -> f16 {
+    let near = x as f32;
+    if f64::from(near) == x || !near.is_finite() {
+        return f16::from_f32(near);
+    }
+    let towards_zero = near.to_bits() - u32::from(f64::from(near).abs() > x.abs());
+    f16::from_f32(f32::from_bits(towards_zero | 1))
+}
+
+/// What a cast to the float `dtype` makes of `x`.
+#[inline]
+pub fn round_to(dtype: DType, x: f64) -> f64 {
+    match dtype {
+        DType::F16 => to_f16(x).into(),
+        DType::BF16 => bf16::from_f32(x as f32).into(),
+        DType::F32 => (x as f32).into(),
+        _ => x,
+    }
+}

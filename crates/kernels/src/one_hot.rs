@@ -1,0 +1,76 @@
+//! Class numbers as vectors.
+
+use headrace_engine::{DType, Error, ErrorKind, Result, Shape, Spec, Tensor, input};
+use serde::Deserialize;
+
+use crate::array::{Array, ArrayKernel, dims, repeat_into};
+use crate::math::cast;
+
+/// The index of an item that belongs to no class.
+const NO_CLASS: i64 = -1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OneHot {
+    depth: usize,
+    on_value: f64,
+    off_value: f64,
+    axis: i64,
+    dtype: DType,
+}
+
+impl OneHot {
+    fn axis(&self, rank: usize) -> Result<usize> {
+        dims::position(self.axis, rank + 1).map_err(|_| {
+            Error::plan(format!("a result of {} axes has no axis {}", rank + 1, self.axis))
+        })
+    }
+
+    fn item(&self, name: &str, value: f64) -> Result<Array> {
+        let item = cast(&Tensor::scalar(value).into(), self.dtype).ok();
+        item.filter(|item| self.dtype.is_float() || item.tensor().to_f64s() == [value])
+            .ok_or_else(|| Error::plan(format!("{name}={value} cannot be held in {}", self.dtype)))
+    }
+
+    fn out_of_range(&self, index: i64) -> Error {
+        let message = format!("index {index} is out of range for depth {}", self.depth);
+        Error::new(ErrorKind::Index, message)
+            .remedy("Number the classes from 0, or raise the depth; -1 stands for no class")
+    }
+}
+
+impl ArrayKernel for OneHot {
+    fn apply(&self, inputs: &[Array]) -> Result<Array> {
+        let labels = input(inputs, 0)?;
+        let indices =
+            labels.integers().map_err(|error| error.remedy("Cast the indices to int64"))?;
+        let classes = NO_CLASS..self.depth.try_into().unwrap_or(i64::MAX);
+        if let Some(&index) = indices.iter().find(|index| !classes.contains(index)) {
+            return Err(self.out_of_range(index));
+        }
+        let (on, off) =
+            (self.item("on_value", self.on_value)?, self.item("off_value", self.off_value)?);
+        let (axis, mut shape) = (self.axis(labels.shape().len())?, Shape::from(labels.shape()));
+        let (inner, size) = (shape[axis..].iter().product::<usize>(), self.dtype.size());
+        shape.insert(axis, self.depth);
+        Array::build(labels.rows(), self.dtype, &shape, &mut |out| {
+            repeat_into(off.bytes(), out);
+            let (on, blocks) = (on.bytes(), out.chunks_exact_mut(self.depth * inner * size));
+            for (block, indices) in blocks.zip(indices.chunks_exact(inner)) {
+                for (offset, &index) in indices.iter().enumerate() {
+                    if index != NO_CLASS {
+                        block[(index as usize * inner + offset) * size..][..size]
+                            .copy_from_slice(on);
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn spec(&self, inputs: &[Spec]) -> Option<Spec> {
+        let mut dims = inputs.first()?.dims()?.clone();
+        dims.insert(self.axis(dims.len()).ok()?, Some(self.depth));
+        dims::array_spec(Some(self.dtype), Some(dims))
+    }
+}
