@@ -1,5 +1,16 @@
 //! Image kernels.
+//!
+//! Most of them compute nothing. They add to an [`Image`](lazy::Image), a lazy array that pulls
+//! only the pixels it needs from its [`Source`](sources::Source) when it is finally written.
 
-use headrace_engine::Registry;
+mod batches;
+mod channels;
+mod codecs;
+mod convert;
+mod geometry;
+mod kernels;
+mod lazy;
+mod pixels;
+mod sources;
 
-pub fn register(_registry: &mut Registry) {}
+pub use kernels::register;

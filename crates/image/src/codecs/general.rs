@@ -1,0 +1,84 @@
+//! WebP, GIF, BMP, TIFF and the rarer kinds of PNG, through the `image` crate.
+
+use std::io::Cursor;
+
+use headrace_engine::runtime::activity;
+use headrace_engine::{DType, Error, Result, Tensor, limits};
+use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
+use image::{AnimationDecoder, ImageDecoder, ImageError, ImageFormat, ImageReader};
+
+use super::{Decoded, check_size, damaged};
+use crate::lazy::Image;
+use crate::pixels::Orientation;
+
+fn failed(format: ImageFormat, error: ImageError) -> Error {
+    let name = format!("{format:?}").to_uppercase();
+    match error {
+        ImageError::Unsupported(error) => {
+            Error::data(format!("this kind of {name} file is not supported: {error}"))
+                .remedy("Convert it to PNG or JPEG")
+        }
+        error => damaged(&name, error),
+    }
+}
+
+fn size_of(decoder: &impl ImageDecoder) -> Result<(usize, usize)> {
+    let (width, height) = decoder.dimensions();
+    let size = (height as usize, width as usize);
+    check_size(size).map(|()| size)
+}
+
+/// The image, or an animation's first frame.
+pub fn decode(file: &[u8], format: ImageFormat) -> Result<Decoded> {
+    let _span = activity::span("decode");
+    let failed = |error| failed(format, error);
+    let mut reader = ImageReader::with_format(Cursor::new(file), format);
+    // Room for the largest image that the limit on pixels allows, and for a copy of it.
+    let mut room = image::Limits::no_limits();
+    room.max_alloc = Some(limits::PIXELS.get().saturating_mul(32).max(1 << 28));
+    reader.limits(room);
+    let mut decoder = reader.into_decoder().map_err(failed)?;
+    let (height, width) = size_of(&decoder)?;
+    let tag = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
+    let channels = decoder.color_type().channel_count();
+    let dtype = match decoder.color_type().bytes_per_pixel() / channels {
+        1 => DType::U8,
+        2 => DType::U16,
+        _ => DType::F32,
+    };
+    let pixels = Tensor::build_bytes(dtype, &[height, width, channels.into()], |out| {
+        // A decoder may leave parts of the canvas unwritten.
+        out.fill(0);
+        decoder.read_image(out).map_err(failed)
+    })?;
+    Ok(Decoded { image: Image::of(&pixels.into())?, orientation: Orientation::from_exif(tag) })
+}
+
+/// Every frame as RGBA, if the file is an animation. The limit on pixels is for all together.
+pub fn frames(file: &[u8], format: ImageFormat) -> Result<Option<Vec<Image>>> {
+    let _span = activity::span("decode");
+    let (file, failed) = (Cursor::new(file), |error| failed(format, error));
+    let ((height, width), frames) = match format {
+        ImageFormat::Gif => {
+            let decoder = GifDecoder::new(file).map_err(failed)?;
+            (size_of(&decoder)?, decoder.into_frames())
+        }
+        ImageFormat::WebP => match WebPDecoder::new(file).map_err(failed)? {
+            decoder if decoder.has_animation() => (size_of(&decoder)?, decoder.into_frames()),
+            _ => return Ok(None),
+        },
+        ImageFormat::Png => match PngDecoder::new(file).map_err(failed)? {
+            decoder if decoder.is_apng().map_err(failed)? => {
+                (size_of(&decoder)?, decoder.apng().map_err(failed)?.into_frames())
+            }
+            _ => return Ok(None),
+        },
+        _ => return Ok(None),
+    };
+    let frames = frames.enumerate().map(|(earlier, frame)| {
+        check_size((height * (earlier + 1), width))?;
+        let pixels = frame.map_err(failed)?.into_buffer();
+        Image::of(&Tensor::from_bytes(DType::U8, &[height, width, 4], &pixels)?.into())
+    });
+    frames.collect::<Result<_>>().map(Some)
+}

@@ -1,0 +1,123 @@
+//! JPEG, on libjpeg-turbo. Only the region that is asked for is decoded.
+
+mod encode;
+mod ffi;
+mod huffman;
+mod scan;
+
+use std::cell::RefCell;
+
+pub use encode::{Subsampling, encode};
+use headrace_engine::runtime::activity;
+use headrace_engine::{Blob, DType, Error, Result};
+
+use super::{Decoded, Encoded, check_size, exif_orientation};
+use crate::lazy::Image;
+use crate::pixels::{Raster, Rect};
+use crate::sources::{Source, stages};
+
+thread_local! {
+    static READER: RefCell<scan::Reader> = RefCell::new(scan::Reader::new());
+}
+
+struct Jpeg {
+    file: Encoded,
+    header: ffi::Header,
+    /// What libjpeg is asked for: grey, RGB or CMYK.
+    channels: usize,
+}
+
+/// Reads the header. With `grey`, a colour file gives only its luma.
+pub fn open(file: Encoded, grey: bool) -> Result<Decoded> {
+    let Blob { data, .. } = &file.blob.clone();
+    let header = ffi::read_header(data)?;
+    let size = (header.height, header.width);
+    check_size(size)?;
+    if header.precision != 8 || !matches!(header.components, 1 | 3 | 4) {
+        let ffi::Header { precision, components, .. } = header;
+        let kind = format!("a JPEG with {components} channels of {precision} bits");
+        return Err(Error::data(format!("{kind} is not supported"))
+            .remedy("Convert it to PNG or to an 8-bit JPEG"));
+    }
+    let is_luma = grey && header.components == 3 && header.lossless == 0;
+    let jpeg = Jpeg { file, header, channels: if is_luma { 1 } else { header.components } };
+    if !is_closed(data) {
+        // Otherwise a crop above the cut would succeed, and the error would come by chance.
+        jpeg.render(Rect { top: size.0 - 1, height: 1, ..Rect::whole(size) }, 1)?;
+    }
+    let channels = jpeg.channels.min(3);
+    Ok(Decoded {
+        image: Image::new(jpeg, DType::U8, size, channels),
+        orientation: exif_orientation(&data[header.exif_start..][..header.exif_len]),
+    })
+}
+
+/// The first marker from `offset` on, and the offset after it.
+fn next_marker(file: &[u8], offset: usize) -> Option<(u8, usize)> {
+    memchr::memchr_iter(0xFF, file.get(offset..)?).find_map(|at| {
+        let marker = *file.get(offset + at + 1)?;
+        (marker != 0 && marker != 0xFF).then_some((marker, offset + at + 2))
+    })
+}
+
+/// Whether the image has its closing marker. Some cameras put more data after that.
+fn is_closed(file: &[u8]) -> bool {
+    const CLOSE: u8 = 0xD9;
+    if file.ends_with(&[0xFF, CLOSE]) {
+        return true;
+    }
+    let mut offset = 0;
+    while let Some((marker, after)) = next_marker(file, offset) {
+        offset = match (marker, &file[after..]) {
+            (CLOSE, _) => return true,
+            (0x01 | 0xD0..=0xD8, _) => after,
+            (_, &[high, low, ..]) => after + usize::from(u16::from_be_bytes([high, low])),
+            _ => break,
+        };
+    }
+    false
+}
+
+/// Files hold CMYK inverted, as Adobe's programs write it. The rounding is Pillow's.
+fn cmyk_to_rgb(inks: &Raster) -> Result<Raster> {
+    Raster::build(inks.size(), 3, |out| {
+        for (y, row) in out.chunks_exact_mut(inks.width * 3).enumerate() {
+            for (rgb, ink) in
+                row.as_chunks_mut::<3>().0.iter_mut().zip(inks.row(y).as_chunks::<4>().0)
+            {
+                *rgb = [0, 1, 2].map(|channel| {
+                    let absorbed = u32::from(255 - ink[channel]) * u32::from(ink[3]) + 128;
+                    ink[3] - ((absorbed + (absorbed >> 8)) >> 8) as u8
+                });
+            }
+        }
+        Ok(())
+    })
+}
+
+impl Source for Jpeg {
+    fn render(&self, region: Rect, reduction: usize) -> Result<Raster> {
+        let _span = activity::span("decode");
+        let ffi::Header { height, width, lossless, .. } = self.header;
+        // libjpeg cannot crop a lossless file.
+        let decoded = if lossless == 0 { region } else { Rect::whole((height, width)) };
+        let raster = READER.with_borrow_mut(|reader| {
+            ffi::decode(&self.file.blob.data, decoded, reduction, self.channels, reader)
+        });
+        let raster = raster.map_err(|error| self.file.locate(error))?;
+        let raster = if lossless == 0 { raster } else { raster.crop(region) };
+        if self.channels == 4 { cmyk_to_rgb(&raster) } else { Ok(raster) }
+    }
+
+    fn most_reduction(&self) -> usize {
+        if self.header.lossless == 0 { 8 } else { 1 }
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.file.blob.data.len()
+    }
+
+    fn stages(&self, region: Rect) -> Vec<String> {
+        stages(Vec::new(), Some("decode JPEG"), region, (self.header.height, self.header.width))
+    }
+}

@@ -1,0 +1,318 @@
+//! Reads the coefficients of a sequential JPEG, in place of libjpeg's own Huffman decoder.
+//!
+//! This is most of the work of decoding a crop, since the data before and beside it must be read
+//! too. Those blocks are passed over several symbols at a time.
+
+use multiversion::multiversion;
+
+use super::ffi::{MOST_BLOCKS, Scan};
+use super::huffman::{AcTables, END, Singles};
+use crate::pixels::Rect;
+
+/// A block in row order. libjpeg hands it over zeroed.
+pub type Coefficients = [i16; 64];
+
+pub enum Fault {
+    Cut,
+    BadCode,
+}
+
+const LAST: usize = 63;
+
+#[rustfmt::skip]
+static ROW_ORDER: [u8; 64] = [
+     0,  1,  8, 16,  9,  2,  3, 10, 17, 24, 32, 25, 18, 11,  4,  5,
+    12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13,  6,  7, 14, 21, 28,
+    35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51,
+    58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63,
+];
+
+const WINDOW: usize = 16 << 10;
+/// The most that one MCU can take, with what the bit buffer reads ahead.
+const LONGEST_MCU: usize = MOST_BLOCKS * 64 * 4 + 16;
+
+/// The coming coded data, without the zero that the file puts after each 0xFF.
+struct Window {
+    bytes: [u8; WINDOW + 8],
+    len: usize,
+    /// How far the file has been copied.
+    offset: usize,
+    /// Whether `offset` has reached a marker or the end of the file.
+    ended: bool,
+}
+
+impl Window {
+    /// Drops the first `used` bytes and tops the window up.
+    #[inline(never)]
+    fn slide(&mut self, file: &[u8], used: usize) {
+        self.bytes.copy_within(used..self.len, 0);
+        self.len -= used;
+        while !self.ended && self.len < WINDOW {
+            let rest = &file[self.offset..];
+            let part = &rest[..rest.len().min(WINDOW - self.len)];
+            let plain = memchr::memchr(0xFF, part).unwrap_or(part.len());
+            self.bytes[self.len..][..plain].copy_from_slice(&part[..plain]);
+            (self.len, self.offset) = (self.len + plain, self.offset + plain);
+            match rest[plain..] {
+                _ if self.len == WINDOW => {}
+                [0xFF, 0, ..] => {
+                    self.bytes[self.len] = 0xFF;
+                    (self.len, self.offset) = (self.len + 1, self.offset + 2);
+                }
+                [0xFF, 0xFF, ..] => self.offset += 1,
+                _ => self.ended = true,
+            }
+        }
+    }
+
+    /// Moves past the next marker, which must be restart marker number `number`.
+    fn restart(&mut self, file: &[u8], number: usize) -> Result<(), Fault> {
+        let (marker, after) = super::next_marker(file, self.offset).ok_or(Fault::Cut)?;
+        (self.len, self.offset, self.ended) = (0, after, false);
+        if usize::from(marker) == 0xD0 + number % 8 { Ok(()) } else { Err(Fault::Cut) }
+    }
+}
+
+/// The next bits, at the top of a word.
+#[derive(Clone, Copy, Default)]
+struct Bits {
+    word: u64,
+    /// How many are counted as read from the window. The word may hold more.
+    count: u32,
+    next: usize,
+}
+
+impl Bits {
+    /// Leaves at least 56 bits. A lookup takes at most 31, so the next one can start before this.
+    #[inline(always)]
+    fn refill(&mut self, window: &Window) {
+        let bytes = &window.bytes[self.next % WINDOW..][..8];
+        self.word |= u64::from_be(bytemuck::pod_read_unaligned(bytes)).wrapping_shr(self.count);
+        self.next += ((self.count ^ 63) >> 3) as usize;
+        self.count |= 56;
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, len: u8) {
+        self.word = self.word.wrapping_shl(len.into());
+        self.count -= u32::from(len);
+    }
+
+    /// Reads one symbol, and gives its advance and value.
+    #[inline(always)]
+    fn symbol(&mut self, window: &Window, table: &Singles) -> Result<(usize, i16), Fault> {
+        let entry = table.get(self.word).ok_or(Fault::BadCode)?;
+        self.refill(window);
+        let value = entry.value(self.word);
+        self.consume(entry.len);
+        Ok((entry.advance.into(), value))
+    }
+
+    #[inline(always)]
+    fn read_ac(
+        &mut self,
+        window: &Window,
+        tables: &AcTables,
+        block: &mut Coefficients,
+    ) -> Result<(), Fault> {
+        let mut put =
+            |position: usize, value| block[usize::from(ROW_ORDER[position % 64]) % 64] = value;
+        let mut position = 0;
+        loop {
+            let entry = tables.pair(self.word);
+            self.refill(window);
+            let first = position + usize::from(entry.first_advance);
+            let last = position + usize::from(entry.advance);
+            if last < LAST {
+                put(first, entry.first);
+                put(last, entry.value(self.word));
+                self.consume(entry.len);
+                position = last;
+            } else if entry.advance >= END && first < LAST {
+                put(first, entry.first);
+                self.consume(entry.len);
+                return Ok(());
+            } else {
+                let (advance, value) = self.symbol(window, &tables.singles)?;
+                position += advance;
+                put(position.min(LAST), value);
+                if position >= LAST {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn skip_ac(&mut self, window: &Window, tables: &AcTables) -> Result<(), Fault> {
+        let mut position = 0;
+        loop {
+            let skip = tables.skip(self.word);
+            self.refill(window);
+            let last = position + usize::from(skip.advance);
+            if last < LAST {
+                self.consume(skip.len);
+                position = last;
+            } else if last == LAST || last.wrapping_sub(END.into()) < LAST {
+                self.consume(skip.len);
+                return Ok(());
+            } else {
+                position += self.symbol(window, &tables.singles)?.0;
+                if position >= LAST {
+                    return Ok(());
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    dc: usize,
+    ac: usize,
+    component: usize,
+    needs_ac: bool,
+}
+
+/// It is kept between images, since most files from one source have the same tables.
+pub struct Reader {
+    dc: [Option<Box<Singles>>; 4],
+    ac: [Option<Box<AcTables>>; 4],
+    blocks: Vec<Block>,
+    window: Box<Window>,
+    bits: Bits,
+    /// Each component's last DC coefficient, which the next is coded against.
+    last_dc: [i16; 4],
+    wanted: Rect,
+    mcus_across: usize,
+    row: usize,
+    column: usize,
+    restart_interval: usize,
+    intervals: usize,
+    left_in_interval: usize,
+    /// Whether nothing in this restart interval is wanted, so that it need not be read at all.
+    idle: bool,
+}
+
+impl Reader {
+    pub fn new() -> Self {
+        Self {
+            dc: Default::default(),
+            ac: Default::default(),
+            blocks: Vec::new(),
+            window: Box::new(Window { bytes: [0; _], len: 0, offset: 0, ended: false }),
+            bits: Bits::default(),
+            last_dc: [0; 4],
+            wanted: Rect::whole((0, 0)),
+            mcus_across: 0,
+            row: 0,
+            column: 0,
+            restart_interval: 0,
+            intervals: 0,
+            left_in_interval: 0,
+            idle: false,
+        }
+    }
+
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    pub fn start(&mut self, scan: &Scan<'_>) {
+        self.blocks.clear();
+        for block in &scan.blocks[..scan.block_count] {
+            let (dc, ac) = (block.dc_slot, block.ac_slot);
+            if self.dc[dc].as_ref().map(|table| &table.definition) != block.dc {
+                self.dc[dc] = block.dc.map(|definition| Box::new(Singles::new(definition)));
+            }
+            if self.ac[ac].as_ref().map(|tables| &tables.singles.definition) != block.ac {
+                self.ac[ac] = block.ac.map(AcTables::new);
+            }
+            let (component, needs_ac) = (block.component, block.needs_ac != 0);
+            self.blocks.push(Block { dc, ac, component, needs_ac });
+        }
+        (self.window.len, self.window.offset, self.window.ended) = (0, scan.start, false);
+        (self.wanted, self.mcus_across) = (scan.wanted, scan.mcus_across);
+        (self.row, self.column, self.intervals, self.left_in_interval) = (0, 0, 0, 0);
+        self.restart_interval =
+            if scan.restart_interval == 0 { usize::MAX } else { scan.restart_interval };
+    }
+
+    #[inline(never)]
+    fn start_interval(&mut self, file: &[u8]) -> Result<(), Fault> {
+        if self.intervals > 0 {
+            self.window.restart(file, self.intervals - 1)?;
+        }
+        (self.intervals, self.left_in_interval) = (self.intervals + 1, self.restart_interval);
+        let Self { wanted, row, column, .. } = *self;
+        let (next_row, next_column) = if row < wanted.top || column >= wanted.right() {
+            (wanted.top.max(row + 1), wanted.left)
+        } else {
+            (row, wanted.left.max(column))
+        };
+        self.idle =
+            (next_row - row) * self.mcus_across + next_column - column >= self.restart_interval;
+        if !self.idle {
+            (self.bits, self.last_dc) = (Bits::default(), [0; 4]);
+            self.window.slide(file, 0);
+            self.bits.refill(&self.window);
+        }
+        Ok(())
+    }
+
+    /// Reads the next MCU. Blocks outside the wanted region are left as they are.
+    #[inline]
+    pub fn read_mcu(
+        &mut self,
+        file: &[u8],
+        blocks: Option<&mut [&mut Coefficients]>,
+    ) -> Result<(), Fault> {
+        if self.left_in_interval == 0 {
+            self.start_interval(file)?;
+        }
+        let Self { wanted, row, column, .. } = *self;
+        let is_wanted = row >= wanted.top && column.wrapping_sub(wanted.left) < wanted.width;
+        self.left_in_interval -= 1;
+        (self.row, self.column) =
+            if column + 1 == self.mcus_across { (row + 1, 0) } else { (row, column + 1) };
+        if self.idle {
+            return Ok(());
+        }
+        if !self.window.ended && self.bits.next + LONGEST_MCU > self.window.len {
+            // The bytes that the word still holds stay, so that the test below is right.
+            self.window.slide(file, self.bits.next - 8);
+            self.bits.next = 8;
+        }
+        let read = read_blocks(self, blocks.filter(|_| is_wanted));
+        let overran = self.bits.next * 8 - self.bits.count as usize > self.window.len * 8;
+        if overran { Err(Fault::Cut) } else { read }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+movbe"))]
+fn read_blocks(
+    reader: &mut Reader,
+    mut out: Option<&mut [&mut Coefficients]>,
+) -> Result<(), Fault> {
+    let (window, mut bits) = (&*reader.window, reader.bits);
+    for (index, block) in reader.blocks.iter().enumerate() {
+        let (Some(dc), Some(ac)) = (&reader.dc[block.dc % 4], &reader.ac[block.ac % 4]) else {
+            return Err(Fault::BadCode);
+        };
+        let last_dc = &mut reader.last_dc[block.component % 4];
+        *last_dc = last_dc.wrapping_add(bits.symbol(window, dc)?.1);
+        match &mut out {
+            Some(out) if block.needs_ac => {
+                out[index][0] = *last_dc;
+                bits.read_ac(window, ac, out[index])?;
+            }
+            Some(out) => {
+                out[index][0] = *last_dc;
+                bits.skip_ac(window, ac)?;
+            }
+            None => bits.skip_ac(window, ac)?,
+        }
+    }
+    reader.bits = bits;
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Kinds of parameter that several functions share.
+
+use std::fmt::Debug;
+use std::ops::RangeBounds;
+
+use headrace_engine::random::Rng;
+use headrace_engine::{Error, Result};
+use rand::RngExt;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a number, or one for each channel")]
+pub enum PerChannel {
+    All(f64),
+    Each(Vec<f64>),
+}
+
+impl PerChannel {
+    pub fn values(&self) -> &[f64] {
+        match self {
+            Self::All(value) => std::slice::from_ref(value),
+            Self::Each(values) => values,
+        }
+    }
+
+    pub fn for_channels(&self, name: &str, channels: usize) -> Result<Vec<f64>> {
+        match self.values() {
+            &[value] => Ok(vec![value; channels]),
+            values if values.len() == channels => Ok(values.to_vec()),
+            values => Err(Error::data(format!(
+                "{name} has {} values, but the image has {channels} channels",
+                values.len()
+            ))
+            .remedy(
+                "Keep channels on the last axis, and decode with channels=3 to make grey files RGB",
+            )),
+        }
+    }
+}
+
+/// The lowest and the highest of a draw.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Interval(pub f64, pub f64);
+
+impl Interval {
+    pub fn check(self, name: &str, bounds: impl RangeBounds<f64> + Debug + Clone) -> Result<()> {
+        require(name, self.0, bounds.clone())?;
+        require(name, self.1, bounds)?;
+        if self.0 > self.1 {
+            return Err(Error::plan(format!("{name} must give its lower end first")));
+        }
+        Ok(())
+    }
+
+    pub fn draw(self, rng: &mut Rng) -> f64 {
+        self.0 + (self.1 - self.0) * rng.random::<f64>()
+    }
+
+    /// Uniform in the logarithm, as suits a ratio.
+    pub fn draw_ratio(self, rng: &mut Rng) -> f64 {
+        Self(self.0.ln(), self.1.ln()).draw(rng).exp()
+    }
+}
+
+/// Above zero.
+pub const POSITIVE: std::ops::RangeFrom<f64> = 1e-9..;
+
+pub fn require<T: PartialOrd + Debug>(
+    name: &str,
+    value: T,
+    bounds: impl RangeBounds<T> + Debug,
+) -> Result<()> {
+    if bounds.contains(&value) {
+        return Ok(());
+    }
+    let bounds = format!("{bounds:?}");
+    let wanted = match bounds.strip_suffix("..") {
+        Some(lowest) => format!("at least {lowest}"),
+        None => format!("from {}", bounds.replace("..=", " to ")),
+    };
+    Err(Error::plan(format!("{name} must be {wanted}, not {value:?}")))
+}

@@ -1,0 +1,238 @@
+//! The functions that crop and pad.
+
+use headrace_engine::random::Rng;
+use headrace_engine::{
+    Call, Error, Kernel, LeafType, Result, Shape, Spec, Tensor, Value, input, shape_text,
+};
+use rand::RngExt;
+use serde::Deserialize;
+use smallvec::smallvec;
+
+use super::arguments::{POSITIVE, PerChannel, require};
+use crate::batches::{array, array_dims};
+use crate::geometry::{Fill, Geometry, Size, Step, Steps, result_spec, transform};
+use crate::pixels::Rect;
+
+fn check_target(height: usize, width: usize) -> Result<()> {
+    require("target_height", height, 1..)?;
+    require("target_width", width, 1..)
+}
+
+/// Refuses a `part` at `corner` that does not lie within `whole`. Each comes with its name.
+fn check_fit(
+    corner: Size,
+    (name, part): (&str, Size),
+    (whole_name, whole): (&str, Size),
+) -> Result<()> {
+    if corner.0.saturating_add(part.0) <= whole.0 && corner.1.saturating_add(part.1) <= whole.1 {
+        return Ok(());
+    }
+    Err(Error::data(format!(
+        "the {name} of {part:?} at {corner:?} does not fit in the {whole_name} of {whole:?}"
+    ))
+    .remedy("Resize first, or use resize_with_crop_or_pad"))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CentralCrop {
+    central_fraction: f64,
+}
+
+impl CentralCrop {
+    fn margin(&self, side: usize) -> usize {
+        ((side as f64 - side as f64 * self.central_fraction) / 2.0) as usize
+    }
+}
+
+impl Geometry for CentralCrop {
+    fn check(&self) -> Result<()> {
+        require("central_fraction", self.central_fraction, POSITIVE.start..=1.0)
+            .map_err(|error| error.remedy("For a size in pixels, use resize_with_crop_or_pad"))
+    }
+
+    fn steps(&self, (height, width): Size, _rng: &mut Rng) -> Result<Steps> {
+        let (top, left) = (self.margin(height), self.margin(width));
+        Ok(smallvec![Step::Crop(Rect {
+            top,
+            left,
+            height: height - 2 * top,
+            width: width - 2 * left
+        })])
+    }
+
+    fn result_size(&self, size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        size.map(|side| side.map(|side| side - 2 * self.margin(side)))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CropToBoundingBox {
+    offset_height: usize,
+    offset_width: usize,
+    target_height: usize,
+    target_width: usize,
+}
+
+impl Geometry for CropToBoundingBox {
+    fn check(&self) -> Result<()> {
+        check_target(self.target_height, self.target_width)
+    }
+
+    fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
+        let Self {
+            offset_height: top,
+            offset_width: left,
+            target_height: height,
+            target_width: width,
+        } = *self;
+        check_fit((top, left), ("crop", (height, width)), ("image", size))?;
+        Ok(smallvec![Step::Crop(Rect { top, left, height, width })])
+    }
+
+    fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        [Some(self.target_height), Some(self.target_width)]
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PadToBoundingBox {
+    offset_height: usize,
+    offset_width: usize,
+    target_height: usize,
+    target_width: usize,
+    fill: PerChannel,
+    mask_fill: f64,
+}
+
+impl Geometry for PadToBoundingBox {
+    fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
+        let corner = (self.offset_height, self.offset_width);
+        let canvas = (self.target_height, self.target_width);
+        check_fit(corner, ("image", size), ("target", canvas))?;
+        let fill = Fill { image: self.fill.clone(), mask: self.mask_fill };
+        Ok(smallvec![Step::Pad { corner, size: canvas, fill }])
+    }
+
+    fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        [Some(self.target_height), Some(self.target_width)]
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ResizeWithCropOrPad {
+    target_height: usize,
+    target_width: usize,
+    fill: PerChannel,
+    mask_fill: f64,
+}
+
+impl Geometry for ResizeWithCropOrPad {
+    fn check(&self) -> Result<()> {
+        check_target(self.target_height, self.target_width)
+    }
+
+    fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
+        let target = (self.target_height, self.target_width);
+        let (height, width) = (size.0.min(target.0), size.1.min(target.1));
+        let (top, left) = ((size.0 - height) / 2, (size.1 - width) / 2);
+        let mut steps: Steps = smallvec![Step::Crop(Rect { top, left, height, width })];
+        if (height, width) != target {
+            let corner = ((target.0 - height) / 2, (target.1 - width) / 2);
+            let fill = Fill { image: self.fill.clone(), mask: self.mask_fill };
+            steps.push(Step::Pad { corner, size: target, fill });
+        }
+        Ok(steps)
+    }
+
+    fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        [Some(self.target_height), Some(self.target_width)]
+    }
+}
+
+/// Takes one offset along each axis, so images that are stacked are all cut alike.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RandomCrop {
+    size: Vec<usize>,
+    seed: Option<u64>,
+}
+
+impl RandomCrop {
+    /// The result's shape. A size of two numbers is a height and a width, whatever the rank.
+    fn shape<T: Copy + From<usize>>(&self, input: &[T]) -> Option<Vec<T>> {
+        let (mut shape, is_planar) = (input.to_vec(), self.size.len() == 2 && input.len() > 2);
+        let start = if is_planar { input.len() - 3 } else { 0 };
+        shape.iter_mut().skip(start).zip(&self.size).for_each(|(len, &size)| *len = size.into());
+        (is_planar || input.len() == self.size.len()).then_some(shape)
+    }
+}
+
+/// Copies `len` positions of one axis.
+fn narrow(tensor: &Tensor, axis: usize, start: usize, len: usize) -> Result<Tensor> {
+    let mut shape = Shape::from_slice(tensor.shape());
+    let step = shape[axis + 1..].iter().product::<usize>() * tensor.dtype().size();
+    let whole = std::mem::replace(&mut shape[axis], len);
+    Tensor::build_bytes(tensor.dtype(), &shape, |out| {
+        for (to, from) in
+            out.chunks_exact_mut(len * step).zip(tensor.bytes().chunks_exact(whole * step))
+        {
+            to.copy_from_slice(&from[start * step..][..len * step]);
+        }
+        Ok(())
+    })
+}
+
+impl Kernel for RandomCrop {
+    fn prepare(&mut self) -> Result<()> {
+        self.size.iter().try_for_each(|&len| require("size", len, 1..))
+    }
+
+    fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
+        let mut value = array(input(inputs, 0)?)?;
+        let whole = Shape::from_slice(value.shape());
+        let fits = |shape: &Vec<usize>| {
+            shape.iter().zip(&whole).all(|(len, whole)| (1..=*whole).contains(len))
+        };
+        let shape = self.shape(&whole).filter(fits).ok_or_else(|| {
+            let (size, whole) = (shape_text(&self.size), shape_text(&whole));
+            Error::data(format!("a crop of {size} does not fit in an array of shape {whole}"))
+                .remedy("Give a size for every axis or just (height, width), and resize or pad smaller images first")
+        })?;
+        let mut rng = call.rng("random_crop", self.seed);
+        let mut draw = |axis: usize| rng.random_range(0..=whole[axis] - shape[axis]);
+        let (down, is_image) = (whole.len().saturating_sub(3), whole.len() >= 2);
+        // These two are drawn first, so that a seed gives an image and its mask the same crop.
+        let part = is_image.then(|| Rect {
+            top: draw(down),
+            left: draw(down + 1),
+            height: shape[down],
+            width: shape[down + 1],
+        });
+        for axis in (0..whole.len()).filter(|&axis| !is_image || axis < down || axis > down + 1) {
+            if shape[axis] < whole[axis] {
+                value = narrow(&value.to_tensor()?, axis, draw(axis), shape[axis])?.into();
+            }
+        }
+        match part {
+            Some(part) => {
+                transform(&value, inputs, call.exact, |_| Ok(smallvec![Step::Crop(part)]))
+            }
+            None if inputs.iter().skip(1).take(2).all(|input| *input == Value::None) => Ok(value),
+            None => Err(value.is_not("an image to go with the masks or boxes")),
+        }
+    }
+
+    fn accepts_lazy(&self) -> bool {
+        true
+    }
+
+    fn spec(&self, inputs: &[Spec]) -> Spec {
+        let Some(value) = inputs.first() else { return Spec::Unknown };
+        let dims = array_dims(value).and_then(|dims| self.shape(&dims));
+        result_spec(Spec::Leaf(value.dtype().map(LeafType::Array), dims), inputs)
+    }
+}

@@ -1,0 +1,175 @@
+//! The functions that resize.
+
+use headrace_engine::random::Rng;
+use headrace_engine::{Call, DType, Result};
+use rand::RngExt;
+use serde::Deserialize;
+use smallvec::smallvec;
+
+use super::arguments::{Interval, POSITIVE, PerChannel, require};
+use crate::geometry::{Fill, Geometry, Size, Step, Steps};
+use crate::pixels::Rect;
+use crate::pixels::weights::{Filter, Method};
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged, expecting = "expected (height, width) or one side, in whole pixels")]
+enum Target {
+    Side(usize),
+    Both(usize, usize),
+}
+
+impl Target {
+    fn size(self) -> Size {
+        match self {
+            Self::Side(side) => (side, side),
+            Self::Both(height, width) => (height, width),
+        }
+    }
+
+    fn check(self) -> Result<()> {
+        require("size", self.size().0.min(self.size().1), 1..)
+    }
+}
+
+/// The largest size with the proportions of `size` that fits in `frame`.
+fn fitted((height, width): Size, frame: Size) -> Size {
+    let scale = (frame.0 as f64 / height as f64).min(frame.1 as f64 / width as f64);
+    [height, width].map(|side| ((side as f64 * scale).round() as usize).max(1)).into()
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Resize {
+    size: Target,
+    method: Method,
+    preserve_aspect_ratio: bool,
+    antialias: bool,
+    dtype: Option<DType>,
+}
+
+impl Geometry for Resize {
+    fn check(&self) -> Result<()> {
+        self.size.check()
+    }
+
+    fn steps(&self, (height, width): Size, _rng: &mut Rng) -> Result<Steps> {
+        let size = match self.size {
+            Target::Side(shorter) => {
+                [height, width].map(|side| side.saturating_mul(shorter) / height.min(width)).into()
+            }
+            both if self.preserve_aspect_ratio => fitted((height, width), both.size()),
+            both => both.size(),
+        };
+        let filter = Filter { method: self.method, antialias: self.antialias };
+        Ok(smallvec![Step::Resize { size, filter, dtype: self.dtype }])
+    }
+
+    fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        match self.size {
+            Target::Both(height, width) if !self.preserve_aspect_ratio => {
+                [Some(height), Some(width)]
+            }
+            _ => [None; 2],
+        }
+    }
+
+    fn dtype(&self) -> Option<DType> {
+        self.dtype
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ResizeWithPad {
+    target_height: usize,
+    target_width: usize,
+    method: Method,
+    antialias: bool,
+    fill: PerChannel,
+    mask_fill: f64,
+}
+
+impl Geometry for ResizeWithPad {
+    fn check(&self) -> Result<()> {
+        Target::Both(self.target_height, self.target_width).check()
+    }
+
+    fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
+        let frame = (self.target_height, self.target_width);
+        let size = fitted(size, frame);
+        let filter = Filter { method: self.method, antialias: self.antialias };
+        let corner = ((frame.0 - size.0) / 2, (frame.1 - size.1) / 2);
+        let fill = Fill { image: self.fill.clone(), mask: self.mask_fill };
+        Ok(smallvec![
+            Step::Resize { size, filter, dtype: None },
+            Step::Pad { corner, size: frame, fill }
+        ])
+    }
+
+    fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        [Some(self.target_height), Some(self.target_width)]
+    }
+}
+
+/// A rectangle of a random share of the area and a random ratio of width to height, unless ten
+/// draws in a row do not fit.
+pub fn random_part(
+    (height, width): Size,
+    scale: Interval,
+    ratio: Interval,
+    rng: &mut Rng,
+) -> Option<Rect> {
+    (0..10).find_map(|_| {
+        let (area, ratio) = ((height * width) as f64 * scale.draw(rng), ratio.draw_ratio(rng));
+        let [down, across] =
+            [area / ratio, area * ratio].map(|square| square.sqrt().round() as usize);
+        ((1..=height).contains(&down) && (1..=width).contains(&across)).then(|| Rect {
+            top: rng.random_range(0..=height - down),
+            left: rng.random_range(0..=width - across),
+            height: down,
+            width: across,
+        })
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RandomResizedCrop {
+    size: Target,
+    scale: Interval,
+    ratio: Interval,
+    method: Method,
+    antialias: bool,
+    seed: Option<u64>,
+}
+
+impl Geometry for RandomResizedCrop {
+    fn check(&self) -> Result<()> {
+        self.size.check()?;
+        self.scale.check("scale", 0.0..)?;
+        self.ratio.check("ratio", POSITIVE)
+    }
+
+    fn rng(&self, call: &mut Call) -> Option<Rng> {
+        Some(call.rng("random_resized_crop", self.seed))
+    }
+
+    fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
+        let part = random_part(size, self.scale, self.ratio, rng).unwrap_or_else(|| {
+            // The largest central part whose ratio is allowed.
+            let ratio = (size.1 as f64 / size.0 as f64).clamp(self.ratio.0, self.ratio.1);
+            let height = ((size.1 as f64 / ratio).round() as usize).clamp(1, size.0);
+            let width = ((size.0 as f64 * ratio).round() as usize).clamp(1, size.1);
+            Rect { top: (size.0 - height) / 2, left: (size.1 - width) / 2, height, width }
+        });
+        let filter = Filter { method: self.method, antialias: self.antialias };
+        Ok(smallvec![
+            Step::Crop(part),
+            Step::Resize { size: self.size.size(), filter, dtype: None }
+        ])
+    }
+
+    fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        <[usize; 2]>::from(self.size.size()).map(Some)
+    }
+}

@@ -1,0 +1,52 @@
+//! Where a lazy image's pixels come from. The decoders in `codecs` are sources too.
+
+mod padded;
+mod resized;
+
+use headrace_engine::{Result, Tensor};
+pub use padded::pad;
+pub use resized::resize;
+
+use crate::pixels::{Raster, Rect};
+
+pub trait Source: Send + Sync + 'static {
+    /// The pixels of `region`, which lies within the source once that is `reduction` times
+    /// smaller. A pixel's value never depends on the region that it is asked for in.
+    fn render(&self, region: Rect, reduction: usize) -> Result<Raster>;
+
+    /// A power of two. `render` is given that or a smaller one.
+    fn most_reduction(&self) -> usize {
+        1
+    }
+
+    fn held_bytes(&self) -> usize;
+
+    /// What rendering `region` takes, for `explain`.
+    fn stages(&self, region: Rect) -> Vec<String>;
+}
+
+impl Source for Tensor {
+    fn render(&self, region: Rect, _reduction: usize) -> Result<Raster> {
+        Ok(Raster::of(self.clone()).crop(region))
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.bytes().len()
+    }
+
+    fn stages(&self, region: Rect) -> Vec<String> {
+        stages(Vec::new(), None, region, (self.shape()[0], self.shape()[1]))
+    }
+}
+
+/// The `earlier` stages, then `stage`, then a crop if `region` is less than `size`.
+pub fn stages(
+    mut earlier: Vec<String>,
+    stage: Option<&str>,
+    region: Rect,
+    size: (usize, usize),
+) -> Vec<String> {
+    let crop = (region.size() != size).then_some("crop");
+    earlier.extend(stage.into_iter().chain(crop).map(String::from));
+    earlier
+}
