@@ -50,6 +50,15 @@ class Iterator(_native.Iterator):
             self._dataset = dataset
         self._point_at(self._dataset._plan, False)
 
+    def stats(self) -> dict[str, Any]:
+        """Live figures of this pass. They are always kept.
+
+        `wait_fraction` is the share of the time since the first element in which the consumer
+        waited. Also there: `elements`, `elements_per_second`, `buffered_bytes`, `startup_seconds`,
+        and `steps`, which gives each step's `seconds` and their `parts`.
+        """
+        return self._stats()
+
     def state_dict(self) -> dict[str, Any]:
         """A small, JSON-able record of what has been received."""
         return self._state()

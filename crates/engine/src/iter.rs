@@ -1,10 +1,12 @@
 //! The consumer's end of a pass.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::plan::{Epochs, Seeds};
-use crate::runtime::{ReadAhead, Run, generation};
+use crate::runtime::{Purpose, ReadAhead, Run, generation};
+use crate::stats::{Event, Meter, Stats};
 use crate::{
     Chunk, Column, Error, ErrorKind, Function, Pass, Plan, Result, State, Stream, Task, Value,
     rules,
@@ -27,7 +29,8 @@ pub struct Iter {
     running: Option<Running>,
     ready: std::vec::IntoIter<Value>,
     end: Option<Result<()>>,
-    spends_epoch: bool,
+    purpose: Purpose,
+    meter: Option<Arc<Meter>>,
 }
 
 /// Which pass this is, and how far it has come.
@@ -43,6 +46,7 @@ struct Place {
 struct Running {
     source: Option<ReadAhead>,
     run: Arc<Run>,
+    meter: Arc<Meter>,
     functions: Vec<Arc<dyn Function>>,
     generation: u32,
 }
@@ -53,6 +57,8 @@ impl Drop for Running {
         if self.generation != generation() {
             // In the child of a fork, its lock may be held by a thread that does not exist.
             std::mem::forget(self.source.take());
+        } else {
+            self.meter.end();
         }
     }
 }
@@ -65,13 +71,22 @@ impl Iter {
             running: None,
             ready: Vec::new().into_iter(),
             end: None,
-            spends_epoch: true,
+            purpose: Purpose::Use,
+            meter: None,
         }
     }
 
-    /// An iterator that sees the next epoch and does not use it up.
-    pub fn looking(plan: Plan) -> Self {
-        Self { spends_epoch: false, ..Self::new(plan) }
+    pub fn with_purpose(plan: Plan, purpose: Purpose) -> Self {
+        Self { purpose, ..Self::new(plan) }
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.meter.as_ref().map(|meter| meter.stats(&self.plan)).unwrap_or_default()
+    }
+
+    /// See [`Meter::events`].
+    pub fn events(&self) -> Vec<Vec<Event>> {
+        self.meter.as_ref().map(|meter| meter.events()).unwrap_or_default()
     }
 
     pub fn plan(&self) -> &Plan {
@@ -99,8 +114,9 @@ impl Iter {
 
     fn advance(&mut self, failed: bool) {
         let Some(place) = &mut self.place else { return };
+        self.meter.iter().for_each(|meter| _ = meter.elements.fetch_add(1, Relaxed));
         (place.position, place.after_failure) = (place.position + 1, failed);
-        if self.spends_epoch {
+        if self.purpose == Purpose::Use {
             place.epochs.progress(place.number, place.position, false);
         }
     }
@@ -110,18 +126,23 @@ impl Iter {
         if self.running.as_ref().is_none_or(|running| running.generation != generation()) {
             self.running = Some(self.start()?);
         }
-        let Some(Running { source: Some(source), functions, .. }) = &mut self.running else {
+        let Some(Running { source: Some(source), functions, meter, .. }) = &mut self.running else {
             return Ok(false);
         };
-        if !source.wait(timeout) {
-            return Ok(false);
+        if !source.wait(Duration::ZERO) {
+            meter.waiting(&self.plan);
+            if !source.wait(timeout) {
+                return Ok(false);
+            }
         }
+        meter.arrived();
         functions.iter().for_each(|function| function.refresh());
         match source.next_result()? {
             Some(chunk) => self.ready = chunk.column.into_rows().into_iter(),
             None => {
                 self.end = Some(Ok(()));
-                if let Some(place) = self.place.as_ref().filter(|_| self.spends_epoch) {
+                meter.end();
+                if let Some(place) = self.place.as_ref().filter(|_| self.purpose == Purpose::Use) {
                     place.epochs.progress(place.number, place.position, true);
                 }
             }
@@ -134,7 +155,8 @@ impl Iter {
             Some(place) => place,
             unset => {
                 let epochs = Epochs::of(&self.plan);
-                let number = if self.spends_epoch { epochs.begin()? } else { epochs.next() };
+                let number =
+                    if self.purpose == Purpose::Use { epochs.begin()? } else { epochs.next() };
                 unset.insert(Place {
                     epochs,
                     number,
@@ -145,8 +167,18 @@ impl Iter {
             }
         };
         self.plan.refresh_functions();
-        let spends_epoch = self.spends_epoch && !place.epochs.is_sharded();
-        let pass = Pass::new(&self.plan, place.number, place.seeds.clone(), spends_epoch);
+        // Under a shard, steps that draw keep no count of their own.
+        let purpose = if place.epochs.is_sharded() && self.purpose == Purpose::Use {
+            Purpose::Look
+        } else {
+            self.purpose
+        };
+        let pass = Pass::new(&self.plan, place.number, place.seeds.clone(), purpose);
+        let meter = self.meter.insert(Arc::new(Meter::new(pass.run.clone())));
+        for step in self.plan.steps().into_iter().filter(|_| self.purpose == Purpose::Use) {
+            *step.step.latest.lock() = Some(meter.clone());
+        }
+        let meter = meter.clone();
         let delivery = Delivery {
             plan: self.plan.clone(),
             pass: pass.clone(),
@@ -161,7 +193,13 @@ impl Iter {
         source.start()?;
         let functions =
             self.plan.steps().into_iter().flat_map(|step| step.functions.clone()).collect();
-        Ok(Running { source: Some(source), run: pass.run, functions, generation: generation() })
+        Ok(Running {
+            source: Some(source),
+            run: pass.run,
+            meter,
+            functions,
+            generation: generation(),
+        })
     }
 
     /// What the consumer has received. What was read ahead does not count.

@@ -18,6 +18,7 @@ pub mod ranks;
 mod registry;
 mod rules;
 pub mod runtime;
+pub mod stats;
 pub mod sync;
 
 pub use data::buffer::Buffer;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use headrace_engine::runtime::Purpose;
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Iter, Poll, State, catch_panic};
 use pyo3::exceptions::PyStopIteration;
@@ -38,7 +39,8 @@ impl PyIterator {
 
     /// Starts over on `plan`. A look does not use up the epoch that it sees.
     fn _point_at(&self, py: Python<'_>, plan: &PyPlan, look: bool) {
-        let fresh = if look { Iter::looking(plan.0.clone()) } else { Iter::new(plan.0.clone()) };
+        let fresh =
+            Iter::with_purpose(plan.0.clone(), if look { Purpose::Look } else { Purpose::Use });
         drop(py.detach(|| self.0.lock().replace(fresh)));
     }
 
@@ -60,6 +62,21 @@ impl PyIterator {
             }
             poll = self.with(py, |iter| Ok(iter.poll(SLICE)))?;
         }
+    }
+
+    fn _trace(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |iter| {
+            *iter = Iter::with_purpose(iter.plan().clone(), Purpose::Profile);
+            Ok(())
+        })
+    }
+
+    fn _stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.with(py, |iter| Ok(iter.stats()))?)
+    }
+
+    fn _events(&self, py: Python<'_>) -> PyResult<Vec<Vec<headrace_engine::stats::Event>>> {
+        self.with(py, |iter| Ok(iter.events()))
     }
 
     fn _state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

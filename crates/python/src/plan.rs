@@ -69,6 +69,15 @@ impl PyPlan {
         released(py, || self.0.explain())
     }
 
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.0.stats())
+    }
+
+    /// What a report says of each step, inputs first.
+    fn outline<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &released(py, || self.0.outline())?)
+    }
+
     fn label(&self) -> String {
         self.0.as_written().label()
     }

@@ -4,7 +4,7 @@ use rand::RngExt;
 use serde::Deserialize;
 
 use crate::random::{self, Permutation, Rng, mix};
-use crate::runtime::{ElementStream, Elements, by_element};
+use crate::runtime::{ElementStream, Elements, activity, by_element};
 use crate::{
     Cardinality, Chunk, Element, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream,
 };
@@ -132,6 +132,8 @@ struct Buffered {
 
 impl ElementStream for Buffered {
     fn pull(&mut self) -> Result<Option<Element>> {
+        let _note = (self.held.is_empty() && self.stopped.is_none())
+            .then(|| activity::note(format!("filling its buffer of {} elements", self.size)));
         while self.stopped.is_none() && self.held.len() < self.size {
             match self.input.pull() {
                 Ok(Some(element)) => {

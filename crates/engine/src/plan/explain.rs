@@ -6,7 +6,49 @@ use crate::{Cardinality, Plan, Result, Value, rules};
 
 const LONGEST_ARGUMENTS: usize = 100;
 
+/// One step, for a report.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Outline {
+    pub id: u64,
+    pub name: &'static str,
+    pub label: String,
+    pub inputs: Vec<u64>,
+    pub summary: String,
+    /// Its lines in `explain`.
+    pub notes: Vec<String>,
+    /// Whether its elements' values differ from epoch to epoch.
+    pub random: bool,
+    pub batches: bool,
+}
+
 impl Plan {
+    /// The steps as they were written, inputs first.
+    pub fn outline(&self) -> Result<Vec<Outline>> {
+        let outline = |step: &Plan| {
+            let draws = step.has_drawn()
+                || step.functions.iter().any(|function| function.outside_randomness().is_some());
+            Ok(Outline {
+                id: step.step.uid,
+                name: step.name,
+                label: step.label(),
+                inputs: step.inputs.iter().map(|input| input.as_written().step.uid).collect(),
+                summary: step.summary()?,
+                notes: step.notes(),
+                random: draws || (step.properties.random && !step.properties.permutes),
+                batches: step.properties.batches,
+            })
+        };
+        self.steps().into_iter().map(outline).collect()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.functions
+            .iter()
+            .flat_map(|function| function.explain())
+            .chain(self.operator.explain(self))
+            .collect()
+    }
+
     /// The steps in the order in which they run. One element is made first, since that is how
     /// functions show whether they can run natively.
     pub fn explain(&self) -> Result<String> {
@@ -53,8 +95,7 @@ impl Plan {
                 );
             }
             _ = writeln!(text, "{indent}{}({arguments})  [{}]", plan.name, plan.summary()?);
-            let functions = plan.functions.iter().flat_map(|function| function.explain());
-            for line in functions.chain(plan.operator.explain(plan)) {
+            for line in plan.notes() {
                 _ = writeln!(text, "{indent}    {line}");
             }
         }

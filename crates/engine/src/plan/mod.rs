@@ -9,6 +9,7 @@ mod seeds;
 mod state;
 
 pub(crate) use epochs::Epochs;
+pub use explain::Outline;
 pub use node::{NestedDataset, Node, Plan, Step};
 pub use operator::{Cardinality, Operator, Parts, Properties};
 pub(crate) use seeds::Seeds;

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::StepMemory;
 use crate::runtime::{Pace, Positions, activity};
+use crate::stats::Meter;
 use crate::{
     Cardinality, Chunk, Column, Concurrency, Function, Json, Opaque, Operator, Options, Parts,
     Pass, Properties, Result, Spec, Stream, Task, Value, limits, registry,
@@ -49,6 +50,7 @@ pub struct Step {
     /// What it costs to make the step's output, and to hand that to the consumer.
     pub output_pace: Arc<Pace>,
     pub(crate) delivery_pace: Arc<Pace>,
+    pub(crate) latest: Mutex<Option<Arc<Meter>>>,
 }
 
 impl Deref for Plan {
@@ -83,6 +85,7 @@ impl Plan {
                 own_pace: Arc::default(),
                 output_pace: Arc::default(),
                 delivery_pace: Arc::default(),
+                latest: Mutex::default(),
             };
             let written = Self::assemble(name, Arc::new(operator), parts, Arc::new(step), None);
             limits::STEPS.check(written.depth)?;
@@ -244,6 +247,7 @@ impl Plan {
             return Ok(Chunk { ids: Vec::new(), column: Column::Rows(Vec::new()) });
         }
         let _span = activity::step(self);
+        activity::count(positions.len());
         self.operator.fetch(self, positions, pass).map_err(|error| error.in_step(self.name))
     }
 
@@ -259,7 +263,8 @@ impl Plan {
 
     /// Charges a stream's time and errors to this step, and lets go of it at its end.
     pub(crate) fn guard(&self, stream: Box<dyn Stream>) -> Box<dyn Stream> {
-        Box::new(Opened { plan: self.clone(), stream: Some(stream) })
+        let counts = self.sequential || self.indexed.get() != Some(&true);
+        Box::new(Opened { plan: self.clone(), stream: Some(stream), counts })
     }
 
     /// The step's name with its functions', as in `map(load)`.
@@ -290,6 +295,8 @@ impl Plan {
 struct Opened {
     plan: Plan,
     stream: Option<Box<dyn Stream>>,
+    /// False if its tasks fetch, which counts the elements itself.
+    counts: bool,
 }
 
 impl Stream for Opened {
@@ -297,8 +304,10 @@ impl Stream for Opened {
         let Some(stream) = &mut self.stream else { return Ok(None) };
         let _span = activity::step(&self.plan);
         let task = stream.next(want).map_err(|error| error.in_step(self.plan.name))?;
-        if task.is_none() {
-            self.stream = None;
+        match &task {
+            Some(task) if self.counts => activity::count(task.rows()),
+            Some(_) => {}
+            None => self.stream = None,
         }
         Ok(task)
     }

@@ -1,6 +1,7 @@
 //! Looking at a plan's elements without using up an epoch.
 
 use super::Seeds;
+use crate::runtime::Purpose;
 use crate::runtime::activity::Context;
 use crate::{Error, ErrorKind, Pass, Plan, Result, Spec, Value, catch_panic};
 
@@ -8,7 +9,7 @@ impl Plan {
     /// Runs `work` on this thread, in a pass that sees the next epoch and does not use it up.
     pub fn look<T>(&self, work: impl FnOnce(&Pass) -> Result<T>) -> Result<T> {
         self.refresh_functions();
-        let pass = Pass::new(self, self.epoch(), Seeds::of(self), false);
+        let pass = Pass::new(self, self.epoch(), Seeds::of(self), Purpose::Look);
         let result = Context::of(&pass.run).enter(|| catch_panic(|| work(&pass)));
         pass.run.cancel();
         result

@@ -41,3 +41,16 @@ fn physical_memory() -> usize {
 fn physical_memory() -> usize {
     usize::MAX
 }
+
+/// The CPU time that this thread has used, where the system tells.
+pub(super) fn thread_cpu_time() -> std::time::Duration {
+    #[cfg(unix)]
+    {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is a valid place for the result.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+    #[cfg(not(unix))]
+    std::time::Duration::ZERO
+}

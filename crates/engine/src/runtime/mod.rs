@@ -16,7 +16,7 @@ pub use elements::{ElementStream, Elements, by_element};
 pub use feeders::spawn_feeder;
 pub use machine::{default_threads, memory_limit};
 pub use pace::Pace;
-pub use pass::{Options, Pass, Run, check_cancelled};
+pub use pass::{Options, Pass, Purpose, Run, check_cancelled};
 pub use per_process::{PerProcess, generation};
 pub use positions::Positions;
 pub use read_ahead::ReadAhead;

@@ -1,15 +1,13 @@
 //! What the steps of one pass over a dataset share.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::sync::Mutex;
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
-use super::activity::{Account, Context};
+use super::activity::{Books, Context};
 use super::pool::Pool;
 use super::positions::Turn;
 use super::{default_threads, memory_limit};
@@ -44,6 +42,22 @@ impl Options {
     }
 }
 
+/// Why a pass is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It uses up an epoch.
+    Use,
+    /// It sees the next epoch, and leaves it to be used.
+    Look,
+    /// A look that also records each thread's spans and CPU time.
+    Profile,
+}
+
+fn patience() -> Duration {
+    let seconds = std::env::var("HEADRACE_PATIENCE").ok().and_then(|seconds| seconds.parse().ok());
+    Duration::try_from_secs_f64(seconds.unwrap_or(5.0)).unwrap_or(Duration::MAX)
+}
+
 /// The life of one iterator.
 pub struct Run {
     pub options: Options,
@@ -55,7 +69,11 @@ pub struct Run {
     pub(super) budget: usize,
     /// Bytes read ahead or being made.
     pub buffered: AtomicUsize,
-    pub time: Mutex<HashMap<Account, Duration>>,
+    pub books: Books,
+    /// Steps that are newer than this belong to nested datasets.
+    pub(super) newest_step: u64,
+    /// How long the consumer waits before it is told why.
+    pub(crate) patience: Duration,
     cancelled: AtomicBool,
 }
 
@@ -90,7 +108,7 @@ pub struct Pass {
 }
 
 impl Pass {
-    pub(crate) fn new(plan: &Plan, number: u64, seeds: Seeds, spends_epoch: bool) -> Self {
+    pub(crate) fn new(plan: &Plan, number: u64, seeds: Seeds, purpose: Purpose) -> Self {
         let options = plan.options();
         let threads = options.threads.unwrap_or_else(default_threads);
         let pooled =
@@ -107,11 +125,13 @@ impl Pass {
         let run = Run {
             options,
             pool: Pool::shared(threads),
-            spends: spends_epoch.then_some(number),
+            spends: (purpose == Purpose::Use).then_some(number),
             window: 2 * threads + 2 + waiting_calls.max().unwrap_or(0),
             budget: options.memory.map_or(default_budget, |memory| memory - pooled),
             buffered: AtomicUsize::new(0),
-            time: Mutex::default(),
+            books: Books::new(purpose == Purpose::Profile),
+            newest_step: plan.as_written().step.uid,
+            patience: patience(),
             cancelled: AtomicBool::new(false),
         };
         Self {

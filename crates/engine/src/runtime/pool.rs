@@ -269,13 +269,13 @@ impl Drop for Lease {
 
 /// Runs `wait`, which waits for another thread, without holding a compute slot.
 pub fn waiting<T>(wait: impl FnOnce() -> T) -> T {
-    without_slot("wait", Duration::ZERO, wait)
+    without_slot(activity::WAIT, Duration::ZERO, wait)
 }
 
 /// Runs `wait`, which waits for slow storage, without holding a compute slot.
 pub fn blocking<T>(wait: impl FnOnce() -> T) -> T {
     // The wait for a slot is bounded, since the slots' holders may need a lock that this thread holds.
-    without_slot("storage", Duration::from_millis(200), wait)
+    without_slot(activity::STORAGE, Duration::from_millis(200), wait)
 }
 
 fn without_slot<T>(name: &'static str, patience: Duration, wait: impl FnOnce() -> T) -> T {
