@@ -5,6 +5,7 @@ mod read_file;
 pub mod records;
 pub mod source;
 pub mod storage;
+pub mod tables;
 
 use headrace_engine::Registry;
 
@@ -15,4 +16,5 @@ pub fn register(registry: &mut Registry) {
     source::register::<records::fixed_length::FixedLength>(registry);
     source::register::<records::lines::TextLines>(registry);
     source::register::<records::tfrecord::TfRecord>(registry);
+    tables::register(registry);
 }

@@ -1,0 +1,119 @@
+//! The types of a JSON Lines file's columns, from its first rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use headrace_engine::{DType, Keys, Result};
+
+use super::scanner::{Kind, Scanner};
+use crate::tables::cells;
+use crate::tables::fields::Leaf;
+use crate::tables::number::Numbers;
+
+#[derive(Clone, Debug)]
+pub enum Type {
+    Leaf(Leaf),
+    List(Box<Type>),
+    /// The keys seen so far. Rows may have others, or lack some.
+    Object(Keys, Vec<Type>),
+}
+
+pub const ANY: Type = Type::Leaf(Leaf::Object);
+
+impl Type {
+    /// The type of the items, beneath any lists.
+    pub fn innermost(&mut self) -> &mut Self {
+        if let Self::List(items) = self { items.innermost() } else { self }
+    }
+
+    /// The dtype and rank, if it is numbers within any lists.
+    pub fn as_array(&self) -> Option<(DType, usize)> {
+        match self {
+            Self::Leaf(Leaf::Array(dtype)) => Some((*dtype, 0)),
+            Self::List(items) => items.as_array().map(|(dtype, rank)| (dtype, rank + 1)),
+            _ => None,
+        }
+    }
+}
+
+/// What the values at one place in the rows have been.
+#[derive(Default)]
+pub struct Seen {
+    /// How many were of each [`Kind`].
+    counts: [usize; 6],
+    numbers: Numbers,
+    items: Option<Box<Seen>>,
+    pub keys: Vec<Arc<str>>,
+    pub entries: Vec<Seen>,
+    positions: HashMap<Arc<str>, usize>,
+}
+
+impl Seen {
+    /// An object with more keys than this is a map, whose keys are data.
+    const MOST_NESTED_KEYS: usize = 256;
+
+    /// Counts a line. A bad one is left for its own row to report.
+    pub fn add_line(&mut self, line: &[u8]) -> Result<()> {
+        let mut next = 0;
+        Scanner::new(cells::text(line)?).record(|scanner| self.add_entry(scanner, &mut next))?;
+        self.counts[Kind::Object as usize] += 1;
+        Ok(())
+    }
+
+    /// `next` is the entry that is likely to come.
+    fn add_entry(&mut self, scanner: &mut Scanner, next: &mut usize) -> Result<()> {
+        let key = scanner.key()?;
+        if self.keys.get(*next).is_none_or(|known| **known != *key) {
+            *next = *self.positions.entry(key.as_ref().into()).or_insert_with_key(|key| {
+                self.keys.push(key.clone());
+                self.entries.push(Self::default());
+                self.keys.len() - 1
+            });
+        }
+        *next += 1;
+        self.entries[*next - 1].add(scanner)
+    }
+
+    fn add(&mut self, scanner: &mut Scanner) -> Result<()> {
+        let (kind, mut next) = (scanner.kind()?, 0);
+        match kind {
+            Kind::Number => _ = self.numbers.add(scanner.word()?),
+            Kind::List => {
+                let items = self.items.get_or_insert_default();
+                scanner.each(|scanner| items.add(scanner))?;
+            }
+            Kind::Object => scanner.each(|scanner| self.add_entry(scanner, &mut next))?,
+            _ => scanner.skip_value()?,
+        }
+        self.counts[kind as usize] += 1;
+        Ok(())
+    }
+
+    /// How many were not null.
+    pub fn values(&self) -> usize {
+        self.counts.iter().sum::<usize>() - self.counts[Kind::Null as usize]
+    }
+
+    /// Where kinds are mixed, a column takes its commonest, and the other rows are errors. Within
+    /// a list or an object, mixing is ordinary.
+    pub fn to_type(&self, is_column: bool) -> Type {
+        let kinds = [Kind::Object, Kind::List, Kind::String, Kind::Bool, Kind::Number];
+        let count = |kind: &Kind| self.counts[*kind as usize];
+        let kind = kinds.into_iter().max_by_key(count);
+        match kind.filter(|kind| count(kind) > 0 && (is_column || count(kind) == self.values())) {
+            Some(Kind::Bool) => Type::Leaf(Leaf::Array(DType::Bool)),
+            Some(Kind::Number) => {
+                Type::Leaf(Leaf::Array(self.numbers.dtype().unwrap_or(DType::F64)))
+            }
+            Some(Kind::String) => Type::Leaf(Leaf::Str),
+            Some(Kind::List) => {
+                Type::List(self.items.as_ref().map_or(ANY, |items| items.to_type(false)).into())
+            }
+            Some(Kind::Object) if self.keys.len() <= Self::MOST_NESTED_KEYS => {
+                let types = self.entries.iter().map(|entry| entry.to_type(false)).collect();
+                Type::Object(self.keys.clone().into(), types)
+            }
+            _ => ANY,
+        }
+    }
+}

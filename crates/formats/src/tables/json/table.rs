@@ -1,0 +1,311 @@
+//! Lines of JSON, parsed straight into columns.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use headrace_engine::{Column, DType, Error, Layout, Result, Spec, Tensor, Value};
+
+use super::infer::{ANY, Seen, Type};
+use super::scanner::{Kind, Scanner};
+use crate::tables::cells::{self, Cells};
+use crate::tables::fields::{self, ColumnRef, Field, Hint, Leaf, quoted};
+use crate::tables::number;
+
+pub struct Table {
+    layout: Layout,
+    columns: Vec<JsonColumn>,
+    positions: HashMap<Arc<str>, usize>,
+    /// Whether the user chose the columns, so that other keys are no surprise.
+    is_selection: bool,
+}
+
+struct JsonColumn {
+    /// Its leaf is that of the items, beneath any lists.
+    field: Field,
+    shape: Type,
+    /// The key as JSON usually spells it.
+    key: Vec<u8>,
+}
+
+impl Table {
+    pub fn infer<'a>(
+        lines: impl Iterator<Item = &'a [u8]>,
+        wanted: Option<&[ColumnRef]>,
+        hints: &[Hint],
+    ) -> Result<Self> {
+        let mut seen = Seen::default();
+        lines.for_each(|line| _ = seen.add_line(line));
+        let (rows, mut names) = (seen.values(), seen.keys.clone());
+        // A key that only later rows have can be declared. With no good row, each must report itself.
+        let declared = hints.iter().filter_map(|hint| hint.column.as_ref());
+        for column in declared.chain(wanted.into_iter().flatten().filter(|_| rows == 0)) {
+            if let ColumnRef::Name(name) = column
+                && !names.iter().any(|known| **known == **name)
+            {
+                names.push(name.as_str().into());
+            }
+        }
+        seen.entries.resize_with(names.len(), Seen::default);
+        let selected = fields::select(&names, wanted)?;
+        check_spelling(&names, &seen.entries, &selected, rows)?;
+        let hints = Hint::arrange(hints, &names, &selected)?;
+        let column = |(&position, hint): (&usize, &Hint)| {
+            JsonColumn::new(names[position].clone(), &seen.entries[position], hint, rows)
+        };
+        let columns: Vec<_> = selected.iter().zip(&hints).map(column).collect::<Result<_>>()?;
+        let keys: Vec<_> = columns.iter().map(|column| column.field.name.clone()).collect();
+        Ok(Self {
+            positions: keys.iter().cloned().zip(0..).collect(),
+            layout: Layout::Dict(keys.into()),
+            columns,
+            is_selection: wanted.is_some(),
+        })
+    }
+
+    pub fn spec(&self) -> Spec {
+        let spec = |column: &JsonColumn| match column.field.default {
+            Some(Value::None) | None => Spec::Unknown,
+            Some(_) => column.leaf().spec(),
+        };
+        Spec::Nest(self.layout.clone(), self.columns.iter().map(spec).collect())
+    }
+
+    /// One row for each of `lines`. Rows may fail.
+    pub fn parse(&self, lines: &[impl AsRef<[u8]>]) -> Result<Column> {
+        let leaves = self.columns.iter().map(JsonColumn::leaf);
+        // The row that last set each column, and the items of the list being read.
+        let (mut set_by, mut scratch) = (vec![usize::MAX; self.columns.len()], Vec::new());
+        cells::build(&self.layout, leaves, lines.len(), |row, cells| {
+            let (mut next, mut found) = (0, 0);
+            Scanner::new(cells::text(lines[row].as_ref())?).record(|scanner| {
+                let Some(position) = self.find(scanner, next)? else { return scanner.skip_value() };
+                let column = &self.columns[position];
+                if std::mem::replace(&mut set_by[position], row) == row {
+                    return Err(repeated(&column.field.name));
+                }
+                (next, found) = (position + 1, found + 1);
+                column.read(scanner, &mut cells[position], row, &mut scratch)
+            })?;
+            if found < self.columns.len() {
+                for position in (0..cells.len()).filter(|&position| set_by[position] != row) {
+                    cells[position].set(row, self.columns[position].missing());
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Reads a key, which is probably column `next`, and gives its column if it is wanted.
+    #[inline]
+    fn find(&self, scanner: &mut Scanner, next: usize) -> Result<Option<usize>> {
+        if self.columns.get(next).is_some_and(|column| scanner.eat_key(&column.key)) {
+            return scanner.colon().map(|()| Some(next));
+        }
+        let key = scanner.key()?;
+        let position = self.positions.get(&*key).copied();
+        if position.is_none() && !self.is_selection {
+            let key = quoted(&*key);
+            return Err(Error::data(format!("the key {key} is in none of the first rows")).remedy(
+                format!("Add it with record_defaults={{{key}: None}}, or choose with columns="),
+            ));
+        }
+        Ok(position)
+    }
+}
+
+fn repeated(key: &str) -> Error {
+    Error::data(format!("an object has the key {} twice", quoted(key))).remedy("Remove one of them")
+}
+
+/// Refuses one key spelled in two ways, which would read as two columns with gaps.
+fn check_spelling(names: &[Arc<str>], seen: &[Seen], used: &[usize], rows: usize) -> Result<()> {
+    let mut spellings = HashMap::new();
+    for (this, name) in names.iter().enumerate().filter(|(at, _)| seen[*at].values() > 0) {
+        if let Some(other) = spellings.insert(name.trim().to_lowercase(), this)
+            && seen[this].values() + seen[other].values() <= rows
+            && (used.contains(&this) || used.contains(&other))
+        {
+            let (this, other) = (quoted(&**name), quoted(&*names[other]));
+            return Err(Error::data(format!("some rows have the key {other} and others {this}"))
+                .remedy("Spell the key in one way"));
+        }
+    }
+    Ok(())
+}
+
+impl JsonColumn {
+    fn new(name: Arc<str>, seen: &Seen, hint: &Hint, rows: usize) -> Result<Self> {
+        let mut shape = if hint.dtype == Some(Leaf::Object) { ANY } else { seen.to_type(true) };
+        let found = match *shape.innermost() {
+            Type::Leaf(Leaf::Object) if hint.wants_number() => Leaf::Array(DType::F64),
+            Type::Leaf(leaf) => leaf,
+            _ => Leaf::Object,
+        };
+        let key = serde_json::to_vec(&*name).map_err(Error::internal)?;
+        let field = Field::new(name, hint, found, seen.values() < rows)?;
+        if field.leaf != Leaf::Object {
+            *shape.innermost() = Type::Leaf(field.leaf);
+        }
+        Ok(Self { field, shape, key })
+    }
+
+    fn leaf(&self) -> Leaf {
+        if let Type::Leaf(leaf) = self.shape { leaf } else { Leaf::Object }
+    }
+
+    fn missing(&self) -> Value {
+        let default = self.field.default.clone();
+        default.filter(|_| matches!(self.shape, Type::Leaf(_))).unwrap_or(Value::None)
+    }
+
+    #[inline]
+    fn read(
+        &self,
+        scanner: &mut Scanner,
+        cells: &mut Cells,
+        row: usize,
+        scratch: &mut Vec<u8>,
+    ) -> Result<()> {
+        match (scanner.kind()?, cells) {
+            (Kind::Null, cells) => scanner.word().map(|_| cells.set(row, self.missing())),
+            (kind, Cells::Numbers { dtype, items, .. }) => {
+                self.number(scanner, kind, *dtype, &mut items[row * dtype.size()..][..dtype.size()])
+            }
+            (_, Cells::Values(values)) => {
+                self.value(scanner, &self.shape, scratch).map(|value| values[row] = value)
+            }
+        }
+    }
+
+    #[inline]
+    fn number(
+        &self,
+        scanner: &mut Scanner,
+        kind: Kind,
+        dtype: DType,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let quick = match dtype {
+            DType::I64 => scanner.quick(number::short_integer).map(i64::to_ne_bytes),
+            DType::F64 => scanner.quick(number::plain_float).map(f64::to_ne_bytes),
+            _ => None,
+        };
+        if let Some(bytes) = quick {
+            out.copy_from_slice(&bytes);
+            return Ok(());
+        }
+        let word = match kind {
+            Kind::Number if dtype != DType::Bool || !self.field.guessed => scanner.word()?,
+            Kind::Bool if dtype == DType::Bool => scanner.word()?,
+            // Numbers in quotes are read once the user has said that they are numbers.
+            Kind::String if !self.field.guessed => &scanner.string()?.as_bytes().to_vec(),
+            _ => return Err(self.mismatch(scanner, kind, dtype.name())),
+        };
+        number::store(word, dtype, self.field.guessed, out)
+            .map_err(|fault| self.field.refuse(word, dtype, fault))
+    }
+
+    fn value(&self, scanner: &mut Scanner, shape: &Type, scratch: &mut Vec<u8>) -> Result<Value> {
+        let kind = scanner.kind()?;
+        match (kind, shape) {
+            (Kind::Null, _) => scanner.word().map(|_| Value::None),
+            (_, &Type::Leaf(Leaf::Array(dtype))) => {
+                let item = &mut [0; 8][..dtype.size()];
+                self.number(scanner, kind, dtype, item)?;
+                Ok(Tensor::from_bytes(dtype, &[], item)?.into())
+            }
+            (Kind::String, Type::Leaf(Leaf::Bytes)) => {
+                Ok(Value::bytes(scanner.string()?.into_owned()))
+            }
+            (Kind::String, Type::Leaf(_)) => Ok((*scanner.string()?).into()),
+            (Kind::Number | Kind::Bool, Type::Leaf(Leaf::Str)) if !self.field.guessed => {
+                Ok(cells::text(scanner.word()?)?.into())
+            }
+            (Kind::Bool, Type::Leaf(Leaf::Object)) => Ok((scanner.word()? == b"true").into()),
+            (Kind::Number, Type::Leaf(Leaf::Object)) => {
+                let (word, mut numbers) = (scanner.word()?, number::Numbers::default());
+                numbers.add(word);
+                let dtype = numbers.dtype().unwrap_or(DType::I64);
+                fields::scalar(word, dtype, true).map_err(|f| self.field.refuse(word, dtype, f))
+            }
+            (Kind::List, Type::List(items)) => self.list(scanner, items, scratch),
+            (Kind::List, Type::Leaf(Leaf::Object)) => self.list(scanner, &ANY, scratch),
+            (Kind::Object, Type::Object(..) | Type::Leaf(Leaf::Object)) => {
+                self.object(scanner, shape, scratch)
+            }
+            (_, Type::Leaf(leaf)) => Err(self.mismatch(scanner, kind, &leaf.to_string())),
+            (_, Type::List(_)) => Err(self.mismatch(scanner, kind, "a list")),
+            (_, Type::Object(..)) => Err(self.mismatch(scanner, kind, "an object")),
+        }
+    }
+
+    fn list(&self, scanner: &mut Scanner, items: &Type, scratch: &mut Vec<u8>) -> Result<Value> {
+        let &Type::Leaf(Leaf::Array(dtype)) = items else {
+            let mut values = Vec::new();
+            scanner.each(|scanner| self.value(scanner, items, scratch).map(|v| values.push(v)))?;
+            return match items.as_array() {
+                Some((dtype, rank)) if values.is_empty() => {
+                    Ok(Tensor::from_bytes(dtype, &vec![0; rank + 1], &[])?.into())
+                }
+                _ => cells::list(values),
+            };
+        };
+        let (size, mut nulls) = (dtype.size(), Vec::new());
+        scratch.clear();
+        scanner.each(|scanner| {
+            let (kind, item) = (scanner.kind()?, &mut [0; 8]);
+            match kind {
+                Kind::Null => scanner.word().map(|_| nulls.push(scratch.len() / size))?,
+                _ => self.number(scanner, kind, dtype, &mut item[..size])?,
+            }
+            // A copy of constant size is one move.
+            scratch.extend_from_slice(item);
+            scratch.truncate(scratch.len() - (8 - size));
+            Ok(())
+        })?;
+        let array = Tensor::from_bytes(dtype, &[scratch.len() / size], scratch)?;
+        Ok(match nulls.is_empty() {
+            true => array.into(),
+            false => Value::objects(cells::with_nulls(Column::Dense(array), nulls).into_rows()),
+        })
+    }
+
+    fn object(&self, scanner: &mut Scanner, shape: &Type, scratch: &mut Vec<u8>) -> Result<Value> {
+        let (known, types) = match shape {
+            Type::Object(keys, types) => (&keys[..], &types[..]),
+            _ => (&[][..], &[][..]),
+        };
+        let (mut keys, mut values) = (Vec::new(), Vec::new());
+        scanner.each(|scanner| {
+            let key = scanner.key()?;
+            let position = known.iter().position(|known| **known == *key);
+            values.push(self.value(scanner, position.map_or(&ANY, |at| &types[at]), scratch)?);
+            keys.push(key);
+            Ok(())
+        })?;
+        let keys = match shape {
+            Type::Object(known, _) if known.iter().map(|key| &**key).eq(&keys) => known.clone(),
+            _ => match fields::first_repeat(&keys) {
+                Some(key) => return Err(repeated(key)),
+                None => keys.into_iter().map(Arc::from).collect(),
+            },
+        };
+        Ok(Value::Nest(Layout::Dict(keys), values))
+    }
+
+    #[cold]
+    fn mismatch(&self, scanner: &mut Scanner, kind: Kind, wanted: &str) -> Error {
+        let (name, rest) = (quoted(&*self.field.name), scanner.rest());
+        if let Err(error) = scanner.skip_value() {
+            return error;
+        }
+        let (kind, value) = (kind.name(), quoted(&rest[..rest.len() - scanner.rest().len()]));
+        let who = if self.field.guessed { "other rows have" } else { "record_defaults says" };
+        Error::data(format!("column {name} holds {kind}, {value}, where {who} {wanted}")).remedy(
+            format!(
+                "Correct the value, or pass {} to take each row as it is",
+                self.field.argument("object")
+            ),
+        )
+    }
+}

@@ -1,0 +1,213 @@
+//! WebDataset: tar archives in which neighbouring files with one stem are one sample.
+
+mod members;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use headrace_engine::{Column, Error, ErrorKind, Keys, Layout, Result, Spec, Value};
+pub use members::is_tar;
+use serde::Deserialize;
+
+use self::members::{Member, Next, member_at};
+use super::cells;
+use super::fields::{first_repeat, listed, quoted};
+use super::framed::{Framing, Spans};
+use crate::storage::{Compression, File, Reader, Window};
+
+/// The samples of a whole, uncompressed archive, read with the default parameters. Rows may fail.
+pub fn parse(contents: &Bytes) -> Result<Column> {
+    let (format, mut ends, mut end) = (WebDataset::default(), Vec::new(), 0);
+    while let Some(size) = format.record_end(&contents[end..], true)? {
+        end += size;
+        ends.push(end);
+    }
+    format.parse(&"".into(), &Spans::Joined(contents.clone(), ends))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Dot {
+    #[default]
+    First,
+    Last,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebDataset {
+    /// Extensions that every sample must have. `jpg;png` is either, under the name `jpg`.
+    columns: Option<Vec<String>>,
+    /// The keys that the next step looks up, so that a near miss can be explained.
+    looked_up: Vec<String>,
+    split_at: Dot,
+    compression_type: Option<Compression>,
+}
+
+impl WebDataset {
+    /// A member's key and extension, unless it belongs to no sample.
+    fn split<'a>(&self, member: &'a Member) -> Option<(&'a [u8], &'a [u8])> {
+        let path = &*member.path;
+        let start = memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1);
+        let top = path.split(|&byte| byte == b'/').next()?;
+        let is_metadata = top.starts_with(b"__") && (top.ends_with(b"__") || top == b"__MACOSX");
+        if member.kind.is_dir() || is_metadata || path[start..].starts_with(b".") {
+            return None;
+        }
+        let find = if self.split_at == Dot::First { memchr::memchr } else { memchr::memrchr };
+        let dot = start + find(b'.', &path[start..])?;
+        Some((&path[..dot], &path[dot + 1..]))
+    }
+
+    /// `layout` is that of the sample before, which this one probably shares.
+    fn sample(&self, shard: &Arc<str>, span: &Bytes, layout: &mut Keys) -> Result<Value> {
+        let mut names = vec![String::from("__key__"), String::from("__url__")];
+        let (mut values, mut at) = (vec![Value::None, Value::Str(shard.clone())], 0);
+        while let Next::Member(member) = member_at(span, at)? {
+            at = member.end;
+            let Some((key, extension)) = self.split(&member) else { continue };
+            let contents = span.get(member.contents.clone());
+            let contents =
+                contents.filter(|_| member.kind.is_file() || member.kind.is_contiguous());
+            let contents = contents.ok_or_else(|| {
+                Error::data(format!("the member {} is not a plain file", quoted(&member.path)))
+                    .remedy("Make the archive with tar --dereference --hard-dereference")
+            })?;
+            if values.len() == 2 {
+                values[0] = cells::text(key).map_err(|_| not_text(&member))?.into();
+            }
+            names.push(cells::text(extension).map_err(|_| not_text(&member))?.to_lowercase());
+            values.push(Value::bytes(span.slice_ref(contents)));
+        }
+        let is_known = layout.iter().map(|key| &**key).eq(&names);
+        if let Some(name) = (!is_known).then(|| first_repeat(&names)).flatten() {
+            let (key, name) = (quoted(values[0].as_bytes()?), quoted(name));
+            return Err(Error::data(format!("the sample {key} has two members for {name}"))
+                .remedy("Give each sample a name of its own"));
+        }
+        for wanted in self.looked_up.iter().filter(|wanted| !names.contains(wanted)) {
+            self.near_miss(wanted, &values[0], &names).map_or(Ok(()), Err)?;
+        }
+        if let Some(columns) = &self.columns {
+            (names, values) = self.choose(columns, &names, &values)?;
+        }
+        if !layout.iter().map(|key| &**key).eq(&names) {
+            *layout = names.into_iter().map(Arc::from).collect();
+        }
+        Ok(Value::Nest(Layout::Dict(layout.clone()), values))
+    }
+
+    fn choose(
+        &self,
+        columns: &[String],
+        names: &[String],
+        values: &[Value],
+    ) -> Result<(Vec<String>, Vec<Value>)> {
+        let choose = |column: &String| {
+            let position = |wanted: &str| names.iter().position(|n| n.eq_ignore_ascii_case(wanted));
+            let Some(found) = column.split(';').find_map(position) else {
+                let near = column.split(';').find_map(|w| self.near_miss(w, &values[0], names));
+                let (key, column) = (quoted(values[0].as_bytes()?), quoted(column));
+                let message =
+                    format!("the sample {key} has no {column}, only {}", listed(&names[2..]));
+                return Err(near.unwrap_or_else(|| {
+                    Error::new(ErrorKind::Key, message).remedy(
+                        "Name alternatives, as in 'jpg;png', and keep a sample's members together",
+                    )
+                }));
+            };
+            Ok((column_name(column).to_owned(), values[found].clone()))
+        };
+        columns.iter().map(choose).collect()
+    }
+
+    /// The error for asking for `jpg` of a sample that has `1.jpg`.
+    fn near_miss(&self, wanted: &str, key: &Value, names: &[String]) -> Option<Error> {
+        let name =
+            names.iter().find(|name| name.rsplit_once('.').is_some_and(|(_, e)| e == wanted))?;
+        let (key, wanted) = (key.as_str().ok()?, quoted(wanted));
+        let (member, key, name) = (quoted(format!("{key}.{name}")), quoted(key), quoted(name));
+        let message = format!(
+            "there is no {wanted}: names are split at their first dot, \
+             so the member {member} is {name} of the sample {key}"
+        );
+        Some(
+            Error::new(ErrorKind::Key, message)
+                .remedy("Pass split_at='last', or rename the members"),
+        )
+    }
+}
+
+fn column_name(column: &str) -> &str {
+    column.split(';').next().unwrap_or(column)
+}
+
+fn not_text(member: &Member) -> Error {
+    Error::data(format!("the name {} is not UTF-8", quoted(&member.path))).remedy("Rename it")
+}
+
+impl Framing for WebDataset {
+    const NAME: &'static str = "webdataset";
+    const IS_TEXT: bool = false;
+    /// The archive's name.
+    type Header = Arc<str>;
+
+    fn prepare(&mut self, _files: &[&File]) -> Result<()> {
+        let names: Vec<_> = self.columns.iter().flatten().map(|name| column_name(name)).collect();
+        match first_repeat(&names) {
+            Some(name) => Err(Error::plan(format!("column {} is named twice", quoted(name)))),
+            None => Ok(()),
+        }
+    }
+
+    fn spec(&self) -> Spec {
+        Spec::Unknown
+    }
+
+    fn reader(&self, file: &File) -> Result<Reader> {
+        // The first member's name could look like any compressed format.
+        let mut reader = Reader::raw(file)?;
+        if self.compression_type.is_none() && is_tar(reader.peek(512)?) {
+            return Ok(reader);
+        }
+        reader.decompressed(self.compression_type)
+    }
+
+    fn index_kind(&self) -> String {
+        format!("{:?}", self.split_at)
+    }
+
+    fn begin(&self, window: &mut Window) -> Result<(Arc<str>, usize)> {
+        Ok((window.reader().file().to_string().into(), 0))
+    }
+
+    /// A sample is known to be whole once the next has begun, or the archive has ended.
+    fn record_end(&self, data: &[u8], is_last: bool) -> Result<Option<usize>> {
+        let (mut at, mut first, mut end) = (0, None::<Member>, None);
+        loop {
+            let member = match member_at(data, at)? {
+                Next::Member(member) => member,
+                _ if !is_last => return Ok(None),
+                Next::End => return Ok(end),
+                Next::Short => {
+                    return Err(Error::data("the archive stops without its end marker")
+                        .remedy("The file is cut, or is not a tar archive; copy it again"));
+                }
+            };
+            at = member.end;
+            let Some((key, _)) = self.split(&member) else { continue };
+            match first.as_ref().and_then(|first| self.split(first)) {
+                Some((ours, _)) if ours != key => return Ok(end),
+                Some(_) => {}
+                None => first = Some(member),
+            }
+            end = Some(at);
+        }
+    }
+
+    fn parse(&self, shard: &Arc<str>, spans: &Spans) -> Result<Column> {
+        let mut layout = Keys::default();
+        let sample = |row| self.sample(shard, &spans.shared(row), &mut layout).into();
+        Ok(Column::from_rows((0..spans.count()).map(sample).collect()))
+    }
+}

@@ -1,0 +1,69 @@
+"""The arguments that describe a table's columns, as the engine takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from headrace._errors import PipelineError
+from headrace._values import as_dtype
+
+_TEXT_TYPES = {"U": "str", "T": "str", "S": "bytes", "O": "object"}
+
+
+def as_list(items: Any) -> list[Any] | None:
+    """One name or position, or any collection of them."""
+    if items is None:
+        return None
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        return [items]
+    return sorted(items) if isinstance(items, (set, frozenset)) else list(items)
+
+
+def as_hints(record_defaults: Any, *, python_numbers: bool = False) -> list[dict[str, Any]]:
+    """One hint for each entry. A Python number is only a default, unless `python_numbers` lets it
+    set the type too, as a NumPy scalar does."""
+    entries: Iterable[tuple[Any, Any]]
+    if record_defaults is None:
+        entries = []
+    elif isinstance(record_defaults, Mapping):
+        entries = record_defaults.items()
+    elif isinstance(record_defaults, (list, tuple)) or getattr(record_defaults, "ndim", 0) == 1:
+        entries, python_numbers = enumerate(record_defaults), True
+    else:
+        entries = [(None, record_defaults)]
+    hints = [{"column": column, **_hint(entry, python_numbers)} for column, entry in entries]
+    if hints and hints[0]["column"] is None and "default" in hints[0]:
+        # One default for all columns goes to those that it suits, and changes no type.
+        hints[0].pop("dtype", None)
+    return hints
+
+
+def _hint(entry: Any, python_numbers: bool) -> dict[str, Any]:
+    if entry is None:
+        return {"default": "none"}
+    if isinstance(entry, (type, np.dtype)) or hasattr(entry, "as_numpy_dtype"):
+        return {"dtype": _type_name(as_dtype(entry))}
+    if isinstance(entry, (str, bytes)):
+        text = entry if isinstance(entry, str) else entry.decode()
+        return {"dtype": "str" if isinstance(entry, str) else "bytes", "default": {"text": text}}
+    # `tf.data` writes a default as `[0.0]`, and a column without one as `[]`.
+    if isinstance(entry, (list, tuple)) and len(entry) == 1:
+        return _hint(entry[0], python_numbers)
+    array = np.asarray(entry)
+    if array.size == 0:
+        return {"dtype": _type_name(array.dtype)}
+    if array.size == 1 and isinstance(array.item(), (str, bytes)):
+        return _hint(array.item(), python_numbers)
+    if array.size > 1 or not isinstance(array.item(), (int, float)):
+        raise PipelineError(f"record_defaults: {entry!r} is neither a type nor one value")
+    hint: dict[str, Any] = {"default": {"number": repr(array.item())}}
+    if python_numbers or type(entry) not in (int, float):
+        hint["dtype"] = _type_name(array.dtype)
+    return hint
+
+
+def _type_name(dtype: np.dtype[Any]) -> str:
+    return _TEXT_TYPES.get(dtype.kind, dtype.name)

@@ -1,0 +1,229 @@
+"""Files whose records are dicts: CSV, JSON Lines, Parquet and WebDataset."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import itertools
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+from headrace._dataset import Dataset
+from headrace._dataset.core import build
+from headrace._errors import PipelineError
+from headrace._record_defaults import as_hints, as_list
+from headrace._sources.records import FileDataset, Files, IndexChoice
+
+Columns = Iterable[str | int] | str | None
+
+
+class CsvDataset(FileDataset):
+    """The rows of CSV files, as dicts.
+
+    Each column is int64, float64, bool or `str`, as the first megabyte shows. Its type then stays:
+    a cell that does not fit is an error. Codes such as `007` and words such as `NA` are text.
+
+    Args:
+        files: A path, a pattern, a list of them or a dataset of them.
+        record_defaults: A type, or a value for empty cells, for each column: a dict by name, a
+            list in order, or one entry for all. An empty number without a default is an error.
+        compression_type: `"GZIP"`, `"ZLIB"`, `"ZSTD"` or `""`. By default the contents say.
+        columns: The names or positions to read. `select_cols` is the same.
+        exclude_cols: The names or positions to leave out.
+        header: Whether the first row holds names. By default it does, unless `column_names` is given.
+        column_names: Names for all the columns.
+        field_delim: By default whichever of `,`, `;`, tab and `|` fits. With a space after it, as
+            in `", "`, any spaces at the start of a cell are dropped.
+        use_quote_delim: Whether double quotes enclose cells.
+        na_value: Text, or a list of it, that stands for an empty cell.
+        decimal: `"."` or `","`.
+        thousands: The character between groups of digits.
+        skip_rows: How many lines come before the header.
+        skip_empty_rows: Whether to leave out rows that are only delimiters.
+        encoding: By default UTF-8, or what a byte order mark says.
+        index: As for `TFRecordDataset`.
+    """
+
+    def __init__(
+        self,
+        files: Files = (),
+        record_defaults: Any = None,
+        compression_type: str | None = None,
+        *,
+        columns: Columns = None,
+        select_cols: Columns = None,
+        exclude_cols: Columns = None,
+        header: bool | None = None,
+        column_names: Iterable[str] | None = None,
+        field_delim: str | None = None,
+        use_quote_delim: bool = True,
+        na_value: Iterable[str] | str = (),
+        decimal: str = ".",
+        thousands: str | None = None,
+        skip_rows: int | None = None,
+        skip_empty_rows: bool = False,
+        encoding: str | None = None,
+        index: IndexChoice = None,
+        filenames: Files | None = None,
+        buffer_size: int | None = None,
+    ) -> None:
+        if columns is not None and select_cols is not None:
+            raise PipelineError("csv: columns and select_cols are one argument. Pass only one.")
+        super().__init__(
+            "csv",
+            files if filenames is None else filenames,
+            index,
+            record_defaults=as_hints(record_defaults),
+            compression_type=compression_type,
+            columns=as_list(select_cols if columns is None else columns),
+            exclude_cols=as_list(exclude_cols),
+            header=header,
+            column_names=as_list(column_names),
+            field_delim=field_delim,
+            use_quote_delim=use_quote_delim,
+            na_value=as_list(na_value),
+            decimal=decimal,
+            thousands=thousands,
+            skip_rows=skip_rows,
+            skip_empty_rows=skip_empty_rows,
+            encoding=encoding,
+        )
+
+
+class JsonLinesDataset(FileDataset):
+    """The objects of JSON Lines files, as dicts.
+
+    Every row has the keys that the first megabyte shows, with the same types. Lists are arrays. A
+    key that is null or absent is `None`, or its default.
+
+    Args:
+        files: A path, a pattern, a list of them or a dataset of them.
+        columns: The keys to read. Others are passed over.
+        record_defaults: A type or a default for each key, as a dict, or one entry for all. The
+            type `object` takes each row's value as it is.
+        compression_type, encoding, index: As for `CsvDataset`.
+    """
+
+    def __init__(
+        self,
+        files: Files,
+        columns: Columns = None,
+        *,
+        record_defaults: Any = None,
+        compression_type: str | None = None,
+        encoding: str | None = None,
+        index: IndexChoice = None,
+    ) -> None:
+        super().__init__(
+            "json_lines",
+            files,
+            index,
+            columns=as_list(columns),
+            record_defaults=as_hints(record_defaults),
+            compression_type=compression_type,
+            encoding=encoding,
+        )
+
+
+class _KeyedDataset(FileDataset):
+    """A source that gains by knowing which keys the function after it looks up."""
+
+    def map(self, map_func: Callable[..., Any], *args: Any, **kwargs: Any) -> Dataset:
+        keys = _keys_looked_up(map_func)
+        if not keys or self._recipe is None or self._recipe.inputs:
+            return super().map(map_func, *args, **kwargs)
+        name, params, inputs, functions, values = self._recipe
+        narrowed = build(name, {**params, "looked_up": keys}, inputs, functions, values)
+        return narrowed.map(map_func, *args, **kwargs)
+
+    map.__doc__ = Dataset.map.__doc__
+
+
+def _keys_looked_up(function: Any) -> list[str]:
+    """The keys that `function` reads, if all it does with its argument is `argument["key"]`."""
+    if not isinstance(function, types.FunctionType):
+        return []
+    code = function.__code__
+    if code.co_argcount == 0 or code.co_flags & inspect.CO_VARARGS:
+        return []
+    if {"locals", "vars", "eval", "exec", "f_locals", "breakpoint"} & set(code.co_names):
+        return []
+    argument, keys = code.co_varnames[0], set()
+    if argument in code.co_cellvars:
+        return []
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for step, key, lookup in itertools.zip_longest(steps, steps[1:], steps[2:]):
+        # One instruction may load two locals, of which only the second is what gets subscripted.
+        *others, last = (
+            step.argval if isinstance(step.argval, tuple) and step.argval else [step.argval]
+        )
+        if "FAST" not in step.opname or argument not in [*others, last]:
+            continue
+        if argument in others or "LOAD_FAST" not in step.opname or lookup is None:
+            return []
+        is_lookup = lookup.opname == "BINARY_SUBSCR" or lookup.argrepr == "[]"
+        if not (is_lookup and key.opname == "LOAD_CONST" and isinstance(key.argval, str)):
+            return []
+        keys.add(key.argval)
+    return sorted(keys)
+
+
+class ParquetDataset(_KeyedDataset):
+    """The rows of Parquet files, as dicts. Lists are arrays, structs are dicts and null is `None`.
+
+    Args:
+        files: A path, a pattern, a list of them or a dataset of them.
+        columns: The columns to read. A `map` straight after, whose function only looks up keys
+            by name, chooses them by itself.
+        record_defaults: A value for the nulls of each column, as a dict, or one for all.
+        index: Whether a shuffle keeps the decoded columns in memory, which makes it a full
+            permutation. By default it does if they take up to 2 GiB.
+    """
+
+    def __init__(
+        self,
+        files: Files,
+        columns: Columns = None,
+        *,
+        record_defaults: Any = None,
+        index: bool | None = None,
+    ) -> None:
+        super().__init__(
+            "parquet",
+            files,
+            index,
+            columns=as_list(columns),
+            record_defaults=as_hints(record_defaults),
+        )
+
+
+class WebDataset(_KeyedDataset):
+    """The samples of tar archives, as dicts from each member's extension to its `bytes`.
+
+    Neighbouring members with one stem are a sample. `__key__` is that stem and `__url__` the archive.
+
+    Args:
+        files: A path, a pattern such as `shard-{000..127}.tar`, a list or a dataset of them.
+        columns: The keys to give, which every sample must have. `"jpg;png"` is either, as `jpg`.
+        split_at: The dot at which a name's stem ends. The format's rule is the first.
+        compression_type, index: As for `CsvDataset`.
+    """
+
+    def __init__(
+        self,
+        files: Files,
+        columns: Iterable[str] | str | None = None,
+        *,
+        split_at: Literal["first", "last"] = "first",
+        compression_type: str | None = None,
+        index: IndexChoice = None,
+    ) -> None:
+        super().__init__(
+            "webdataset",
+            files,
+            index,
+            columns=as_list(columns),
+            split_at=split_at,
+            compression_type=compression_type,
+        )
