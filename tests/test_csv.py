@@ -91,6 +91,13 @@ def test_a_type_never_changes_partway(write, usual, late, problem):
     assert last == {"x": float(usual), "pad": "b"}
 
 
+@pytest.mark.parametrize("cell", ["$5", "5%", "(5.0)", "5-", "\u22125", "\uff15"])
+def test_a_number_with_a_symbol_is_text_only_on_request(write, cell):
+    with pytest.raises(hr.DataError, match=r"'x' holds .* a symbol.*str"):
+        rows(write(f"x\n1\n{cell}\n"))
+    assert column("x", write(f"x\n1\n{cell}\n"), str) == ["1", cell]
+
+
 def test_one_slip_does_not_turn_numbers_into_text(write):
     iterator = iter(hr.CsvDataset(write("x\n" + "1\n" * 20 + "l2\n3\n")))
     assert [next(iterator)["x"] for _ in range(20)] == [1] * 20

@@ -31,7 +31,7 @@ class CsvDataset(FileDataset):
         compression_type: `"GZIP"`, `"ZLIB"`, `"ZSTD"` or `""`. By default the contents say.
         columns: The names or positions to read. `select_cols` is the same.
         exclude_cols: The names or positions to leave out.
-        header: Whether the first row holds names. By default it does, unless `column_names` is given.
+        header: Whether the first row holds names. By default yes, without `column_names`.
         column_names: Names for all the columns.
         field_delim: By default whichever of `,`, `;`, tab and `|` fits. With a space after it, as
             in `", "`, any spaces at the start of a cell are dropped.
@@ -201,7 +201,7 @@ class ParquetDataset(_KeyedDataset):
 class WebDataset(_KeyedDataset):
     """The samples of tar archives, as dicts from each member's extension to its `bytes`.
 
-    Neighbouring members with one stem are a sample. `__key__` is that stem and `__url__` the archive.
+    Neighbouring members with one stem are a sample. `__key__` is the stem, `__url__` the archive.
 
     Args:
         files: A path, a pattern such as `shard-{000..127}.tar`, a list or a dataset of them.

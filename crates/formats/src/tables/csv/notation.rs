@@ -18,6 +18,24 @@ pub fn is_missing_mark(cell: &[u8]) -> bool {
         || matches!(cell, b"." | b".." | [b'#', .., b'!'])
 }
 
+/// Whether `cell` is a number in a dress that is not read: `$5`, `5%`, `(5)`, `5-`, or with
+/// typographic signs and digits.
+fn is_dressed_number(cell: &[u8]) -> bool {
+    let Some(text) = str::from_utf8(cell).ok().filter(|text| text.len() <= 60) else {
+        return false;
+    };
+    let text = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).unwrap_or(text);
+    let bare = text.trim_matches(|c| "$€£¥₹%−－- \u{a0}".contains(c));
+    let narrow = |c| match c {
+        '，'..='９' => char::from((u32::from(c) - 0xfee0) as u8),
+        other => other,
+    };
+    let bare: String = bare.chars().map(narrow).collect();
+    bare.ends_with(|c: char| c.is_ascii_digit())
+        && (Numbers::default().add(bare.as_bytes())
+            || Notation::others_for(bare.as_bytes()).is_some())
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Notation {
     pub na_values: Vec<String>,
@@ -115,7 +133,7 @@ impl Tally {
             self.truths += 1;
         } else if is_missing_mark(cell) {
             self.marks += 1;
-        } else if Notation::others_for(cell).is_some() {
+        } else if is_dressed_number(cell) {
             self.foreign.0 += 1;
             if self.foreign.0 == 1 {
                 self.foreign.1 = cell.into();
@@ -133,18 +151,23 @@ impl Tally {
         self.values() + self.marks == 0
     }
 
-    /// A column is numbers if nine cells in ten are, and then its other cells are errors. So one
-    /// slip does not quietly make all of it text.
+    /// A column is numbers if nine cells in ten are, or all but one of several, and then its other
+    /// cells are errors. So one slip does not quietly make all of it text.
     pub fn leaf(&self, name: &str, wants_number: bool) -> Result<Leaf> {
-        let is_most = |count: usize| count > 0 && 10 * count >= 9 * self.values();
+        let is_most = |count: usize| {
+            count > 0 && 10 * count >= 9 * self.values() || count > 3 && count + 1 == self.values()
+        };
         let has_digits = self.numbers.count + self.foreign.0 > self.numbers.words;
         let is_numeric = has_digits && is_most(self.numbers.count + self.foreign.0);
         if is_numeric && self.foreign.0 > 0 {
             let (name, cell) = (quoted(name), &self.foreign.1);
-            let arguments = Notation::others_for(cell).unwrap_or_default();
-            let message = format!("column {name} holds {}, a number with separators", quoted(cell));
+            let (what, remedy) = match Notation::others_for(cell) {
+                Some(arguments) => ("separators", format!("Pass {arguments}")),
+                None => ("a symbol or a special sign", "Write plain numbers".into()),
+            };
+            let message = format!("column {name} holds {}, a number with {what}", quoted(cell));
             return Err(Error::data(message).remedy(format!(
-                "Pass {arguments}; or record_defaults={{{name}: str}} if it is text"
+                "{remedy}; or pass record_defaults={{{name}: str}} to read it as text"
             )));
         }
         Ok(match self.numbers.dtype() {
