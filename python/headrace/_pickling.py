@@ -103,7 +103,7 @@ class Pickler(pickle.Pickler):
         namespace = self._namespaces.setdefault(
             id(scope), {name: scope[name] for name in _MODULE_ATTRIBUTES if name in scope}
         )
-        global_names, all_names = _names_in(function.__code__)
+        global_names, all_names = names_in(function.__code__)
         used = {name: scope[name] for name in global_names if name in scope}
         contents = {index: cell.cell_contents for index, cell in enumerate(cells) if _is_set(cell)}
         attributes = {name: getattr(function, name) for name in _FUNCTION_ATTRIBUTES}
@@ -131,7 +131,7 @@ def _load_last(data: bytes, buffers: list[Any]) -> Any:
     return pickle.loads(data, buffers=buffers)[-1]
 
 
-def _is_importable_module(name: str | None) -> bool:
+def is_importable_module(name: str | None) -> bool:
     module = sys.modules.get(name or "")
     if module is None or name in ("__main__", "__mp_main__"):
         return False
@@ -148,7 +148,7 @@ def _is_on_path(name: str, _path: tuple[str, ...]) -> bool:
 
 
 def _is_importable(value: Any) -> bool:
-    if not _is_importable_module(value.__module__):
+    if not is_importable_module(value.__module__):
         return False
     found = sys.modules[value.__module__]
     for name in value.__qualname__.split("."):
@@ -157,14 +157,14 @@ def _is_importable(value: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _names_in(code: types.CodeType) -> tuple[list[str], set[str]]:
+def names_in(code: types.CodeType) -> tuple[list[str], set[str]]:
     """The globals that `code` and the code nested in it use, and all the names that they do."""
     uses = ("LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS")
     global_names = {step.argval for step in dis.get_instructions(code) if step.opname in uses}
     all_names = set(code.co_names)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            inner_globals, inner_names = _names_in(constant)
+            inner_globals, inner_names = names_in(constant)
             global_names.update(inner_globals)
             all_names.update(inner_names)
     return sorted(global_names), all_names
@@ -214,7 +214,7 @@ def _reduce_code(code: types.CodeType) -> Reduction:
 
 
 def _reduce_module(module: types.ModuleType) -> Reduction:
-    if module.__name__ == "__main__" or _is_importable_module(module.__name__):
+    if module.__name__ == "__main__" or is_importable_module(module.__name__):
         return importlib.import_module, (module.__name__,)
     contents = {name: value for name, value in vars(module).items() if not name.startswith("__")}
     return types.ModuleType, (module.__name__,), contents
@@ -301,7 +301,7 @@ def _cached_property(function: Callable[..., Any], name: str) -> Any:
 
 
 def _reduce_type_variable(variable: Any) -> Any:
-    if _is_importable_module(variable.__module__):
+    if is_importable_module(variable.__module__):
         return NotImplemented
     return typing.TypeVar, (variable.__name__,)
 

@@ -1,7 +1,7 @@
 //! The consumer's end of a pass.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use crate::plan::{Epochs, Seeds};
@@ -59,6 +59,7 @@ impl Drop for Running {
             std::mem::forget(self.source.take());
         } else {
             self.meter.end();
+            self.run.caches.abandon();
         }
     }
 }
@@ -184,6 +185,7 @@ impl Iter {
             pass: pass.clone(),
             skip: place.position,
             stream: None,
+            unfinished: Some(mpsc::channel()),
         };
         let mut source = ReadAhead::new(
             Box::new(delivery),
@@ -253,6 +255,8 @@ struct Delivery {
     pass: Pass,
     skip: u64,
     stream: Option<Box<dyn Stream>>,
+    /// Each task holds a sender, so the channel closes when all are done.
+    unfinished: Option<(mpsc::Sender<()>, mpsc::Receiver<()>)>,
 }
 
 impl Delivery {
@@ -277,8 +281,15 @@ impl Stream for Delivery {
             self.stream = Some(self.open()?);
         }
         let task = self.stream.as_mut().map_or(Ok(None), |stream| stream.next(want))?;
+        if let Some((sender, tasks)) = self.unfinished.take_if(|_| task.is_none()) {
+            drop(sender);
+            _ = tasks.recv();
+            self.pass.run.caches.settle()?;
+        }
+        let unfinished = self.unfinished.as_ref().map(|(sender, _)| sender.clone());
         Ok(task.map(|task| {
-            task.then(|chunk| {
+            task.then(move |chunk| {
+                let _unfinished = unfinished;
                 let Chunk { ids, column } = chunk.force();
                 Ok(Chunk { ids, column: Column::Rows(column.into_exclusive_rows()) })
             })

@@ -11,8 +11,10 @@ mod json;
 mod kernel;
 mod logging;
 mod plan;
+mod processes;
 mod settings;
 mod specs;
+mod storing;
 mod values;
 
 use pyo3::prelude::*;
@@ -24,6 +26,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<iterator::PyIterator>()?;
     module.add_function(wrap_pyfunction!(kernel::call_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(interpreter::shut_down, module)?)?;
+    module.add_class::<processes::Server>()?;
+    module.add_function(wrap_pyfunction!(storing::saving, module)?)?;
     settings::register(module)?;
     formats::register(module)?;
     logging::install();

@@ -53,6 +53,14 @@ impl Opaque for PyObject {
         })
     }
 
+    /// What cannot be copied, such as an open file, is shared.
+    fn duplicate(&self) -> Result<Option<Arc<dyn Opaque>>> {
+        interpreter::attach(|py| {
+            let copy = py.import("copy")?.call_method1(intern!(py, "deepcopy"), (&self.object,));
+            copy.ok().map(|copy| Ok(Self::new(&copy)? as Arc<dyn Opaque>)).transpose()
+        })
+    }
+
     /// What an image or a tensor holds is not known, so it is taken to be large.
     fn held_bytes(&self) -> usize {
         if self.is_array_like { 256 << 10 } else { 256 }

@@ -1,3 +1,31 @@
 //! Caches and saved datasets.
+//!
+//! Both keep each element as one record, written by a [`Codec`]. A store finds records by position,
+//! in blocks of memory or in segments: files that appear whole and never change.
 
-pub fn register(_registry: &mut crate::Registry) {}
+mod codec;
+mod compact;
+mod draft;
+mod filling;
+mod index;
+mod key;
+mod operator;
+mod placement;
+mod progress;
+mod saved;
+mod segment;
+mod sources;
+mod store;
+mod wire;
+
+pub use codec::Codec;
+pub use operator::InUse;
+pub use saved::{save, saving};
+pub use segment::decode;
+pub use sources::{files_read_by, note_file, set_stamper};
+pub use wire::{Cursor, Put};
+
+pub fn register(registry: &mut crate::Registry) {
+    registry.add_operator::<operator::Cache>("cache");
+    registry.add_operator::<saved::Load>("load");
+}

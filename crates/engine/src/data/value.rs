@@ -69,6 +69,11 @@ pub trait Opaque: Any + Send + Sync {
         Ok(None)
     }
 
+    /// A copy that can be changed without changing this one, if it can be changed at all.
+    fn duplicate(&self) -> Result<Option<Arc<dyn Opaque>>> {
+        Ok(None)
+    }
+
     /// Roughly the memory that it holds.
     fn held_bytes(&self) -> usize {
         size_of_val(self)

@@ -54,7 +54,7 @@ impl Operator for Shuffle {
         if input.properties.row_wise || input.properties.repeats {
             return input.with_inputs(vec![plan.with_inputs(input.inputs.clone())?]).map(Some);
         }
-        if self.buffer_size.is_none() && !plan.is_indexed()? {
+        if self.buffer_size.is_none() && !input.properties.mixes_fully && !plan.is_indexed()? {
             return Err(Error::plan(format!(
                 "{} gives a stream, which can only be shuffled through a buffer",
                 input.name
@@ -88,7 +88,10 @@ impl Operator for Shuffle {
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
         let (input, key) = (&plan.inputs[0], self.key(plan, pass));
-        let source = match input.operator.stream_mixed(input, mix(key, 1), pass)? {
+        let needs_buffer = !input.properties.mixes_fully;
+        let mixing_key = if needs_buffer { mix(key, 1) } else { key };
+        let source = match input.operator.stream_mixed(input, mixing_key, pass)? {
+            Some(mixed) if !needs_buffer => return Ok(input.guard(mixed)),
             Some(mixed) => input.guard(mixed),
             None => input.open(pass)?,
         };
@@ -112,6 +115,8 @@ impl Operator for Shuffle {
     fn explain(&self, plan: &Plan) -> Vec<String> {
         let how = if plan.is_indexed().unwrap_or(false) {
             "a full permutation of positions, holding no elements"
+        } else if plan.inputs[0].properties.mixes_fully {
+            "a full permutation, once all of the input is stored"
         } else {
             "through a buffer"
         };

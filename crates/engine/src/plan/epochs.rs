@@ -106,11 +106,13 @@ impl Plan {
 
     /// Notes that the step's function has drawn random numbers, and so needs a new epoch each pass.
     pub fn note_draws(&self, pass: &Pass) {
-        let mut memory = self.step.memory.lock();
-        if let Some(number) = pass.run.spends.filter(|_| !memory.has_drawn) {
-            memory.next_pass = memory.next_pass.max(number.saturating_add(1));
+        for plan in pass.parents.iter().chain([self]) {
+            let mut memory = plan.step.memory.lock();
+            if let Some(number) = pass.run.spends.filter(|_| !memory.has_drawn) {
+                memory.next_pass = memory.next_pass.max(number.saturating_add(1));
+            }
+            memory.has_drawn = true;
         }
-        memory.has_drawn = true;
     }
 
     /// Whether the step's function has been seen to draw random numbers.

@@ -72,6 +72,8 @@ pub struct Properties {
     pub sequential: bool,
     /// Fetches its input by position, whatever the input prefers.
     pub scatters: bool,
+    /// Its [`Operator::stream_mixed`] is a full permutation, which needs no buffer after it.
+    pub mixes_fully: bool,
     /// Runs users' code that must see the elements one at a time and in order.
     pub serial: bool,
 }

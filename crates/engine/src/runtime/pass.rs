@@ -1,7 +1,7 @@
 //! What the steps of one pass over a dataset share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use indicatif::HumanBytes;
@@ -60,6 +60,9 @@ fn patience() -> Duration {
 
 /// The life of one iterator.
 pub struct Run {
+    /// Larger than that of every earlier run in this process.
+    pub uid: u64,
+    pub(crate) caches: crate::cache::InUse,
     pub options: Options,
     pub pool: &'static Pool,
     /// The pass number that a step must move beyond once it draws, if this pass uses up an epoch.
@@ -105,6 +108,8 @@ pub struct Pass {
     pub(super) turn: Option<Arc<Turn>>,
     /// Keeps alive the nested dataset that is being read.
     nested: Option<NestedDataset>,
+    /// The steps whose nested datasets are being read. They are random if those are.
+    pub(crate) parents: Arc<[Plan]>,
 }
 
 impl Pass {
@@ -122,7 +127,10 @@ impl Pass {
             }
         });
         let default_budget = (1usize << 30).max(threads << 26).min(memory_limit() / 4);
+        static NEXT_UID: AtomicU64 = AtomicU64::new(1);
         let run = Run {
+            uid: NEXT_UID.fetch_add(1, Relaxed),
+            caches: Default::default(),
             options,
             pool: Pool::shared(threads),
             spends: (purpose == Purpose::Use).then_some(number),
@@ -140,6 +148,7 @@ impl Pass {
             seeds: Arc::new(seeds),
             turn: None,
             nested: None,
+            parents: Arc::default(),
         }
     }
 
@@ -161,7 +170,11 @@ impl Pass {
     /// The pass for a dataset that the step `parent` made from the element `id`.
     pub fn nested(&self, dataset: &NestedDataset, parent: &Plan, id: Id) -> Self {
         let seeds = Arc::new(Seeds::derived(&dataset.plan, self.seed(parent)));
-        Self { seeds, turn: None, nested: Some(dataset.clone()), ..self.round(id.key) }
+        if dataset.plan.any_step(|step| step.random) {
+            parent.note_draws(self);
+        }
+        let parents = self.parents.iter().chain([parent]).cloned().collect();
+        Self { seeds, parents, turn: None, nested: Some(dataset.clone()), ..self.round(id.key) }
     }
 
     pub(super) fn is_nested(&self) -> bool {

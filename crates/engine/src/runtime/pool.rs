@@ -317,3 +317,8 @@ pub fn busy<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     let nanos = start.elapsed().as_nanos() as i64 + CREDIT.get() - credit;
     (result, Duration::from_nanos(nanos.max(0) as u64))
 }
+
+/// Leaves `time` out of what [`busy`] is measuring, so that such work is cut into larger pieces.
+pub fn discount(time: Duration) {
+    CREDIT.set(CREDIT.get() - time.as_nanos() as i64);
+}

@@ -109,6 +109,7 @@ impl File {
 
     /// The bytes of each range. Neighbours are read as one, and remote reads are in flight together.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        super::note_read(&self.path);
         self.read_merged(ranges).map_err(|error| error.in_file(self))
     }
 

@@ -45,8 +45,16 @@ impl Entry {
     }
 }
 
+/// Makes a cache that is being filled depend on a file. A path with credentials is never stored.
+fn note_read(path: &str) {
+    if !is_remote(path) || redact(path) == path {
+        headrace_engine::cache::note_file(path);
+    }
+}
+
 /// A whole file, as it is stored.
 pub fn read(path: &str) -> Result<Bytes> {
+    note_read(path);
     let contents = if is_remote(path) { remote::read(path) } else { local::read(path) };
     contents.map_err(|error| error.in_file(redact(path)))
 }
@@ -54,6 +62,7 @@ pub fn read(path: &str) -> Result<Bytes> {
 /// Whole files. Remote ones are all in flight together.
 pub fn read_all(paths: &[&str]) -> Vec<Result<Bytes>> {
     let remote: Vec<_> = paths.iter().copied().filter(|path| is_remote(path)).collect();
+    remote.iter().for_each(|path| note_read(path));
     let mut downloads = remote::read_all(&remote).into_iter();
     let next = |path: &&str| match is_remote(path).then(|| downloads.next()).flatten() {
         Some(contents) => contents.map_err(|error| error.in_file(redact(path))),

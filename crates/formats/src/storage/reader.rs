@@ -27,6 +27,7 @@ enum Source {
 impl Reader {
     /// The bytes as they are stored.
     pub fn raw(file: &File) -> Result<Self> {
+        super::note_read(file.path());
         let source = match file.is_remote() {
             true => remote::Download::open(file).map(Source::Remote),
             false => file.open_local().map(Source::Local),

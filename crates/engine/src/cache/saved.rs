@@ -1,0 +1,212 @@
+//! `save` and `load`: a dataset as one file in a folder.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use serde::Deserialize;
+
+use super::filling::{Filling, Recording};
+use super::segment::Segment;
+use super::store::{EXTENSION, Home, Store};
+use super::wire::damaged;
+use crate::runtime::Empty;
+use crate::{
+    Cardinality, Chunk, DType, Dims, Error, ErrorKind, Id, Iter, LeafType, Operator, Parts, Pass,
+    Plan, Result, Spec, Stream, Value,
+};
+
+/// The folder at `path`, whatever the working folder later becomes.
+pub(super) fn local_folder(path: &Path) -> Result<PathBuf> {
+    if path.to_string_lossy().contains("://") {
+        return Err(Error::plan("the path must be a folder on a local or mounted disk")
+            .remedy("Copy the folder to or from the bucket with the bucket's own tools"));
+    }
+    Ok(std::path::absolute(path)?)
+}
+
+fn file_in(folder: &Path) -> Result<PathBuf> {
+    Ok(local_folder(folder)?.join(format!("dataset.{EXTENSION}")))
+}
+
+/// What is still sure once objects such as images have become arrays.
+pub(super) fn without_objects(spec: Spec) -> Spec {
+    match spec {
+        Spec::Nest(layout, items) => {
+            Spec::Nest(layout, items.into_iter().map(without_objects).collect())
+        }
+        Spec::Leaf(Some(LeafType::Object(_)), _) | Spec::Dataset(_) => Spec::Unknown,
+        other => other,
+    }
+}
+
+/// A spec as a nest whose leaves are JSON: the name of a type, and the sizes.
+fn spec_to(spec: &Spec) -> Value {
+    match spec {
+        Spec::Nest(layout, items) => {
+            Value::Nest(layout.clone(), items.iter().map(spec_to).collect())
+        }
+        Spec::Leaf(leaf, dims) => serde_json::json!([leaf.as_ref().map(LeafType::to_string), dims])
+            .to_string()
+            .as_str()
+            .into(),
+        _ => Value::None,
+    }
+}
+
+pub(super) fn spec_from(value: &Value) -> Spec {
+    let leaf = |name: String| match name.as_str() {
+        "bytes" => LeafType::Bytes,
+        "str" => LeafType::Str,
+        _ => DType::from_name(&name).map_or(LeafType::Object(name), LeafType::Array),
+    };
+    match value {
+        Value::Nest(layout, items) => {
+            Spec::Nest(layout.clone(), items.iter().map(spec_from).collect())
+        }
+        Value::Str(json) => serde_json::from_str::<(Option<String>, Option<Dims>)>(json)
+            .map_or(Spec::Unknown, |(name, dims)| Spec::Leaf(name.map(leaf), dims)),
+        _ => Spec::Unknown,
+    }
+}
+
+/// Writes one pass over `plan` into `folder`, in place of any dataset that was saved there.
+pub fn save(plan: &Plan, folder: &Path) -> Result<()> {
+    Iter::new(saving(plan, folder)?).try_for_each(|element| element.map(drop))
+}
+
+/// A plan with no elements, each pass over which saves `plan`. Dropping its iterator stops it.
+pub fn saving(plan: &Plan, folder: &Path) -> Result<Plan> {
+    let file = file_in(folder).map_err(|error| error.in_step("save"))?;
+    Plan::new("save", Save { file }, Parts { inputs: vec![plan.clone()], ..Parts::default() })
+}
+
+struct Save {
+    file: PathBuf,
+}
+
+impl Operator for Save {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        let input = &parts.inputs[0];
+        let may_be_endless = !input.is_sequential() || input.any_step(|step| step.repeats);
+        if may_be_endless && input.cardinality()? == Cardinality::Infinite {
+            return Err(Error::plan("the dataset is endless")
+                .remedy("Save it before repeat, or after take"));
+        }
+        Ok(())
+    }
+
+    fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
+        Ok(Cardinality::Known(0))
+    }
+
+    fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        let filling = Arc::new(Filling {
+            store: Store::new(Home::Saved(self.file.clone())),
+            watched: Vec::new(),
+            is_current: Arc::new(|| Ok(true)),
+            shares_parts: false,
+            epoch: AtomicU64::new(0),
+        });
+        let (mut recording, mut first) = (Recording::open(filling.clone(), plan, pass)?, None);
+        while let Some(chunk) = recording.next(usize::MAX)? {
+            chunk.column.failures().next().map_or(Ok(()), |(_, error)| Err(error.clone()))?;
+            first.get_or_insert_with(|| Spec::of(&chunk.column.get(0)));
+        }
+        let stated = without_objects(plan.inputs[0].spec());
+        filling.store.publish(spec_to(&first.into_iter().fold(stated, Spec::completed_by)))?;
+        filling.store.end_progress();
+        Ok(Box::new(Empty))
+    }
+}
+
+/// It keeps the file open, so saving over it does not change a dataset that is already loaded.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Load {
+    path: PathBuf,
+    #[serde(skip)]
+    loaded: Option<Loaded>,
+}
+
+struct Loaded {
+    store: Store,
+    spec: Spec,
+    digest: u64,
+}
+
+impl Load {
+    fn loaded(&self) -> &Loaded {
+        self.loaded.as_ref().expect("set by prepare")
+    }
+}
+
+impl Operator for Load {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        let file = if self.path.is_file() { self.path.clone() } else { file_in(&self.path)? };
+        let (segment, footer) = Segment::open(&file).map_err(|error| match error.kind() {
+            ErrorKind::NotFound if self.path.join("dataset_spec.pb").exists() => Error::data(
+                "this dataset was saved by tf.data",
+            )
+            .in_file(self.path.display())
+            .remedy(
+                "Load it with tf.data, pass its as_numpy_iterator to from_generator, and save that",
+            ),
+            ErrorKind::NotFound => Error::new(ErrorKind::NotFound, "no dataset is saved here")
+                .in_file(self.path.display())
+                .remedy("Give the path that was given to save"),
+            _ => error.remedy("Copy or save the dataset again"),
+        })?;
+        if footer.places.len() as u64 != footer.len {
+            return Err(damaged("it lacks some elements").in_file(file.display()));
+        }
+        let loaded = Loaded {
+            store: Store::new(Home::Saved(file)),
+            spec: spec_from(&footer.about),
+            digest: footer.digest,
+        };
+        loaded.store.adopt(segment, footer);
+        self.loaded = Some(loaded);
+        parts.expect(0, 0)
+    }
+
+    fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
+        Ok(Cardinality::Known(self.loaded().store.stored()))
+    }
+
+    fn is_indexed(&self, _plan: &Plan) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn fetch(&self, _plan: &Plan, positions: &[u64], _pass: &Pass) -> Result<Chunk> {
+        let store = &self.loaded().store;
+        let read = |positions: &[u64]| {
+            store
+                .read(positions, &store.places(positions))
+                .map(|chunk| Chunk::at(positions, chunk.column))
+        };
+        // Read again one by one, so that a damaged record costs no element but its own.
+        read(positions).or_else(|_| {
+            let one = |&position: &u64| {
+                let value = read(&[position]).map(|chunk| chunk.column.get(0));
+                crate::Element {
+                    id: Id::at(position),
+                    value: value.map_err(|error| error.in_step("load")).into(),
+                }
+            };
+            Ok(positions.iter().map(one).collect())
+        })
+    }
+
+    fn spec(&self, _plan: &Plan) -> Spec {
+        self.loaded().spec.clone()
+    }
+
+    fn identity(&self, _plan: &Plan) -> Result<String> {
+        Ok(format!("{:x}", self.loaded().digest))
+    }
+
+    fn content_key(&self, plan: &Plan) -> Result<String> {
+        self.identity(plan)
+    }
+}

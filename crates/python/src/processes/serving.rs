@@ -1,0 +1,95 @@
+//! A worker's own end.
+
+use std::fs::File;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::parent_id;
+use std::time::Duration;
+
+use headrace_engine::cache::{self, Cursor, Put};
+use headrace_engine::{Call, Result, Value};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use super::message::{self, Header, Outgoing};
+use super::worker::own;
+use crate::errors::Raise;
+use crate::kernel;
+use crate::values::{self, PyObject, Reader};
+
+#[pyclass(frozen, module = "headrace._native")]
+pub struct Server {
+    socket: UnixStream,
+    exchange: File,
+}
+
+fn read_call(input: &mut Cursor) -> Result<Call> {
+    let (seed, element) = (input.number()?, input.number()?);
+    Ok(Call { seed, element, draws: input.number()? as u32, exact: input.number()? != 0 })
+}
+
+#[pymethods]
+impl Server {
+    /// Takes over both descriptors.
+    #[new]
+    fn new(socket: RawFd, exchange: RawFd) -> Self {
+        Self { socket: OwnedFd::from(own(socket)).into(), exchange: own(exchange) }
+    }
+
+    /// Ends this process once its parent has gone, even if the function never lets go of the GIL.
+    #[staticmethod]
+    fn follow(parent: u32) -> PyResult<()> {
+        let watch = move || {
+            while parent_id() == parent {
+                std::thread::sleep(Duration::from_millis(200));
+            }
+            // SAFETY: `_exit` has no preconditions. Unlike `exit`, it waits for no other thread.
+            unsafe { libc::_exit(0) }
+        };
+        Ok(std::thread::Builder::new().spawn(watch).map(drop)?)
+    }
+
+    /// Answers the request that `header` announced. `carry` makes an exception fit to be pickled.
+    fn answer(
+        &self,
+        header: Header,
+        function: &Bound<'_, PyAny>,
+        unpacks: bool,
+        carry: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let (py, mut reader) = (function.py(), Reader::viewing());
+        let (body, codec) = message::read(&self.exchange, &header).raise()?;
+        let (mut request, mut reply) = (Cursor::new(&body), Outgoing::new(&self.exchange));
+        let count = request.number().raise()?;
+        reply.pending.put_bytes(&[]);
+        let mut answer_one = || -> PyResult<()> {
+            let mut call = read_call(&mut request).raise()?;
+            let argument = codec.read(&mut request).and_then(Value::into_exclusive).raise()?;
+            let argument = values::to_python(py, argument)?;
+            let result = kernel::with_call(&mut call, || match argument.cast_exact::<PyTuple>() {
+                Ok(arguments) if unpacks => function.call1(arguments),
+                _ => function.call1((&argument,)),
+            });
+            let result = result.and_then(|result| reader.read(&result));
+            reply.pending.put_number(call.draws.into());
+            reply.pending.push(result.is_err().into());
+            let value = result.or_else(|error| -> PyResult<_> {
+                Ok(Value::Opaque(PyObject::new(&carry.call1((error.into_value(py),))?)?))
+            });
+            reply.put(&value?).raise()
+        };
+        let (answered, files) = cache::files_read_by(|| (0..count).try_for_each(|_| answer_one()));
+        answered?;
+        reply.pending.put_number(files.len() as u64);
+        files.iter().for_each(|path| reply.pending.put_bytes(path.as_bytes()));
+        let header = reply.finish("pickle_results").raise()?;
+        Ok(message::announce(&self.socket, &header)?)
+    }
+
+    /// Answers with why the request as a whole failed. Other answers begin with an empty reason.
+    fn refuse(&self, reason: &str) -> PyResult<()> {
+        let mut reply = Outgoing::new(&self.exchange);
+        reply.pending.put_bytes(reason.as_bytes());
+        Ok(message::announce(&self.socket, &reply.finish("pickle_results").raise()?)?)
+    }
+}

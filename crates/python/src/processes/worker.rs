@@ -1,0 +1,180 @@
+//! The parent's end of one worker.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::ErrorKind::{TimedOut, WouldBlock};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use headrace_engine::cache::{self, Cursor, Put};
+use headrace_engine::runtime::{check_cancelled, generation};
+use headrace_engine::{Call, Error, ErrorKind, Result, Value};
+use pyo3::prelude::*;
+
+use super::ask;
+use super::message::{self, Header, Outgoing};
+use crate::interpreter::{self, Callback};
+use crate::{errors, values};
+
+/// A pickled function, in memory that all its workers share.
+pub struct Shipment {
+    fingerprint: String,
+    file: File,
+}
+
+/// Takes over a descriptor that `headrace._processes` has just opened.
+pub fn own(descriptor: RawFd) -> File {
+    // SAFETY: the Python side gives the descriptor up, and nothing else knows of it.
+    unsafe { File::from_raw_fd(descriptor) }
+}
+
+impl Shipment {
+    /// The function as it is now, which may be as it was.
+    pub fn of(function: &Callback, known: Option<&Arc<Self>>) -> Result<Arc<Self>> {
+        let packed: Option<(String, RawFd)> = ask(|module| {
+            let fingerprint = known.map(|known| &known.fingerprint);
+            module.call_method1("pack", (function.get(module.py())?, fingerprint))?.extract()
+        })?;
+        let fresh =
+            packed.map(|(fingerprint, file)| Arc::new(Self { fingerprint, file: own(file) }));
+        fresh.or(known.cloned()).ok_or_else(|| Error::internal("a function was not pickled"))
+    }
+}
+
+pub struct Worker {
+    child: Child,
+    socket: UnixStream,
+    exchange: File,
+    /// The fingerprint of the function that it has.
+    loaded: Option<String>,
+    /// Whether it owes an answer.
+    is_busy: bool,
+    generation: u32,
+}
+
+impl Worker {
+    pub fn start() -> Result<Self> {
+        let (words, variables, exchange): (Vec<OsString>, Vec<(OsString, OsString)>, RawFd) =
+            ask(|module| module.call_method0("how_to_start")?.extract())?;
+        let exchange = own(exchange);
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(Duration::from_millis(50)))?;
+        let mut command = Command::new(&words[0]);
+        // In a group of its own, a terminal's Ctrl-C does not reach it, even while it starts.
+        command.args(&words[1..]).envs(variables).stdin(OwnedFd::from(theirs)).process_group(0);
+        let child = command.spawn().map_err(|error| {
+            Error::plan(format!("cannot start {} as a worker: {error}", words[0].display()))
+        })?;
+        Ok(Self { child, socket, exchange, loaded: None, is_busy: false, generation: generation() })
+    }
+
+    pub fn is_sound(&self) -> bool {
+        !self.is_busy
+    }
+
+    pub fn call_each(
+        &mut self,
+        shipment: &Shipment,
+        mut rows: Vec<Value>,
+        calls: &mut [Call],
+    ) -> Result<Vec<Value>> {
+        let sound: Vec<_> = (0..rows.len()).filter(|&row| rows[row].failure().is_none()).collect();
+        let mut request = Outgoing::new(&self.exchange);
+        request.pending.put_number(sound.len() as u64);
+        for &row in &sound {
+            let Call { seed, element, draws, exact } = calls[row];
+            for number in [seed, element, draws.into(), exact.into()] {
+                request.pending.put_number(number);
+            }
+            request.put(&std::mem::replace(&mut rows[row], Value::None))?;
+        }
+        let header = request.finish("pickle_arguments")?;
+        let header = self.exchange(shipment, &header)?;
+
+        let (body, codec) = message::read(&self.exchange, &header)?;
+        let mut reply = Cursor::new(&body);
+        match reply.text()? {
+            "" => {}
+            reason => return Err(Error::plan(reason)),
+        }
+        for row in sound {
+            calls[row].draws = reply.number()? as u32;
+            let (raised, value) = (reply.byte()? != 0, codec.read(&mut reply)?);
+            rows[row] = if raised { Value::Failed(as_error(value)) } else { value };
+        }
+        reply.list(|reply| reply.text().map(cache::note_file))?;
+        Ok(rows)
+    }
+
+    fn exchange(&mut self, shipment: &Shipment, request: &Header) -> Result<Header> {
+        /// An abandoned call may go on for this long before its worker is replaced.
+        const GRACE: Duration = Duration::from_secs(2);
+        self.is_busy = true;
+        if self.loaded.as_ref() != Some(&shipment.fingerprint) {
+            let files =
+                (self.socket.as_raw_fd(), self.exchange.as_raw_fd(), shipment.file.as_raw_fd());
+            ask(|module| module.call_method1("send_function", files).map(drop))?;
+            self.loaded = Some(shipment.fingerprint.clone());
+        }
+        if message::announce(&self.socket, request).is_err() {
+            return Err(self.death());
+        }
+        let mut abandoned = None;
+        loop {
+            match message::receive(&self.socket) {
+                Ok(reply) => {
+                    self.is_busy = false;
+                    return Ok(reply);
+                }
+                // A child of the worker may hold the socket open after the worker has died.
+                Err(error)
+                    if matches!(error.kind(), WouldBlock | TimedOut)
+                        && matches!(self.child.try_wait(), Ok(None)) => {}
+                Err(_) => return Err(self.death()),
+            }
+            if check_cancelled().is_err()
+                && abandoned.get_or_insert_with(Instant::now).elapsed() > GRACE
+            {
+                return Err(Error::cancelled());
+            }
+        }
+    }
+
+    /// It is no one element's fault, so it is not of a kind that `ignore_errors` passes over.
+    fn death(&mut self) -> Error {
+        const SIGKILL: i32 = 9;
+        let start = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < Duration::from_secs(1)
+        {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let status = self.child.try_wait().ok().flatten();
+        let how = status.map_or("it stopped answering".into(), |status| status.to_string());
+        let remedy = match status.and_then(|status| status.signal()) {
+            Some(SIGKILL) => "The system does that when memory runs out; try fewer processes",
+            _ => "See what it printed, or run without processes= to find the fault",
+        };
+        Error::new(ErrorKind::Internal, format!("worker process {} died ({how})", self.child.id()))
+            .remedy(remedy)
+    }
+}
+
+fn as_error(exception: Value) -> Error {
+    let error = interpreter::attach(|py| {
+        Ok(errors::from_python(py, PyErr::from_value(values::to_python(py, exception)?)))
+    });
+    error.unwrap_or_else(|error| error)
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if self.generation == generation() {
+            _ = self.child.kill();
+            _ = self.child.wait();
+        }
+    }
+}

@@ -1,0 +1,67 @@
+"""Objects and exceptions on their way back from a worker."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import traceback
+from typing import Any
+
+from headrace import _pickling
+
+
+class _Returning(_pickling.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return _pickling.reference_to_received(value) or super().reducer_override(value)
+
+
+def pickle_results(objects: Any) -> bytes:
+    file = io.BytesIO()
+    _Returning(file).dump(objects)
+    return file.getvalue()
+
+
+class Raised:
+    """Unpickles as the exception, with the worker's traceback as a note."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        error = self.error
+        text = "".join(traceback.format_exception(error)).rstrip()
+        note = f"In worker process {os.getpid()}:\n{text}"
+        with contextlib.suppress(Exception):
+            twin = pickle.loads(pickle_results(error))
+            if type(twin) is type(error) and str(twin) == str(error):
+                return _noted, (error, note)
+        # Its constructor takes other arguments than it passes on, or it holds a file or a lock.
+        arguments = tuple(item if _travels(item) else repr(item) for item in error.args)
+        fields = {name: value for name, value in vars(error).items() if _travels(value)}
+        kind = next(kind for kind in type(error).__mro__ if _travels(kind))
+        return _rebuilt, (kind, arguments, fields, note)
+
+
+def _travels(value: Any) -> bool:
+    try:
+        pickle.loads(pickle_results(value))
+    except Exception:
+        return False
+    return True
+
+
+def _noted(error: BaseException, note: str) -> BaseException:
+    error.add_note(note)
+    return error
+
+
+def _rebuilt(
+    kind: type[BaseException], arguments: tuple[Any, ...], fields: dict[str, Any], note: str
+) -> BaseException:
+    built_in = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    error: BaseException = built_in.__new__(kind, *arguments)
+    error.args = arguments
+    vars(error).update(fields)
+    return _noted(error, note)
