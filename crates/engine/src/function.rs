@@ -26,6 +26,12 @@ pub trait Function: Any + Send + Sync {
 
     fn concurrency(&self) -> Concurrency;
 
+    /// Runs `work`, which calls the function many times, so that what each call must acquire is
+    /// acquired once.
+    fn call_often(&self, work: &mut dyn FnMut()) {
+        work();
+    }
+
     /// What is sure of the results, as far as the calls so far have shown the function.
     fn spec(&self, _input: &Spec) -> Spec {
         Spec::Unknown

@@ -78,6 +78,10 @@ impl PyPlan {
         json::to_python(py, &released(py, || self.0.outline())?)
     }
 
+    fn options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.0.options())
+    }
+
     fn label(&self) -> String {
         self.0.as_written().label()
     }

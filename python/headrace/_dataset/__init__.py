@@ -6,6 +6,7 @@ from headrace._dataset.batching import Batching
 from headrace._dataset.combining import Combining
 from headrace._dataset.diagnosis import Diagnosis
 from headrace._dataset.files import Files
+from headrace._dataset.folding import Folding
 from headrace._dataset.selecting import Selecting
 from headrace._dataset.sources import Sources
 from headrace._dataset.storing import Storing
@@ -14,7 +15,16 @@ from headrace._dataset.transforms import Transforms
 
 
 class Dataset(
-    Batching, Combining, Diagnosis, Files, Selecting, Sources, Storing, Training, Transforms
+    Batching,
+    Combining,
+    Diagnosis,
+    Files,
+    Folding,
+    Selecting,
+    Sources,
+    Storing,
+    Training,
+    Transforms,
 ):
     """A recipe for a sequence of elements. Methods return new datasets and never change this one.
 

@@ -122,6 +122,10 @@ class Transforms(Core):
         memory = None if options.memory is None else int(options.memory)
         return self._then("with_options", **options._replace(memory=memory)._asdict())
 
+    def options(self) -> Options:
+        """The options that have been set anywhere in the pipeline."""
+        return Options(**self._plan.options())
+
     def apply(self, transformation_func: Callable[[Dataset], T]) -> T:
         """`transformation_func(dataset)`, for chaining."""
         return transformation_func(cast("Dataset", self))

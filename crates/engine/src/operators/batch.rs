@@ -21,6 +21,9 @@ pub struct Batch {
     pub as_list: bool,
 }
 
+/// Makes one batch of the elements that some tasks give.
+type Assemble = fn(&Batch, Vec<Task>, &Plan, &Pass) -> Result<Element>;
+
 impl Batch {
     /// Tasks for the elements of `input` at `positions`, sized for the step `plan` to run in parallel.
     pub(crate) fn pieces(
@@ -59,6 +62,40 @@ impl Batch {
             chunk.column.into_rows().into_iter().map(Value::into_result).collect();
         Ok(Element { id: chunk.ids[0], value: rows.map(Value::objects).into() })
     }
+
+    pub(super) fn fetch_with(
+        &self,
+        assemble: Assemble,
+        plan: &Plan,
+        positions: &[u64],
+        pass: &Pass,
+    ) -> Result<Chunk> {
+        let (input, size) = (&plan.inputs[0], self.batch_size.get() as u64);
+        let len = input.cardinality()?.known().unwrap_or(u64::MAX);
+        let batch = |&position: &u64| {
+            let start = position.saturating_mul(size);
+            let rows = start..len.min(start.saturating_add(size));
+            pass.check_fits(rows.size_hint().0.saturating_mul(size_of::<u64>()), "a batch")?;
+            assemble(self, Self::pieces(input, rows.collect(), plan, pass)?, plan, pass)
+        };
+        positions.iter().map(batch).collect()
+    }
+
+    pub(super) fn stream_with(
+        &self,
+        assemble: Assemble,
+        plan: &Plan,
+        pass: &Pass,
+    ) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(Batches {
+            batch: *self,
+            assemble,
+            input: plan.inputs[0].open(pass)?,
+            plan: plan.clone(),
+            pass: pass.clone(),
+            error: None,
+        }))
+    }
 }
 
 impl Operator for Batch {
@@ -82,25 +119,11 @@ impl Operator for Batch {
     }
 
     fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
-        let (input, size) = (&plan.inputs[0], self.batch_size.get() as u64);
-        let len = input.cardinality()?.known().unwrap_or(u64::MAX);
-        let batch = |&position: &u64| {
-            let start = position.saturating_mul(size);
-            let rows = start..len.min(start.saturating_add(size));
-            pass.check_fits(rows.size_hint().0.saturating_mul(size_of::<u64>()), "a batch")?;
-            self.assemble(Self::pieces(input, rows.collect(), plan, pass)?, plan, pass)
-        };
-        positions.iter().map(batch).collect()
+        self.fetch_with(Self::assemble, plan, positions, pass)
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(Batches {
-            batch: *self,
-            input: plan.inputs[0].open(pass)?,
-            plan: plan.clone(),
-            pass: pass.clone(),
-            error: None,
-        }))
+        self.stream_with(Self::assemble, plan, pass)
     }
 
     fn spec(&self, plan: &Plan) -> Spec {
@@ -111,6 +134,7 @@ impl Operator for Batch {
 
 struct Batches {
     batch: Batch,
+    assemble: Assemble,
     input: Box<dyn Stream>,
     plan: Plan,
     pass: Pass,
@@ -133,9 +157,10 @@ impl Batches {
             let gap = chunk.column.failures().find(|(_, error)| error.is_gap());
             return Ok(gap.map(|(row, _)| Task::Ready(chunk.slice(row..row + 1))));
         }
-        let (batch, plan, pass) = (self.batch, self.plan.clone(), self.pass.clone());
+        let (batch, assemble, plan, pass) =
+            (self.batch, self.assemble, self.plan.clone(), self.pass.clone());
         Ok(Some(Task::new(1, move || {
-            Ok(Chunk::from_iter([batch.assemble(pieces, &plan, &pass)?]))
+            Ok(Chunk::from_iter([assemble(&batch, pieces, &plan, &pass)?]))
         })))
     }
 }

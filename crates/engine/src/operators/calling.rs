@@ -151,7 +151,11 @@ impl Caller {
 }
 
 /// Runs `work`, and records what its `rows` cost.
-fn paced(pace: &Pace, rows: usize, work: impl FnOnce() -> Result<Chunk>) -> Result<Chunk> {
+pub(super) fn paced(
+    pace: &Pace,
+    rows: usize,
+    work: impl FnOnce() -> Result<Chunk>,
+) -> Result<Chunk> {
     let (result, busy) = pool::busy(work);
     pace.record(rows, busy, result.as_ref().map_or(0, Chunk::held_bytes));
     result

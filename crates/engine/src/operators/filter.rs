@@ -41,7 +41,7 @@ impl Operator for Filter {
 }
 
 /// The rows whose verdict is true. A row fails if its verdict did.
-fn keep(mut chunk: Chunk, verdicts: Column, plan: &Plan) -> Result<Chunk> {
+fn keep(chunk: Chunk, verdicts: Column, plan: &Plan) -> Result<Chunk> {
     if let Some(truths) =
         verdicts.as_dense().filter(|dense| dense.dtype() == DType::Bool && dense.row_size() == 1)
     {
@@ -53,8 +53,13 @@ fn keep(mut chunk: Chunk, verdicts: Column, plan: &Plan) -> Result<Chunk> {
         .into_iter()
         .map(|verdict| verdict.into_result()?.force()?.truth())
         .collect();
+    keep_rows(chunk, &truths, plan)
+}
+
+/// The rows for which `truths` is true, and as failures those for which it is an error.
+pub(super) fn keep_rows(mut chunk: Chunk, truths: &[Result<bool>], plan: &Plan) -> Result<Chunk> {
     if truths.iter().any(Result::is_err) {
-        let rows = chunk.column.into_rows().into_iter().zip(&truths);
+        let rows = chunk.column.into_rows().into_iter().zip(truths);
         chunk.column = Column::Rows(
             rows.map(|(row, truth)| truth.clone().map_or_else(Value::Failed, |_| row)).collect(),
         );

@@ -17,12 +17,6 @@ pub struct Shuffle {
     reshuffle_each_iteration: bool,
 }
 
-impl Shuffle {
-    fn key(&self, plan: &Plan, pass: &Pass) -> u64 {
-        if self.reshuffle_each_iteration { pass.key(plan) } else { mix(pass.seed(plan), 0) }
-    }
-}
-
 impl Operator for Shuffle {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         if self.buffer_size == Some(0) {
@@ -79,7 +73,7 @@ impl Operator for Shuffle {
             .cardinality()?
             .known()
             .ok_or_else(|| Error::internal("an endless input was permuted"))?;
-        let permutation = Permutation::new(len, self.key(plan, pass));
+        let permutation = Permutation::new(len, super::key_of(plan, pass));
         plan.inputs[0].fetch(
             &Vec::from_iter(positions.iter().map(|&position| permutation.get(position))),
             pass,
@@ -87,7 +81,7 @@ impl Operator for Shuffle {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let (input, key) = (&plan.inputs[0], self.key(plan, pass));
+        let (input, key) = (&plan.inputs[0], super::key_of(plan, pass));
         let needs_buffer = !input.properties.mixes_fully;
         let mixing_key = if needs_buffer { mix(key, 1) } else { key };
         let source = match input.operator.stream_mixed(input, mixing_key, pass)? {

@@ -12,8 +12,13 @@ pub struct Skip {
 
 /// Refuses to cut `input` by position if its order changes from epoch to epoch.
 pub(super) fn refuse_reshuffled(input: &Plan) -> Result<()> {
-    if !input.any_step(|step| step.permutes && step.random) {
+    let mut steps = input.steps().into_iter();
+    let Some(step) = steps.find(|step| step.properties.random && !step.inputs.is_empty()) else {
         return Ok(());
+    };
+    if !step.properties.permutes {
+        return Err(Error::plan(format!("{} draws anew in every epoch, so the parts that are cut from it would leak into each other", step.name))
+            .remedy("Call split(sizes) before it. To resume a pass, use state_dict and load_state_dict"));
     }
     Err(Error::plan("the input is reshuffled in every epoch, so the parts that are cut from it would leak into each other").remedy(
         "Call split(sizes) before shuffle, or pass reshuffle_each_iteration=False. To resume a pass, use state_dict and load_state_dict",

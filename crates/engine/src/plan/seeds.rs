@@ -101,7 +101,10 @@ impl Seeds {
     /// The steps that may draw and were given no seed, in a fixed order.
     pub fn unseeded(plan: &Plan) -> Vec<&Plan> {
         let may_draw = |step: &Plan| {
-            step.properties.random || step.properties.permutes || !step.functions.is_empty()
+            step.properties.random
+                || step.properties.permutes
+                || step.params.get("seed").is_some()
+                || !step.functions.is_empty()
         };
         plan.steps()
             .into_iter()

@@ -1,8 +1,9 @@
 //! Streams that go one element at a time, for steps that keep state between elements.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ReadAhead, check_cancelled};
+use super::{Pace, ReadAhead, check_cancelled};
 use crate::{Chunk, Element, Error, Pass, Plan, Result, Stream, Task};
 
 /// An input's elements one by one, computed in parallel ahead of their use. They may be lazy or failed.
@@ -14,10 +15,12 @@ pub struct Elements {
 impl Elements {
     /// `reader` is the step that will read `input`.
     pub fn new(input: Box<dyn Stream>, reader: &Plan, pass: &Pass) -> Self {
-        Self {
-            source: ReadAhead::new(input, reader.step.input_pace.clone(), pass),
-            current: Vec::new().into_iter(),
-        }
+        Self::paced(input, reader.step.input_pace.clone(), pass)
+    }
+
+    /// `pace` remembers what the elements of `input` cost.
+    pub fn paced(input: Box<dyn Stream>, pace: Arc<Pace>, pass: &Pass) -> Self {
+        Self { source: ReadAhead::new(input, pace, pass), current: Vec::new().into_iter() }
     }
 
     /// The elements of the first input of `reader`.

@@ -1,0 +1,342 @@
+//! `pack`: sequences laid end to end in rows of a fixed length.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::padding::{fill, filler, part_of};
+use super::staged::{self, Outbox, Stage};
+use crate::runtime::activity;
+use crate::{
+    Cardinality, Chunk, DType, Element, Error, Id, Keys, Layout, Operator, Parts, Pass, Plan,
+    Properties, Result, Spec, Stream, Tensor, Value,
+};
+
+/// Tells a row's id from that of its first sequence.
+const ROW_BRANCH: u64 = 0x9ac4;
+/// The key of a sequence that is not in a dict.
+const TOKENS: &str = "tokens";
+const ADDED: [&str; 2] = ["segment_ids", "positions"];
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "a length of at least 1, or a dict of them")]
+enum Length {
+    /// All of an element's sequences are equally long, and share their segment ids and positions.
+    Shared(NonZeroU32),
+    ByKey(BTreeMap<String, NonZeroU32>),
+}
+
+/// Its one value, if any, is the padding value or a dict of them.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pack {
+    length: Length,
+    /// Fills every row, by cutting the sequence that does not fit.
+    split: bool,
+    drop_remainder: bool,
+}
+
+impl Pack {
+    fn length_of(&self, key: &str) -> Result<usize> {
+        let length = match &self.length {
+            Length::Shared(length) => Some(length),
+            Length::ByKey(lengths) => lengths.get(key),
+        };
+        length.map(|length| length.get() as usize).ok_or_else(|| {
+            Error::plan(format!("the elements have the key '{key}', but length has not"))
+                .remedy("Give it a length, or remove it in map")
+        })
+    }
+
+    fn is_shared(&self) -> bool {
+        matches!(self.length, Length::Shared(_))
+    }
+
+    /// The keys of a row, and how many of its sequences get segment ids and positions.
+    fn row_keys(&self, keys: &Keys) -> (Keys, usize) {
+        let prefixes = if self.is_shared() {
+            vec![String::new()]
+        } else {
+            keys.iter().map(|key| format!("{key}_")).collect()
+        };
+        let added = prefixes
+            .iter()
+            .flat_map(|prefix| ADDED.map(|name| Arc::from(format!("{prefix}{name}"))));
+        (keys.iter().cloned().chain(added).collect(), prefixes.len())
+    }
+}
+
+impl Operator for Pack {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        if self.split && !self.is_shared() {
+            return Err(Error::plan("split=True needs one length for all keys"));
+        }
+        parts.expect(1, 0)
+    }
+
+    fn properties(&self) -> Properties {
+        // What shares a row depends on the contents, so two such steps do not stay in step.
+        Properties { drops: true, ..Properties::default() }
+    }
+
+    fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
+        let is_endless = plan.inputs[0].cardinality()? == Cardinality::Infinite;
+        Ok(if is_endless { Cardinality::Infinite } else { Cardinality::Unknown })
+    }
+
+    fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        let packer = Packer {
+            step: self.clone(),
+            form: None,
+            row: Row::default(),
+            plan: plan.clone(),
+            pass: pass.clone(),
+        };
+        staged::on_forced(plan, pass, packer)
+    }
+
+    fn spec(&self, plan: &Plan) -> Spec {
+        let (keys, items) = match plan.inputs[0].spec() {
+            Spec::Nest(Layout::Dict(keys), items) => (keys, items),
+            leaf @ Spec::Leaf(Some(_), _) => ([TOKENS.into()].into(), vec![leaf]),
+            _ => return Spec::Unknown,
+        };
+        let Ok(lengths) = keys.iter().map(|key| self.length_of(key)).collect::<Result<Vec<_>>>()
+        else {
+            return Spec::Unknown;
+        };
+        let (row_keys, described) = self.row_keys(&keys);
+        let sequences = items
+            .into_iter()
+            .zip(&lengths)
+            .map(|(item, &length)| item.unbatched().batched(Some(length)));
+        let added = lengths
+            .iter()
+            .take(described)
+            .flat_map(|&length| ADDED.map(|_| Spec::array(DType::I32, &[length])));
+        Spec::Nest(Layout::Dict(row_keys), sequences.chain(added).collect())
+    }
+
+    fn identity(&self, plan: &Plan) -> Result<String> {
+        Ok(super::arguments_and_values(plan))
+    }
+}
+
+/// What all rows share. The first element with any tokens sets it.
+struct Form {
+    layout: Layout,
+    row_keys: Keys,
+    described: usize,
+    features: Vec<Feature>,
+}
+
+struct Feature {
+    /// The shape of the packed array.
+    shape: Vec<usize>,
+    filler: Tensor,
+}
+
+#[derive(Default)]
+struct Row {
+    id: Option<Id>,
+    /// For each segment, its part of each feature.
+    segments: Vec<Vec<Tensor>>,
+    /// For each feature, the places taken.
+    used: Vec<usize>,
+}
+
+impl Form {
+    fn assemble(&self, row: &Row) -> Result<Value> {
+        let parts = |feature: usize| row.segments.iter().map(move |segment| &segment[feature]);
+        let mut arrays = Vec::new();
+        for (index, Feature { shape, filler }) in self.features.iter().enumerate() {
+            arrays.push(Tensor::build_bytes(filler.dtype(), shape, |mut out| {
+                for part in parts(index) {
+                    out.split_off_mut(..part.bytes().len())
+                        .expect("the segments fit")
+                        .copy_from_slice(part.bytes());
+                }
+                fill(out, filler.bytes());
+                Ok(())
+            })?);
+        }
+        for (index, feature) in self.features[..self.described].iter().enumerate() {
+            for is_positions in [false, true] {
+                arrays.push(Tensor::build(&feature.shape[..1], |mut out: &mut [i32]| {
+                    for (segment, part) in (1..).zip(parts(index)) {
+                        let places =
+                            out.split_off_mut(..part.shape()[0]).expect("the segments fit");
+                        (0..).zip(places).for_each(|(position, place)| {
+                            *place = if is_positions { position } else { segment }
+                        });
+                    }
+                    out.fill(0);
+                    Ok(())
+                })?);
+            }
+        }
+        Ok(Value::Nest(
+            Layout::Dict(self.row_keys.clone()),
+            arrays.into_iter().map(Value::from).collect(),
+        ))
+    }
+}
+
+struct Packer {
+    step: Pack,
+    form: Option<Arc<Form>>,
+    row: Row,
+    plan: Plan,
+    pass: Pass,
+}
+
+impl Packer {
+    fn new_form(&self, keys: Keys, sequences: &[Tensor]) -> Result<Form> {
+        let (layout, (row_keys, described)) =
+            (Layout::Dict(keys.clone()), self.step.row_keys(&keys));
+        if let Some(taken) = row_keys[keys.len()..].iter().find(|added| keys.contains(added)) {
+            return Err(Error::plan(format!("the elements already have the key '{taken}'"))
+                .remedy("Rename or remove it in map"));
+        }
+        let padding = self.plan.values.first().unwrap_or(&Value::None);
+        let features = keys.iter().zip(sequences).enumerate().map(|(index, (key, sequence))| {
+            let shape = [&[self.step.length_of(key)?], &sequence.shape()[1..]].concat();
+            self.pass.check_fits(Tensor::size_for(sequence.dtype(), &shape)?, "a packed row")?;
+            let value = part_of(padding, "padding_values", &layout, index, keys.len())?;
+            Ok(Feature { shape, filler: filler(value, sequence.dtype(), &format!("'{key}'"))? })
+        });
+        let features = features.collect::<Result<_>>()?;
+        Ok(Form { layout, row_keys, described, features })
+    }
+
+    /// The element's sequences in the form's order, or `None` if it has no tokens.
+    fn read(&mut self, value: Value) -> Result<Option<(Arc<Form>, Vec<Tensor>)>> {
+        let (keys, items) = match value.into_result()? {
+            Value::Nest(Layout::Dict(keys), items) => (keys, items),
+            leaf => ([TOKENS.into()].into(), vec![leaf]),
+        };
+        let sequences = keys.iter().zip(&items).map(|(key, item)| {
+            item.to_tensor().ok().filter(|array| !array.shape().is_empty()).ok_or_else(|| {
+                Error::wrong_type(format!(
+                    "'{key}' is {}, not a sequence of numbers",
+                    Spec::of(item)
+                ))
+                .remedy("Pack arrays of tokens, or dicts of nothing else")
+            })
+        });
+        let sequences: Vec<_> = sequences.collect::<Result<_>>()?;
+        if sequences.iter().all(|sequence| sequence.shape()[0] == 0) {
+            return Ok(None);
+        }
+        let form = match &self.form {
+            Some(form) => form.clone(),
+            None => self.form.insert(Arc::new(self.new_form(keys.clone(), &sequences)?)).clone(),
+        };
+        let sequences =
+            form.layout.arrange(&Layout::Dict(keys.clone()), sequences).map_err(|_| {
+                Error::data(format!(
+                    "the keys are {}, unlike those of earlier elements",
+                    keys.join(", ")
+                ))
+                .remedy("Give every element the same keys")
+            })?;
+        for ((key, sequence), Feature { shape, filler }) in
+            form.row_keys.iter().zip(&sequences).zip(&form.features)
+        {
+            let (len, first) = (sequence.shape()[0], sequences[0].shape()[0]);
+            if len > 0
+                && (sequence.dtype() != filler.dtype() || sequence.shape()[1..] != shape[1..])
+            {
+                let (found, row) = (
+                    Spec::array(sequence.dtype(), sequence.shape()),
+                    Spec::array(filler.dtype(), shape),
+                );
+                return Err(Error::data(format!(
+                    "'{key}' is {found}, which does not go into rows of {row}"
+                ))
+                .remedy("Cast the sequences to one dtype in map"));
+            }
+            if self.step.is_shared() && len != first {
+                return Err(Error::data(format!("'{}' has {first} tokens but '{key}' has {len}", form.row_keys[0]))
+                    .remedy("To pack sequences of different lengths side by side, pass a dict with a length for each key"));
+            }
+            if !self.step.is_shared() && len > shape[0] {
+                return Err(Error::data(format!(
+                    "'{key}' has {len} tokens, but its rows have {}",
+                    shape[0]
+                ))
+                .remedy("Cut it in map, or filter it out"));
+            }
+        }
+        Ok(Some((form, sequences)))
+    }
+
+    fn add(&mut self, id: Id, form: &Arc<Form>, mut sequences: Vec<Tensor>, out: &mut Outbox) {
+        let fits = |row: &Row, sequences: &[Tensor]| {
+            let mut features = form.features.iter().zip(sequences).enumerate();
+            features.all(|(index, (feature, sequence))| {
+                row.used.get(index).unwrap_or(&0) + sequence.shape()[0] <= feature.shape[0]
+            })
+        };
+        if !self.step.split && !fits(&self.row, &sequences) {
+            self.emit(out);
+        }
+        let mut piece = 0;
+        while !fits(&self.row, &sequences) {
+            let room = form.features[0].shape[0] - self.row.used.first().unwrap_or(&0);
+            self.append(
+                id.branch(piece),
+                sequences.iter().map(|sequence| sequence.rows(0..room)).collect(),
+            );
+            self.emit(out);
+            sequences
+                .iter_mut()
+                .for_each(|sequence| *sequence = sequence.rows(room..sequence.shape()[0]));
+            piece += 1;
+        }
+        self.append(id.branch(piece), sequences);
+        if self.row.used.iter().zip(&form.features).all(|(&used, feature)| used == feature.shape[0])
+        {
+            self.emit(out);
+        }
+    }
+
+    fn append(&mut self, id: Id, segment: Vec<Tensor>) {
+        self.row.id.get_or_insert(id.branch(ROW_BRANCH));
+        self.row.used.resize(segment.len(), 0);
+        self.row.used.iter_mut().zip(&segment).for_each(|(used, part)| *used += part.shape()[0]);
+        self.row.segments.push(segment);
+    }
+
+    fn emit(&mut self, out: &mut Outbox) {
+        let (row, plan) = (std::mem::take(&mut self.row), self.plan.clone());
+        if let (Some(id), Some(form)) = (row.id, self.form.clone()) {
+            out.later(move || {
+                let _span = activity::step(&plan);
+                Ok(Element { id, value: form.assemble(&row).into() })
+            });
+        }
+    }
+}
+
+impl Stage for Packer {
+    fn push(&mut self, chunk: Chunk, out: &mut Outbox) -> Result<()> {
+        for Element { id, value } in chunk.into_elements() {
+            match self.read(value) {
+                Ok(Some((form, sequences))) => self.add(id, &form, sequences, out),
+                Ok(None) => {}
+                Err(error) => out.fail(id, error, &self.plan),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Outbox) -> Result<()> {
+        if !self.step.drop_remainder {
+            self.emit(out);
+        }
+        Ok(())
+    }
+}

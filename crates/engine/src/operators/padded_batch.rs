@@ -1,0 +1,71 @@
+//! `padded_batch`: consecutive elements, padded to one shape and stacked.
+
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+
+use super::batch::Batch;
+use super::padding::Padding;
+use crate::runtime::activity;
+use crate::{
+    Cardinality, Chunk, Element, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
+    Task,
+};
+
+/// Its values are those of a [`Padding`].
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PaddedBatch {
+    batch_size: NonZeroUsize,
+    drop_remainder: bool,
+}
+
+impl PaddedBatch {
+    fn batch(&self) -> Batch {
+        Batch { batch_size: self.batch_size, drop_remainder: self.drop_remainder, as_list: false }
+    }
+}
+
+fn assemble(_batch: &Batch, pieces: Vec<Task>, plan: &Plan, pass: &Pass) -> Result<Element> {
+    let _span = activity::step(plan);
+    Padding::of(&plan.values).stack(
+        Padding::gather(pieces, &plan.step.input_pace)?,
+        &plan.step.own_pace,
+        pass,
+    )
+}
+
+impl Operator for PaddedBatch {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        parts.expect(1, 0)
+    }
+
+    fn properties(&self) -> Properties {
+        self.batch().properties()
+    }
+
+    fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
+        self.batch().cardinality(plan)
+    }
+
+    fn is_indexed(&self, plan: &Plan) -> Result<bool> {
+        plan.inputs[0].is_indexed()
+    }
+
+    fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
+        self.batch().fetch_with(assemble, plan, positions, pass)
+    }
+
+    fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        self.batch().stream_with(assemble, plan, pass)
+    }
+
+    fn spec(&self, plan: &Plan) -> Spec {
+        let padded = Padding::spec(&Padding::of(&plan.values).shapes, plan.inputs[0].spec());
+        padded.batched(self.drop_remainder.then_some(self.batch_size.get()))
+    }
+
+    fn identity(&self, plan: &Plan) -> Result<String> {
+        Ok(super::arguments_and_values(plan))
+    }
+}

@@ -1,0 +1,134 @@
+//! `shard`: one element in every so many.
+
+use std::num::NonZeroU64;
+
+use serde::Deserialize;
+
+use super::staged::Outbox;
+use crate::runtime::{check_cancelled, replay};
+use crate::{
+    Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
+};
+
+/// When fewer rows than this are wanted they are costly, and the others' are passed over unmade.
+const MANY_ROWS: usize = 64;
+const MOST_PULLED: u64 = 1 << 14;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shard {
+    num_shards: NonZeroU64,
+    index: u64,
+}
+
+impl Shard {
+    /// How many of the first `len` elements are this shard's.
+    fn among(self, len: u64) -> u64 {
+        len.saturating_sub(self.index).div_ceil(self.num_shards.get())
+    }
+
+    /// The input's position for one of the shard's.
+    fn source(self, position: u64) -> u64 {
+        position.saturating_mul(self.num_shards.get()).saturating_add(self.index)
+    }
+}
+
+impl Operator for Shard {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        if self.index >= self.num_shards.get() {
+            return Err(Error::plan(format!(
+                "index is {}, but must be below num_shards, {}",
+                self.index, self.num_shards
+            )));
+        }
+        parts.expect(1, 0)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { shards: true, strides: true, ..Properties::default() }
+    }
+
+    fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
+        Ok(plan.inputs[0].cardinality()?.map(|len| self.among(len)))
+    }
+
+    fn is_indexed(&self, plan: &Plan) -> Result<bool> {
+        plan.inputs[0].is_indexed()
+    }
+
+    fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
+        plan.inputs[0]
+            .fetch(&Vec::from_iter(positions.iter().map(|&position| self.source(position))), pass)
+    }
+
+    fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(Striding {
+            shard: *self,
+            input: plan.inputs[0].open(pass)?,
+            read: 0,
+            ready: Outbox::default(),
+        }))
+    }
+}
+
+struct Striding {
+    shard: Shard,
+    input: Box<dyn Stream>,
+    /// How many of the input's elements have gone by.
+    read: u64,
+    ready: Outbox,
+}
+
+impl Stream for Striding {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        loop {
+            if let Some(task) = self.ready.take(want) {
+                return Ok(Some(task));
+            }
+            check_cancelled()?;
+            let (shard, start) = (self.shard, self.read);
+            let first = shard.among(start);
+            let end = if want >= MANY_ROWS {
+                shard.source(first + want as u64 - 1).saturating_add(1)
+            } else {
+                shard.source(first).max(start + 1)
+            };
+            let Some(task) = self.input.next((end - start).min(MOST_PULLED) as usize)? else {
+                return Ok(None);
+            };
+            self.read += task.rows() as u64;
+            let mut rows = Vec::from_iter(
+                (first..shard.among(self.read)).map(|own| (shard.source(own) - start) as usize),
+            );
+            let Task::Ready(chunk) = task else {
+                if rows.is_empty() {
+                    continue;
+                }
+                return Ok(Some(Task::new(rows.len(), move || {
+                    let chunk = task.run()?;
+                    let lost = gaps(&chunk).find(|(row, _)| !rows.contains(row));
+                    lost.map_or_else(|| chunk.gather(&rows), |(_, gap)| Err(gap.clone()))
+                })));
+            };
+            // Elements are missing from every shard after a gap, so every shard reports it.
+            rows.extend(gaps(&chunk).map(|(row, _)| row));
+            rows.sort_unstable();
+            rows.dedup();
+            self.ready.chunk(chunk.gather(&rows)?);
+        }
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        if count == 0 || !self.ready.is_empty() {
+            return replay(self, count);
+        }
+        let first = self.shard.among(self.read);
+        let end = self.shard.source(first.saturating_add(count - 1)).saturating_add(1);
+        self.read += self.input.skip(end - self.read)?;
+        Ok(self.shard.among(self.read) - first)
+    }
+}
+
+fn gaps(chunk: &Chunk) -> impl Iterator<Item = (usize, &Error)> {
+    chunk.column.failures().filter(|(_, error)| error.is_gap())
+}

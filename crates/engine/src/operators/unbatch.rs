@@ -1,0 +1,148 @@
+//! `unbatch`: the rows of each element.
+
+use serde::Deserialize;
+
+use super::batch::Batch;
+use super::staged::{self, Outbox, Stage, failure};
+use crate::{
+    Cardinality, Chunk, Column, Element, Error, Operator, Parts, Pass, Plan, Result, Spec, Stream,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Unbatch {}
+
+fn as_batch(plan: &Plan) -> Option<&Batch> {
+    plan.operator_as::<Batch>().filter(|batch| !batch.as_list)
+}
+
+/// How many rows each element of `input` has, if that is sure.
+fn width(input: &Plan) -> Option<u64> {
+    fn of(spec: &Spec) -> Option<usize> {
+        match spec {
+            Spec::Nest(_, items) => items.iter().find_map(of),
+            leaf => *leaf.dims()?.first()?,
+        }
+    }
+    let stacked =
+        as_batch(input).filter(|batch| batch.drop_remainder).map(|batch| batch.batch_size.get());
+    stacked.or_else(|| of(&super::settled_spec(input)?)).map(|width| width as u64)
+}
+
+fn rows_of(Element { id, value }: Element) -> Result<Chunk> {
+    let column = Column::unstack(value.into_result()?)?;
+    Ok(Chunk { ids: (0..column.len() as u64).map(|row| id.branch(row)).collect(), column })
+}
+
+/// The rows of dense columns with their first two axes merged, if all agree on the second.
+fn merged(column: &Column) -> Option<Column> {
+    match column {
+        Column::Dense(tensor) => {
+            let [outer, inner, rest @ ..] = tensor.shape() else { return None };
+            tensor.reshape(&[&[outer * inner], rest].concat()).ok().map(Column::Dense)
+        }
+        Column::Nest(layout, columns) => {
+            let columns: Vec<_> = columns.iter().map(merged).collect::<Option<_>>()?;
+            columns
+                .iter()
+                .all(|column| column.len() == columns[0].len())
+                .then(|| Column::Nest(layout.clone(), columns))
+        }
+        _ => None,
+    }
+}
+
+impl Operator for Unbatch {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        parts.expect(1, 0)?;
+        let spec = parts.inputs[0].spec();
+        if spec.dims().is_some_and(Vec::is_empty) {
+            return Err(Error::plan(format!(
+                "the elements are single values ({spec}), which have no rows"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Straight after `batch`, neither has anything to do.
+    fn lower(&self, plan: &Plan) -> Result<Option<Plan>> {
+        let input = &plan.inputs[0];
+        Ok(as_batch(input).filter(|batch| !batch.drop_remainder).map(|_| input.inputs[0].clone()))
+    }
+
+    fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
+        Ok(match (plan.inputs[0].cardinality()?, width(&plan.inputs[0])) {
+            (Cardinality::Known(0), _) | (Cardinality::Known(_), Some(0)) => Cardinality::Known(0),
+            (input, Some(width @ 1..)) => input.map(|len| len.saturating_mul(width)),
+            _ => Cardinality::Unknown,
+        })
+    }
+
+    /// Only where elements are views of a source, since one row costs as much as its whole element.
+    fn is_indexed(&self, plan: &Plan) -> Result<bool> {
+        let input = &plan.inputs[0];
+        let is_cheap = !input.any_step(|step| step.batches || step.sequential);
+        Ok(is_cheap && width(input).is_some_and(|width| width > 0) && input.is_indexed()?)
+    }
+
+    fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
+        let width =
+            width(&plan.inputs[0]).ok_or_else(|| Error::internal("unbatch has no width"))?;
+        let runs = Vec::from_iter(positions.chunk_by(|a, b| a / width == b / width));
+        let elements =
+            plan.inputs[0].fetch(&Vec::from_iter(runs.iter().map(|run| run[0] / width)), pass)?;
+        let parts = elements.into_elements().zip(runs).map(|(element, run)| {
+            let (id, rows) = (
+                element.id,
+                Vec::from_iter(run.iter().map(|position| (position % width) as usize)),
+            );
+            match element.value.into_result().and_then(Column::unstack) {
+                Ok(column) => Ok(Chunk {
+                    ids: rows.iter().map(|&row| id.branch(row as u64)).collect(),
+                    column: column.gather(&rows)?,
+                }),
+                Err(error) => failure(id, error, plan).gather(&vec![0; rows.len()]),
+            }
+        });
+        Chunk::concat(parts.collect::<Result<_>>()?)
+    }
+
+    fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        staged::on_forced(plan, pass, Rows { width: width(&plan.inputs[0]), plan: plan.clone() })
+    }
+
+    fn spec(&self, plan: &Plan) -> Spec {
+        plan.inputs[0].spec().unbatched()
+    }
+}
+
+struct Rows {
+    width: Option<u64>,
+    plan: Plan,
+}
+
+impl Stage for Rows {
+    fn push(&mut self, chunk: Chunk, out: &mut Outbox) -> Result<()> {
+        if let Some(column) = merged(&chunk.column) {
+            let width = (column.len() / chunk.len()) as u64;
+            let ids = chunk.ids.iter().flat_map(|id| (0..width).map(|row| id.branch(row)));
+            out.chunk(Chunk { ids: ids.collect(), column });
+            return Ok(());
+        }
+        for element in chunk.into_elements() {
+            let id = element.id;
+            match (rows_of(element), self.width) {
+                (Ok(rows), _) => out.chunk(rows),
+                (Err(error), Some(width)) => {
+                    out.chunk(failure(id, error, &self.plan).gather(&vec![0; width as usize])?)
+                }
+                (Err(error), None) => out.fail(id, error.gap(), &self.plan),
+            }
+        }
+        Ok(())
+    }
+
+    fn rows_per_element(&self) -> Option<u64> {
+        self.width.filter(|&width| width > 0)
+    }
+}
