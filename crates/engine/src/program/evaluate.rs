@@ -1,0 +1,193 @@
+//! Running a program over a column, one instruction at a time.
+
+use super::op::item;
+use super::trace::Step;
+use super::tree::Node;
+use super::{Expect, OnError, Op, Pattern, Program};
+use crate::{Call, Column, Error, Result, Value};
+
+/// The results of a chunk, gathered in parts.
+#[derive(Default)]
+pub struct Results {
+    positions: Vec<usize>,
+    parts: Vec<Column>,
+}
+
+impl Results {
+    /// Adds the results of the rows at `positions` in the chunk.
+    pub fn add(&mut self, positions: &[usize], column: Column) {
+        self.positions.extend(positions);
+        self.parts.push(column);
+    }
+
+    /// The column in the chunk's order. Every row must have been added once.
+    pub fn finish(self) -> Column {
+        let len = self.positions.len();
+        let ordered = Column::concat(self.parts).and_then(|joined| {
+            if self.positions.is_sorted() {
+                return Ok(joined);
+            }
+            let mut order = vec![0; len];
+            self.positions.iter().enumerate().for_each(|(row, &position)| order[position] = row);
+            joined.gather(&order)
+        });
+        ordered.unwrap_or_else(|error| failed(error, len))
+    }
+}
+
+fn failed(error: Error, len: usize) -> Column {
+    Column::Rows(vec![Value::Failed(error); len])
+}
+
+/// The positions of the rows that a program hands back. Their calls are as they were.
+#[derive(Default)]
+pub struct Outcome {
+    /// Rows that took a turn that no trace has taken.
+    pub untraced: Vec<usize>,
+    /// Rows that only the function itself can do.
+    pub interpreted: Vec<usize>,
+}
+
+/// Rows that have come the same way, with their live values.
+struct Rows {
+    positions: Vec<usize>,
+    calls: Vec<Call>,
+    registers: Vec<Option<Column>>,
+}
+
+impl Rows {
+    fn read(&self, register: usize) -> &Column {
+        self.registers[register].as_ref().expect("a register lives until its last use")
+    }
+
+    fn select(&self, passes: &[bool], wanted: bool) -> Result<Self> {
+        let rows: Vec<_> = (0..passes.len()).filter(|&row| passes[row] == wanted).collect();
+        let gather = |column: &Option<Column>| column.as_ref().map(|all| all.gather(&rows));
+        let registers = self.registers.iter().map(|column| gather(column).transpose());
+        Ok(Self {
+            positions: rows.iter().map(|&row| self.positions[row]).collect(),
+            calls: rows.iter().map(|&row| self.calls[row]).collect(),
+            registers: registers.collect::<Result<_>>()?,
+        })
+    }
+
+    fn operands(&mut self, node: &Node) -> Vec<Column> {
+        let operand = |(index, register): (usize, &usize)| {
+            let is_last =
+                node.last_uses.contains(register) && !node.operands[index + 1..].contains(register);
+            let taken = self.registers[*register].take_if(|_| is_last);
+            taken.unwrap_or_else(|| self.read(*register).clone())
+        };
+        node.operands.iter().enumerate().map(operand).collect()
+    }
+}
+
+struct Evaluation<'a> {
+    calls: &'a mut [Call],
+    results: &'a mut Results,
+    outcome: Outcome,
+}
+
+impl Program {
+    /// Runs `input`, the rows at `positions` of a chunk whose calls are `calls`.
+    pub fn run(
+        &self,
+        input: Column,
+        positions: Vec<usize>,
+        calls: &mut [Call],
+        results: &mut Results,
+    ) -> Outcome {
+        let mut registers = Vec::with_capacity(self.root.len());
+        registers.push(Some(input));
+        let rows =
+            Rows { calls: positions.iter().map(|&at| calls[at]).collect(), positions, registers };
+        let mut evaluation = Evaluation { calls, results, outcome: Outcome::default() };
+        evaluation.follow(&self.root, rows);
+        let mut outcome = evaluation.outcome;
+        outcome.untraced.sort_unstable();
+        outcome
+    }
+}
+
+impl Evaluation<'_> {
+    fn follow(&mut self, path: &[Node], mut rows: Rows) {
+        for node in path {
+            if node.futile {
+                return self.outcome.interpreted.extend(rows.positions);
+            }
+            let passes = match &node.step {
+                Step::Compute(op) => self.compute(op, node, &mut rows),
+                Step::Test(register, expect) => {
+                    if let Expect::Type(Pattern::Nest(..)) = expect {
+                        hold_leaf_by_leaf(&mut rows.registers[*register]);
+                    }
+                    let passes = expect.check(rows.read(*register));
+                    if let Some(passes) = &passes {
+                        match rows.select(passes, false) {
+                            Ok(others) => self.follow(&node.otherwise, others),
+                            Err(_) => self.interpret(&rows, passes),
+                        }
+                    }
+                    passes
+                }
+                Step::Require(register) => Expect::Truth(true)
+                    .check(rows.read(*register))
+                    .inspect(|passes| self.interpret(&rows, passes)),
+                Step::Return(_) => {
+                    let result = rows.operands(node).swap_remove(0);
+                    rows.positions.iter().zip(rows.calls).for_each(|(&at, call)| self.calls[at] = call);
+                    return self.results.add(&rows.positions, result);
+                }
+                Step::Interpret(_) => return self.outcome.interpreted.extend(rows.positions),
+            };
+            node.last_uses.iter().for_each(|&register| rows.registers[register] = None);
+            if let Some(passes) = passes {
+                if !passes.contains(&true) {
+                    return;
+                }
+                rows = match rows.select(&passes, true) {
+                    Ok(rest) => rest,
+                    Err(_) => {
+                        let left: Vec<_> = passes.iter().map(|passed| !passed).collect();
+                        return self.interpret(&rows, &left);
+                    }
+                };
+            }
+        }
+        self.outcome.untraced.extend(rows.positions);
+    }
+
+    /// Fills the next register, and says which rows go on if not all do.
+    fn compute(&mut self, op: &Op, node: &Node, rows: &mut Rows) -> Option<Vec<bool>> {
+        let column = match op {
+            Op::Item(nests, index) => item(rows.read(*nests), *index),
+            _ => op.run(rows.operands(node), &mut rows.calls),
+        };
+        let passes = column.has_failures().then(|| {
+            let mut passes = vec![true; column.len()];
+            for (row, error) in column.failures() {
+                let position = rows.positions[row];
+                passes[row] = false;
+                match op.on_error() {
+                    OnError::Fail => self.results.add(&[position], failed(error.clone(), 1)),
+                    OnError::Interpret => self.outcome.interpreted.push(position),
+                }
+            }
+            passes
+        });
+        rows.registers.push(Some(column));
+        passes
+    }
+
+    /// Hands back the rows that did not pass.
+    fn interpret(&mut self, rows: &Rows, passes: &[bool]) {
+        let rejected = rows.positions.iter().zip(passes).filter(|(_, passed)| !**passed);
+        self.outcome.interpreted.extend(rejected.map(|(position, _)| position));
+    }
+}
+
+fn hold_leaf_by_leaf(register: &mut Option<Column>) {
+    if let Some(Column::Rows(rows)) = register {
+        *register = Some(Column::from_rows(std::mem::take(rows)));
+    }
+}

@@ -1,0 +1,115 @@
+//! The tests that an element must pass to stay on a trace.
+
+use crate::{Column, DType, Layout, LeafType, Spec, Value};
+
+/// All that a trace assumes of a value: structure, types and ranks, but never sizes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pattern {
+    None,
+    Array(DType, usize),
+    Bytes,
+    Str,
+    /// Something that a trace only passes on.
+    Other,
+    Nest(Layout, Vec<Pattern>),
+}
+
+impl Pattern {
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::None => Self::None,
+            Value::Tensor(tensor) => Self::Array(tensor.dtype(), tensor.shape().len()),
+            Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().len()),
+            Value::Bytes(_) => Self::Bytes,
+            Value::Str(_) => Self::Str,
+            Value::Nest(layout, items) => {
+                Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
+            }
+            Value::Objects(_) | Value::Opaque(_) | Value::Failed(_) => Self::Other,
+        }
+    }
+
+    fn fits(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Nest(layout, patterns), Value::Nest(found, items)) => {
+                layout == found
+                    && patterns.len() == items.len()
+                    && patterns.iter().zip(items).all(|(pattern, item)| pattern.fits(item))
+            }
+            (_, Value::Nest(..)) => false,
+            _ => *self == Self::of(value),
+        }
+    }
+
+    fn fits_all(&self, column: &Column) -> bool {
+        match (self, column) {
+            (_, Column::Dense(rows)) => *self == Self::Array(rows.dtype(), rows.shape().len() - 1),
+            (_, Column::Rows(rows)) => rows.iter().all(|row| self.fits(row)),
+            (_, Column::Same(value, _)) => self.fits(value),
+            (Self::Nest(layout, patterns), Column::Nest(found, columns)) => {
+                layout == found
+                    && patterns.len() == columns.len()
+                    && patterns.iter().zip(columns).all(|(pattern, item)| pattern.fits_all(item))
+            }
+            (_, Column::Nest(..)) => false,
+        }
+    }
+
+    /// What holds for the values of `known` that fit, or `None` if none can.
+    pub(super) fn narrow(&self, known: &Spec) -> Option<Spec> {
+        let (leaf, rank) = match (self, known) {
+            (Self::Nest(layout, patterns), Spec::Unknown) => {
+                let items = patterns.iter().map(|pattern| pattern.narrow(known));
+                return Some(Spec::Nest(layout.clone(), items.collect::<Option<_>>()?));
+            }
+            (Self::Nest(layout, patterns), Spec::Nest(found, items)) => {
+                let items = layout.arrange(found, items.iter().collect()).ok()?;
+                let items = Some(items).filter(|items| items.len() == patterns.len())?;
+                let items = patterns.iter().zip(items).map(|(pattern, item)| pattern.narrow(item));
+                return Some(Spec::Nest(layout.clone(), items.collect::<Option<_>>()?));
+            }
+            (Self::Nest(..), _) | (_, Spec::Nest(..)) => return None,
+            (Self::None | Self::Other, _) => return Some(known.clone()),
+            (Self::Array(dtype, rank), _) => (LeafType::Array(*dtype), *rank),
+            (Self::Bytes, _) => (LeafType::Bytes, 0),
+            (Self::Str, _) => (LeafType::Str, 0),
+        };
+        let dims = known.dims().cloned().unwrap_or_else(|| vec![None; rank]);
+        let differs = matches!(known, Spec::Leaf(Some(found), _) if *found != leaf);
+        (!differs && dims.len() == rank).then_some(Spec::Leaf(Some(leaf), Some(dims)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expect {
+    Type(Pattern),
+    /// The outcome of an `if`.
+    Truth(bool),
+    /// One value, where the function's course depends on it, as with the length of a loop.
+    Value(Value),
+}
+
+impl Expect {
+    /// Which rows pass, or `None` if all do.
+    pub(super) fn check(&self, column: &Column) -> Option<Vec<bool>> {
+        let passes: Vec<_> = match (self, column) {
+            (Self::Type(pattern), _) if pattern.fits_all(column) => return None,
+            (_, Column::Same(value, _)) if self.holds(value) => return None,
+            (Self::Truth(truth), Column::Dense(rows))
+                if rows.dtype() == DType::Bool && rows.row_size() == 1 =>
+            {
+                rows.bytes().iter().map(|&row| (row != 0) == *truth).collect()
+            }
+            _ => (0..column.len()).map(|row| self.holds(&column.get(row))).collect(),
+        };
+        passes.contains(&false).then_some(passes)
+    }
+
+    fn holds(&self, value: &Value) -> bool {
+        match self {
+            Self::Type(pattern) => pattern.fits(value),
+            Self::Truth(truth) => value.truth().is_ok_and(|found| found == *truth),
+            Self::Value(expected) => expected == value,
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The instructions that compute a value.
+
+use std::sync::Arc;
+
+use crate::{BoundKernel, Call, Column, DType, Error, Json, Layout, Registry, Result, Spec, Value};
+
+/// Names a value. The input is register 0, and each [`Op`] on a path fills the next.
+pub type Register = usize;
+
+#[derive(Clone)]
+pub enum Op {
+    Constant(Value),
+    /// One item of a nest whose layout has been tested.
+    Item(Register, usize),
+    Nest(Layout, Vec<Register>),
+    /// Computes the lazy arrays in a value, so that it happens once, and now.
+    Force(Register),
+    Kernel(Arc<KernelCall>),
+}
+
+/// What becomes of a row on which an instruction fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnError {
+    /// The error is the row's result.
+    Fail,
+    /// The row is handed back, since the function would raise something else, or catch it.
+    Interpret,
+}
+
+/// A parameter that is computed for each element: its JSON pointer, and its value.
+pub type Hole = (String, Register);
+
+pub struct KernelCall {
+    /// Bound to the parameters of the element that was traced.
+    pub kernel: BoundKernel,
+    pub params: Json,
+    pub holes: Vec<Hole>,
+    pub registry: &'static Registry,
+    pub inputs: Vec<Register>,
+    pub on_error: OnError,
+}
+
+impl Op {
+    /// The registers that it reads, in the order in which `run` takes them.
+    pub(super) fn operands(&self) -> Vec<Register> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Item(source, _) | Self::Force(source) => vec![*source],
+            Self::Nest(_, items) => items.clone(),
+            Self::Kernel(call) => {
+                call.inputs.iter().copied().chain(call.holes.iter().map(|hole| hole.1)).collect()
+            }
+        }
+    }
+
+    pub(super) fn on_error(&self) -> OnError {
+        if let Self::Kernel(call) = self { call.on_error } else { OnError::Interpret }
+    }
+
+    /// Rows of the result may fail.
+    pub(super) fn run(&self, mut operands: Vec<Column>, calls: &mut [Call]) -> Column {
+        match self {
+            Self::Constant(value) => Column::Same(value.clone(), calls.len()),
+            Self::Item(_, index) => item(&operands[0], *index),
+            Self::Nest(layout, _) => Column::nest(layout.clone(), operands, calls.len()),
+            Self::Force(_) => operands.swap_remove(0).force(),
+            Self::Kernel(call) => call.run(&operands, calls),
+        }
+    }
+
+    pub(super) fn spec(&self, mut operands: Vec<Spec>) -> Spec {
+        match self {
+            Self::Constant(value) => Spec::of(value),
+            Self::Item(_, index) => match &operands[0] {
+                Spec::Nest(_, items) => items.get(*index).cloned().unwrap_or(Spec::Unknown),
+                _ => Spec::Unknown,
+            },
+            Self::Nest(layout, _) => Spec::Nest(layout.clone(), operands),
+            Self::Force(_) => operands.swap_remove(0),
+            Self::Kernel(call) if call.holes.is_empty() => call.kernel.spec(&operands),
+            Self::Kernel(_) => Spec::Unknown,
+        }
+    }
+}
+
+pub(super) fn item(nests: &Column, index: usize) -> Column {
+    let of = |nest: &Value| match nest {
+        Value::Nest(_, items) if index < items.len() => Ok(items[index].clone()),
+        other => Err(other.is_not("a nest")),
+    };
+    match nests {
+        Column::Nest(_, columns) => columns[index].clone(),
+        Column::Same(nest, len) if let Ok(item) = of(nest) => Column::Same(item, *len),
+        _ => Column::Rows((0..nests.len()).map(|row| of(&nests.get(row)).into()).collect()),
+    }
+}
+
+impl PartialEq for Op {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            // A captured array may be far too large to compare.
+            (Self::Constant(Value::Tensor(a)), Self::Constant(Value::Tensor(b)))
+                if a.address().is_some() && a.address() == b.address() =>
+            {
+                a.dtype() == b.dtype() && a.shape() == b.shape()
+            }
+            (Self::Constant(a), Self::Constant(b)) => a == b,
+            (Self::Item(a, this), Self::Item(b, that)) => (a, this) == (b, that),
+            (Self::Nest(a, these), Self::Nest(b, those)) => (a, these) == (b, those),
+            (Self::Force(a), Self::Force(b)) => a == b,
+            (Self::Kernel(a), Self::Kernel(b)) => {
+                (a.kernel.name, &a.params, &a.holes, &a.inputs)
+                    == (b.kernel.name, &b.params, &b.holes, &b.inputs)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl KernelCall {
+    fn run(&self, operands: &[Column], calls: &mut [Call]) -> Column {
+        let (inputs, fillings) = operands.split_at(self.inputs.len());
+        if fillings.is_empty() {
+            return self.kernel.call_columns(inputs, calls);
+        }
+        // Neighbours with equal parameters share a kernel, and stay a column.
+        let filling = |row| fillings.iter().map(|column| column.get(row)).collect::<Vec<_>>();
+        let (mut start, mut parts) = (0, Vec::new());
+        while start < calls.len() {
+            let values = filling(start);
+            let end = (start + 1..calls.len()).find(|&row| filling(row) != values);
+            let rows = start..end.unwrap_or(calls.len());
+            start = rows.end;
+            parts.push(match bind(self.registry, self.kernel.name, &self.params, &self.holes, &values) {
+                Ok(kernel) => {
+                    let inputs: Vec<_> = inputs.iter().map(|all| all.slice(rows.clone())).collect();
+                    kernel.call_columns(&inputs, &mut calls[rows])
+                }
+                Err(error) => Column::Rows(vec![Value::Failed(error); rows.len()]),
+            });
+        }
+        Column::concat(parts)
+            .unwrap_or_else(|error| Column::Rows(vec![Value::Failed(error); calls.len()]))
+    }
+}
+
+/// The kernel, with `values` in the holes of its parameters.
+pub(super) fn bind(
+    registry: &Registry,
+    name: &str,
+    params: &Json,
+    holes: &[Hole],
+    values: &[Value],
+) -> Result<BoundKernel> {
+    let mut params = params.clone();
+    for ((pointer, _), value) in holes.iter().zip(values) {
+        let hole = params.pointer_mut(pointer);
+        *hole.ok_or_else(|| Error::internal(format!("no parameter at {pointer}")))? =
+            to_json(value)?;
+    }
+    registry.kernel(name, &params)
+}
+
+fn to_json(value: &Value) -> Result<Json> {
+    if let Value::Str(text) = value {
+        return Ok((**text).into());
+    }
+    let tensor = value.to_tensor()?;
+    Ok(match (tensor.shape().first(), tensor.dtype()) {
+        (Some(&len), _) => Json::Array(
+            (0..len).map(|row| to_json(&tensor.row(row).into())).collect::<Result<_>>()?,
+        ),
+        (None, DType::Bool) => (tensor.bytes()[0] != 0).into(),
+        (None, dtype) if dtype.is_integer() => tensor.to_i64s()?[0].into(),
+        (None, _) => serde_json::Number::from_f64(tensor.to_f64s()[0])
+            .ok_or_else(|| Error::plan("an argument is not a finite number"))?
+            .into(),
+    })
+}

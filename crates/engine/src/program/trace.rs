@@ -1,0 +1,111 @@
+//! Recording what a function does with one element.
+
+use std::sync::Arc;
+
+use super::op::bind;
+use super::{Builtin, Expect, Hole, KernelCall, OnError, Op, Pattern, Register};
+use crate::{BoundKernel, Call, Column, Json, Registry, Result, Value};
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Step {
+    Compute(Op),
+    Test(Register, Expect),
+    /// Hands back the rows in which the register is false.
+    Require(Register),
+    Return(Register),
+    /// Hands back all rows, for this reason.
+    Interpret(String),
+}
+
+/// Each instruction runs on the element as it is recorded, just as it will in a program.
+pub struct Trace {
+    pub(super) steps: Vec<Step>,
+    values: Vec<Value>,
+    call: Call,
+    registry: &'static Registry,
+}
+
+impl Trace {
+    pub fn new(element: Value, call: Call, registry: &'static Registry) -> Self {
+        Self { steps: Vec::new(), values: vec![element], call, registry }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.call.exact
+    }
+
+    /// The element's value in a register. It may be lazy.
+    pub fn value(&self, register: Register) -> &Value {
+        &self.values[register]
+    }
+
+    /// Like `value`, but computed. That is not recorded, so the program leaves it lazy.
+    pub fn computed(&mut self, register: Register) -> Result<Value> {
+        self.values[register] = self.values[register].clone().force()?;
+        Ok(self.values[register].clone())
+    }
+
+    pub fn compute(&mut self, op: Op) -> Result<Register> {
+        let operand = |register: Register| Column::Rows(vec![self.values[register].clone()]);
+        let operands = op.operands().into_iter().map(operand).collect();
+        let result = op.run(operands, std::slice::from_mut(&mut self.call));
+        self.values.push(result.get(0).into_result()?);
+        self.steps.push(Step::Compute(op));
+        Ok(self.values.len() - 1)
+    }
+
+    /// Calls a registered kernel, or a [`Builtin`] if `name` is [`Builtin::NAME`].
+    pub fn call_kernel(
+        &mut self,
+        name: &str,
+        params: Json,
+        holes: Vec<Hole>,
+        inputs: Vec<Register>,
+        on_error: OnError,
+    ) -> Result<Register> {
+        let registry = self.registry;
+        let kernel = if name == Builtin::NAME {
+            let builtin: Builtin = crate::registry::parse(name, &params)?;
+            BoundKernel::new(builtin.name(), builtin)?
+        } else {
+            let values: Vec<_> = holes.iter().map(|hole| self.values[hole.1].clone()).collect();
+            bind(registry, name, &params, &holes, &values)?
+        };
+        let call = KernelCall { kernel, params, holes, registry, inputs, on_error };
+        self.compute(Op::Kernel(Arc::new(call)))
+    }
+
+    /// Keeps later steps to elements whose value here has the same [`Pattern`].
+    pub fn expect_type(&mut self, register: Register) {
+        self.steps.push(Step::Test(register, Expect::Type(Pattern::of(&self.values[register]))));
+    }
+
+    /// Keeps later steps to elements whose value here has the same truth.
+    pub fn expect_truth(&mut self, register: Register) -> Result<bool> {
+        let truth = self.computed(register)?.truth()?;
+        self.steps.push(Step::Test(register, Expect::Truth(truth)));
+        Ok(truth)
+    }
+
+    /// Keeps later steps to elements that have the same value here.
+    pub fn expect_value(&mut self, register: Register) -> Result<()> {
+        let value = self.computed(register)?.detach()?;
+        self.steps.push(Step::Test(register, Expect::Value(value)));
+        Ok(())
+    }
+
+    /// Leaves elements whose value here is false to the interpreter. Tells whether this one stays.
+    pub fn require(&mut self, register: Register) -> Result<bool> {
+        self.steps.push(Step::Require(register));
+        self.computed(register)?.truth()
+    }
+
+    pub fn finish(&mut self, result: Register) {
+        self.steps.push(Step::Return(result));
+    }
+
+    /// Ends a trace that cannot go on. Elements that take the same branches are to be interpreted.
+    pub fn give_up(&mut self, reason: String) {
+        self.steps.push(Step::Interpret(reason));
+    }
+}

@@ -1,0 +1,312 @@
+"""Reading what a function captured, and noticing when any of it changes."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Hashable
+from types import (
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+    UnionType,
+)
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace._compiler import known
+from headrace._compiler.obstacle import OWN_MAP, Obstacle, name_of, unknown
+
+MISSING: Any = object()
+MOST_GUARDS = 20_000
+MOST_WATCHED_BYTES = 64 << 20
+
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), UnionType})
+_MAPPINGS = (dict, OrderedDict, MappingProxyType)
+CONTAINERS = (tuple, list, set, frozenset, *_MAPPINGS)
+_HARMLESS_HOOKS = frozenset(
+    f"__{name}__"
+    for name in """init new post_init call getattr setattr delattr setitem delitem repr str eq hash
+    getstate setstate getnewargs reduce copy deepcopy replace dir contains init_subclass
+    class_getitem""".split()
+)
+_INERT_BASES = frozenset({object, SimpleNamespace, tuple, list, dict, OrderedDict})
+
+
+def is_atom(value: Any) -> bool:
+    """Whether a value is immutable, and computing with it runs no code of the user's."""
+    cls = type(value)
+    if cls in _ATOMS or isinstance(value, np.dtype | np.finfo | np.iinfo):
+        return True
+    if isinstance(value, np.generic):
+        return not isinstance(value, np.void)
+    if isinstance(value, enum.Enum):
+        return is_atom(value._value_)
+    pathlib = sys.modules.get("pathlib")
+    return bool(pathlib and isinstance(value, pathlib.PurePath) and cls.__module__[:7] == "pathlib")
+
+
+def is_array(value: Any) -> bool:
+    return type(value) in (np.ndarray, np.memmap)
+
+
+def is_inert(cls: type) -> bool:
+    """Whether no operator or built-in function would run code of the class's own."""
+    return cls in CONTAINERS or all(
+        base in _INERT_BASES
+        or base.__module__ == "typing"
+        or (
+            not base.__flags__ & (1 << 8)  # Immutable types are written in C.
+            and not any(
+                name[:2] == "__" == name[-2:] and callable(member) and name not in _HARMLESS_HOOKS
+                for name, member in vars(base).items()
+            )
+        )
+        for base in cls.__mro__
+    )
+
+
+def is_container(value: Any) -> bool:
+    return isinstance(value, CONTAINERS) and is_inert(type(value))
+
+
+def is_mapping(value: Any) -> bool:
+    return isinstance(value, _MAPPINGS)
+
+
+def is_our_record(value: Any) -> bool:
+    """Whether it is an `hr.io.FixedLenFeature` or the like."""
+    return known.is_ours(type(value)) and known.is_frozen_dataclass(type(value))
+
+
+def parts_of(value: Any) -> Collection[Any]:
+    """What a container or one of headrace's records holds, keys included."""
+    if type(value) is slice:
+        return value.start, value.stop, value.step
+    if is_container(value):
+        return (*value, *value.values()) if is_mapping(value) else value  # type: ignore[no-any-return]
+    if is_our_record(value):
+        return [getattr(value, name) for name in value.__dataclass_fields__]
+    return ()
+
+
+def without_atoms(items: Collection[Any]) -> list[Any]:
+    if _ATOMS.issuperset(map(type, items)):
+        return []
+    return [item for item in items if not is_atom(item)]
+
+
+def class_member(cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING
+
+
+class Getter(NamedTuple):
+    """An attribute that is computed, by `function(*args)`."""
+
+    function: Any
+    args: tuple[Any, ...]
+
+
+class _Field(NamedTuple):
+    value: int
+
+
+_STORED = (MemberDescriptorType, type(_Field.value))
+
+
+def _own(owner: Any, name: str) -> Any:
+    """The attribute as the object itself stores it."""
+    if isinstance(owner, type):
+        return class_member(owner, name)
+    member = class_member(type(owner), name)
+    try:
+        if isinstance(member, _STORED):
+            return member.__get__(owner)
+        return object.__getattribute__(owner, "__dict__").get(name, MISSING)
+    except AttributeError:
+        return MISSING
+
+
+def bind_member(member: Any, owner: Any, cls: type) -> Any:
+    """What a member of `cls` is as an attribute of an instance, or of the class if that is None."""
+    if type(member) is staticmethod:
+        return member.__func__
+    if type(member) is classmethod:
+        return MethodType(member.__func__, cls)
+    if owner is None or not hasattr(type(member), "__get__") or type(member) is functools.partial:
+        return member
+    if type(member) is FunctionType:
+        return MethodType(member, owner)
+    if type(member) is property:
+        return Getter(member.fget, (owner,))
+    raise unknown(member, "uses")
+
+
+def find_attribute(owner: Any, name: str) -> Any:
+    """The attribute, a `Getter` or `MISSING`. It runs no code of the user's."""
+    cls, value = type(owner), _own(owner, name)
+    if isinstance(owner, ModuleType):
+        if value is MISSING and owner.__name__.split(".")[0] in ("numpy", "headrace"):
+            return getattr(owner, name, MISSING)
+        return value
+    if isinstance(owner, type):
+        return owner.__name__ if name == "__name__" else bind_member(value, None, owner)
+    if type(class_member(cls, "__getattribute__")) is FunctionType:
+        raise unknown(owner, "reads attributes of")
+    member = class_member(cls, name)
+    if value is not MISSING and not hasattr(type(member), "__set__"):
+        return value
+    if isinstance(member, _STORED):
+        return value
+    if member is not MISSING:
+        if callable(member) and type(member) is not FunctionType and hasattr(member, "__objclass__"):
+            return member.__get__(owner)
+        return bind_member(member, owner, cls)
+    hook = class_member(cls, "__getattr__")
+    if hook is dict.__getitem__ or hook is dict.get:
+        return dict.get(owner, name, None if hook is dict.get else MISSING)
+    return MISSING if hook is MISSING else Getter(hook, (owner, name))
+
+
+def _contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _same(items: Collection[Any], snapshot: Collection[Any]) -> bool:
+    return len(items) == len(snapshot) and all(map(operator.is_, items, snapshot))
+
+
+class Captured:
+    """Everything from outside that one analysis of a function, and its traces, have relied on."""
+
+    def __init__(self) -> None:
+        self._guards: dict[Hashable, Callable[[], bool]] = {}
+        self._containers: dict[int, Any] = {}
+        self._watched_bytes = 0
+
+    def is_unchanged(self) -> bool:
+        try:
+            return all(guard() for guard in list(self._guards.values()))
+        except RuntimeError:  # Another thread is changing a dict.
+            return False
+
+    def holds(self, container: Any) -> bool:
+        """Whether a container comes from outside the function."""
+        return id(container) in self._containers
+
+    def _guard(self, key: Hashable, guard: Callable[[], bool]) -> None:
+        self._guards.setdefault(key, guard)
+
+    def read_global(self, function: FunctionType, name: str) -> Any:
+        scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
+
+        def read() -> Any:
+            return scope[name] if name in scope else builtins.get(name, MISSING)
+
+        value = read()
+        self._guard((id(scope), name), lambda: read() is value)
+        return self._defined(value, name)
+
+    def read_cell(self, cell: CellType, name: str) -> Any:
+        value = _contents(cell)
+        self._guard(id(cell), lambda: _contents(cell) is value)
+        return self._defined(value, name)
+
+    def _defined(self, value: Any, name: str) -> Any:
+        if value is MISSING:
+            raise Obstacle(f"`{name}` is not defined", "define it before calling map")
+        return self.watch(value)
+
+    def read_attribute(self, owner: Any, name: str) -> Any:
+        """As `find_attribute`."""
+        value = find_attribute(owner, name)
+        cls, own = type(owner), _own(owner, name)
+        member = class_member(cls, name)
+        self._guard(
+            (id(owner), ".", name),
+            lambda: _own(owner, name) is own and class_member(type(owner), name) is member,
+        )
+        return self.watch(value)
+
+    def read_hook(self, cls: type, name: str) -> Any:
+        """A member of a class, unbound."""
+        member = class_member(cls, name)
+        self._guard((id(cls), "hook", name), lambda: class_member(cls, name) is member)
+        return member
+
+    def read_module(self, name: str, whole: bool) -> ModuleType:
+        """What an `import` inside the function gives."""
+        if name not in sys.modules:
+            raise Obstacle(f"it imports {name}", "import it at the top of the file")
+        return sys.modules[name if whole else name.partition(".")[0]]
+
+    def watch_function(self, function: FunctionType) -> None:
+        def read() -> tuple[Any, ...]:
+            return function.__code__, function.__defaults__, function.__kwdefaults__
+
+        parts = read()
+        self._guard(id(function), lambda: _same(read(), parts))
+        self.watch(function.__defaults__)
+        self.watch(function.__kwdefaults__)
+
+    def watch(self, value: Any) -> Any:
+        """Guards the contents of a container, and of those within it. Arrays are guarded on use."""
+        pending = [value] if type(value) is not Getter else []
+        while pending:
+            item = pending.pop()
+            if id(item) in self._containers or not (is_container(item) or is_our_record(item)):
+                continue
+            if len(self._containers) > MOST_GUARDS:
+                raise Obstacle(
+                    "it captures too many lists and dicts to watch them for changes",
+                    "capture arrays, or put the data in the dataset",
+                )
+            self._containers[id(item)] = item
+            parts = tuple(parts_of(item))
+            if isinstance(item, CONTAINERS) and not isinstance(item, tuple | frozenset):
+                self._watch_parts(item, parts)
+            pending += without_atoms(parts)
+        return value
+
+    def _watch_parts(self, container: Any, parts: tuple[Any, ...]) -> None:
+        if is_mapping(container):
+            self._guard(id(container), lambda: _same((*container, *container.values()), parts))
+        else:
+            self._guard(id(container), lambda: _same(container, parts))
+
+    def watch_layout(self, array: np.ndarray) -> None:
+        """Guards an array whose memory a program reads directly."""
+
+        def read() -> tuple[Any, ...]:
+            return array.shape, array.strides, array.dtype
+
+        layout = read()
+        self._guard((id(array), "layout"), lambda: read() == layout)
+
+    def watch_items(self, array: np.ndarray) -> None:
+        """Guards an array whose items have gone into a trace."""
+        self.watch_layout(array)
+        if (id(array), "items") in self._guards:
+            return
+        self._watched_bytes += array.nbytes
+        if self._watched_bytes > MOST_WATCHED_BYTES or array.dtype.hasobject:
+            raise Obstacle(
+                "it computes with a captured array that cannot be watched for changes",
+                OWN_MAP if array.dtype.hasobject else "index a contiguous array with the element",
+            )
+        items = array.tobytes()
+        self._guard((id(array), "items"), lambda: array.tobytes() == items)

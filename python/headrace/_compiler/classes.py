@@ -1,0 +1,49 @@
+"""What making an instance of a class involves, and whose code a function is."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import os
+from types import FunctionType
+
+from headrace._compiler.captured import MISSING, Captured, is_inert
+
+RECORD = "record"
+"""A named tuple or a dataclass that only stores its arguments."""
+ORDINARY = "ordinary"
+"""A plain object, set up by its own `__init__`."""
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+
+def construction(cls: type, captured: Captured) -> str | None:
+    if type(cls) not in (type, abc.ABCMeta) or not is_inert(cls):
+        return None
+    new, init = captured.read_hook(cls, "__new__"), captured.read_hook(cls, "__init__")
+    if issubclass(cls, tuple):
+        maker = next(base for base in cls.__mro__ if "__new__" in vars(base))
+        return RECORD if "_fields" in vars(maker) and type(init) is not FunctionType else None
+    if new is not object.__new__:
+        return None
+    sets_plainly = captured.read_hook(cls, "__setattr__") is object.__setattr__
+    if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
+        factories = {field.default_factory for field in dataclasses.fields(cls)}
+        only_stores = (
+            factories <= {dataclasses.MISSING}
+            and captured.read_hook(cls, "__post_init__") is MISSING
+            and (sets_plainly or cls.__dataclass_params__.frozen)  # type: ignore[attr-defined]
+        )
+        return RECORD if only_stores else None
+    return ORDINARY if sets_plainly and captured.read_hook(cls, "__getattr__") is MISSING else None
+
+
+def is_library_file(path: str) -> bool:
+    parts = path.split(os.sep)
+    is_installed = "site-packages" in parts or "dist-packages" in parts
+    return is_installed or path.startswith((_STANDARD_LIBRARY, "<frozen"))
+
+
+def is_library_code(function: FunctionType) -> bool:
+    """Whether a function comes from an installed package or from Python itself."""
+    return is_library_file(function.__code__.co_filename)
