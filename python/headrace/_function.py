@@ -2,12 +2,54 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace._errors import PipelineError, WrongTypeError
 from headrace._settings import AUTOTUNE
+
+if TYPE_CHECKING:
+    from headrace._native import Trace
+
+_QUICK_CHECK_SECONDS = 200e-6
+_SHARE_FOR_SLOW_CHECKS = 0.02
+_versions = itertools.count()
+
+
+class Verdict(NamedTuple):
+    """`obstacle` says why a function is not provably pure. `version` changes with what it captured."""
+
+    version: int
+    obstacle: str | None
+
+
+class _Review:
+    """What is known of a function for as long as its guards hold."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        from headrace._compiler.captured import Captured
+        from headrace._compiler.purity import examine
+
+        self.captured = Captured()
+        obstacle, self.catches = examine(call, self.captured)
+        self.verdict = Verdict(next(_versions), obstacle)
+        self._next_check = 0.0
+        self._costs: list[float] = []
+
+    def holds(self, in_passing: bool = False) -> bool:
+        start = time.perf_counter()
+        if in_passing and start < self._next_check:
+            return True
+        unchanged = self.captured.is_unchanged()
+        # Going by the quickest of three, a pause of the machine does not put off the next check.
+        self._costs = [*self._costs[-2:], time.perf_counter() - start]
+        cost = min(self._costs)
+        is_slow = cost > _QUICK_CHECK_SECONDS and len(self._costs) == 3
+        self._next_check = start + cost / _SHARE_FOR_SLOW_CHECKS if is_slow else 0.0
+        return unchanged
 
 
 class Function:
@@ -44,6 +86,42 @@ class Function:
         self.threads = None if num_parallel_calls == 1 else num_parallel_calls
         self.processes = processes
         self.native = native
+        self._review: _Review | None = None
+        if native and (obstacle := self.refresh().obstacle):
+            raise PipelineError(f"{self.name} cannot run natively: {obstacle}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_review": None}
+
+    def refresh(self, in_passing: bool = False) -> Verdict:
+        """Analyses the function, unless nothing that it captured has changed since the last time."""
+        if self._review is None or not self._review.holds(in_passing):
+            self._review = _Review(self.call)
+        return self._review.verdict
+
+    def trace(self, record: Trace, version: int) -> str | None:
+        """Traces the record's element, or says why it is to be interpreted instead."""
+        from headrace._compiler.tracer import trace
+
+        review, changed = self._review, "something that it captured has just changed"
+        if review is None or review.verdict.version != version or not review.holds():
+            return changed
+        setback = trace(self.call, self.unpacks, record, review.captured, review.catches)
+        return setback if review.holds() else changed
+
+    def content_key(self) -> tuple[str, str | None]:
+        """A hash of the code and constants, or else why there can be none."""
+        from headrace._compiler.references import UnknownContentError, content_key
+
+        try:
+            return content_key(self.call), None
+        except UnknownContentError as error:
+            return "", str(error)
+
+    def outside_randomness(self) -> str | None:
+        from headrace._compiler.references import outside_randomness
+
+        return outside_randomness(self.call)
 
 
 def name_of(call: Callable[..., Any]) -> str:

@@ -40,9 +40,14 @@ pub trait Function: Any + Send + Sync {
     /// Lines for `explain`: how the calls so far ran and, if slowly, what to write instead.
     fn explain(&self) -> Vec<String>;
 
-    /// Called on the consumer's thread before a pass and between chunks, to notice changes in
-    /// whatever the function captured.
+    /// Called on the consumer's thread before a pass, to notice changes in whatever the function
+    /// captured.
     fn refresh(&self) {}
+
+    /// Like `refresh`, between chunks. It may put off a check that would slow the pass.
+    fn refresh_in_passing(&self) {
+        self.refresh();
+    }
 
     /// Text that changes whenever the function's results might, for keying a file cache.
     fn content_key(&self) -> Result<String> {

@@ -137,7 +137,7 @@ impl Iter {
             }
         }
         meter.arrived();
-        functions.iter().for_each(|function| function.refresh());
+        functions.iter().for_each(|function| function.refresh_in_passing());
         match source.next_result()? {
             Some(chunk) => self.ready = chunk.column.into_rows().into_iter(),
             None => {

@@ -1,32 +1,102 @@
-//! A Python function as a step's function.
+//! A Python function as a step's function: compiled where that is provably right, else interpreted.
 
-use headrace_engine::{Call, Column, Concurrency, Error, Function, Value};
-use parking_lot::ReentrantMutex;
+mod compiled;
+mod interpreted;
+mod trace;
+
+use std::sync::Arc;
+
+use headrace_engine::program::Results;
+use headrace_engine::runtime::{generation, pool};
+use headrace_engine::{Call, Column, Concurrency, Error, Function, Result, Spec, Value};
+use parking_lot::{Mutex, ReentrantMutex};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
+use self::compiled::{Compiled, Verdict};
 use crate::interpreter::{self, Callback};
-use crate::values::{self, Reader};
-use crate::{errors, kernel};
 
 pub struct PyFunction {
     /// A `headrace._function.Function`.
     callback: Callback,
     name: String,
+    threads: Option<usize>,
+    must_be_native: bool,
     concurrency: Concurrency,
-    /// Keeps a serial function to one call at a time, even from several iterators.
-    alone: ReentrantMutex<()>,
+    state: Mutex<State>,
+}
+
+/// Made anew in a forked child, where its locks may be held for ever.
+#[derive(Clone)]
+struct State {
+    generation: u32,
+    compiled: Arc<Compiled>,
+    /// Keeps a function with side effects to one call at a time, even from several iterators, and
+    /// even if it was pure when the step was built.
+    alone: Arc<ReentrantMutex<()>>,
+}
+
+impl State {
+    fn new(verdict: Verdict) -> Self {
+        let compiled = Arc::new(Compiled::new(verdict));
+        Self { generation: generation(), compiled, alone: Arc::default() }
+    }
 }
 
 impl PyFunction {
     pub fn new(function: &Bound<'_, PyAny>) -> PyResult<Self> {
         let threads: Option<usize> = function.getattr("threads")?.extract()?;
+        let verdict: Verdict = function.call_method0("refresh")?.extract()?;
         Ok(Self {
             callback: Callback::new(function)?,
             name: function.getattr("name")?.extract()?,
-            concurrency: threads.map_or(Concurrency::Serial, Concurrency::Limited),
-            alone: ReentrantMutex::new(()),
+            threads,
+            must_be_native: function.getattr("native")?.is_truthy()?,
+            concurrency: match (&verdict.obstacle, threads) {
+                (None, _) => Concurrency::Pure,
+                (_, Some(threads)) => Concurrency::Limited(threads),
+                _ => Concurrency::Serial,
+            },
+            state: Mutex::new(State::new(verdict)),
         })
+    }
+
+    fn state(&self) -> State {
+        let mut state = self.state.lock();
+        if state.generation != generation() {
+            *state = State::new(state.compiled.verdict.clone());
+        }
+        state.clone()
+    }
+
+    fn ask<T>(&self, question: impl FnOnce(Bound<'_, PyAny>) -> PyResult<T>) -> Result<T> {
+        interpreter::attach(|py| question(self.callback.get(py)?))
+    }
+
+    /// Starts afresh if something that the function captured has changed.
+    fn recheck(&self, in_passing: bool) {
+        let verdict = self.ask(|function| {
+            function.call_method1(intern!(function.py(), "refresh"), (in_passing,))?.extract()
+        });
+        let verdict = verdict.unwrap_or_else(|error| Verdict::unknown(&error));
+        if verdict.version != self.state().compiled.verdict.version {
+            let fresh = Arc::new(Compiled::new(verdict));
+            // Its constants may be Python's, so it is dropped outside the lock.
+            let _stale = std::mem::replace(&mut self.state.lock().compiled, fresh);
+        }
+    }
+
+    fn interpret(&self, state: &State, input: Column, calls: &mut [Call]) -> Column {
+        if self.must_be_native
+            && let Some(obstacle) = state.compiled.obstacles().first()
+        {
+            let error = Error::plan(format!("{} cannot run natively: {obstacle}", self.name));
+            return Column::Rows(vec![Value::Failed(error); input.len()]);
+        }
+        let rows = input.into_exclusive_rows();
+        let _alone = (!state.compiled.is_pure() && self.threads.is_none())
+            .then(|| state.alone.try_lock().unwrap_or_else(|| pool::waiting(|| state.alone.lock())));
+        interpreted::call_each(&self.callback, rows, calls)
     }
 }
 
@@ -36,37 +106,73 @@ impl Function for PyFunction {
     }
 
     fn apply(&self, input: Column, calls: &mut [Call]) -> Column {
-        let (len, rows) = (input.len(), input.into_exclusive_rows());
-        let _alone = (self.concurrency == Concurrency::Serial)
-            .then(|| headrace_engine::runtime::pool::waiting(|| self.alone.lock()));
-        let results = interpreter::attach(|py| {
-            let (wrapper, mut reader) = (self.callback.get(py)?, Reader::copying());
-            let (function, unpacks) =
-                (wrapper.getattr("call")?, wrapper.getattr("unpacks")?.is_truthy()?);
-            let mut call_one = |row: Value, call: &mut Call| {
-                let argument = values::to_python(py, row)?;
-                let result = kernel::with_call(call, || match argument.cast_exact::<PyTuple>() {
-                    Ok(arguments) if unpacks => function.call1(arguments),
-                    _ => function.call1((&argument,)),
-                });
-                reader.read(&result?)
-            };
-            let results = rows.into_iter().zip(calls).map(|(row, call)| match row {
-                Value::Failed(_) => row,
-                _ if interpreter::should_stop() => Value::Failed(Error::cancelled()),
-                _ => call_one(row, call)
-                    .unwrap_or_else(|error| Value::Failed(errors::from_python(py, error))),
-            });
-            Ok(results.collect())
-        });
-        Column::from_rows(results.unwrap_or_else(|error| vec![Value::Failed(error); len]))
+        let state = self.state();
+        if !state.compiled.is_pure() {
+            return self.interpret(&state, input, calls);
+        }
+        let mut results = Results::default();
+        let left = state.compiled.run(&self.callback, &input, calls, &mut results);
+        if left.len() == calls.len() {
+            return self.interpret(&state, input, calls);
+        }
+        if !left.is_empty() {
+            let rows = Column::Rows(left.iter().map(|&row| input.get(row)).collect());
+            let mut their_calls: Vec<_> = left.iter().map(|&row| calls[row]).collect();
+            results.add(&left, self.interpret(&state, rows, &mut their_calls));
+            left.iter().zip(their_calls).for_each(|(&row, call)| calls[row] = call);
+        }
+        results.finish()
     }
 
     fn concurrency(&self) -> Concurrency {
         self.concurrency
     }
 
+    fn spec(&self, input: &Spec) -> Spec {
+        self.state().compiled.spec(input)
+    }
+
     fn explain(&self) -> Vec<String> {
-        vec!["Python".into()]
+        let compiled = self.state().compiled;
+        let (paths, obstacles) = (compiled.native_paths(), compiled.explained_obstacles());
+        let schedule = match (compiled.is_pure(), self.concurrency, self.threads) {
+            (true, Concurrency::Pure, _) if obstacles.is_empty() => "calls run on all cores".into(),
+            (true, Concurrency::Pure, _) => {
+                "calls have no side effects, and run on all cores as far as the GIL allows".into()
+            }
+            (_, _, Some(threads)) => format!("calls run on up to {threads} threads"),
+            (_, Concurrency::Pure, _) => "calls run one at a time".into(),
+            _ => "calls run one at a time, in order; num_parallel_calls= allows threads".into(),
+        };
+        let mut lines: Vec<_> = paths.iter().map(|path| format!("native: {path}")).collect();
+        lines.extend(obstacles.iter().map(|obstacle| format!("Python: {obstacle}")));
+        if lines.is_empty() {
+            lines.push("not called yet".into());
+        }
+        lines.push(schedule);
+        lines
+    }
+
+    fn refresh(&self) {
+        self.recheck(false);
+    }
+
+    fn refresh_in_passing(&self) {
+        // An interpreted function sees changes by itself.
+        if self.state().compiled.is_pure() {
+            self.recheck(true);
+        }
+    }
+
+    fn content_key(&self) -> Result<String> {
+        let (key, doubt): (String, Option<String>) =
+            self.ask(|function| function.call_method0("content_key")?.extract())?;
+        doubt.map_or(Ok(key), |doubt| {
+            Err(Error::plan(format!("cannot tell when {} changes, since {doubt}", self.name)))
+        })
+    }
+
+    fn outside_randomness(&self) -> Option<String> {
+        self.ask(|function| function.call_method0("outside_randomness")?.extract()).ok().flatten()
     }
 }

@@ -115,6 +115,20 @@ _OUT_POSITIONS |= dict.fromkeys(("sum", "prod", "mean", "std", "var", "cumsum", 
 _OUT_POSITIONS |= dict.fromkeys(("max", "min", "amax", "amin", "any", "all", "stack"), 2)
 
 
+def examine(function: Any, captured: Captured) -> tuple[str | None, bool]:
+    """Why a function is not provably pure, if it is not, and whether it might catch an exception."""
+    if not bytecode.IS_KNOWN_VERSION:
+        return "functions are compiled only on CPython 3.11 to 3.13", False
+    analysis = Analysis(captured)
+    try:
+        analysis.check(function)
+    except Obstacle as obstacle:
+        return str(obstacle), False
+    except Exception as error:  # An odd object must not stop the pipeline.
+        return f"it could not be analysed: {error!r}", False
+    return None, analysis.catches
+
+
 class Analysis:
     def __init__(self, captured: Captured) -> None:
         self.captured = captured

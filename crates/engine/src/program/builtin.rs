@@ -8,14 +8,14 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use super::text::Text;
-use crate::{Call, Column, DType, Error, Kernel, Result, Spec, Value, input};
+use crate::{Call, Column, Error, Kernel, Result, Value, input};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Builtin {
     /// The position of the first key that equals the input, or -1.
     Find(Keys),
-    /// The item of a tuple at an index, which may be negative.
+    /// The item of an array of objects at an index, which may be negative.
     Pick {},
     /// Whether two arrays have one shape.
     SameShape {},
@@ -74,10 +74,6 @@ impl Kernel for Builtin {
 
     fn call_columns(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
         match (self, inputs) {
-            // Row by row, each call would be handed a copy of the table.
-            (Self::Pick {}, [Column::Same(table, _), indices]) => Some(Column::from_rows(
-                (0..calls.len()).map(|row| pick(table, &indices.get(row)).into()).collect(),
-            )),
             (Self::SameShape {}, [Column::Dense(a), Column::Dense(b)]) => {
                 Some(Column::Same((a.shape() == b.shape()).into(), calls.len()))
             }
@@ -86,23 +82,13 @@ impl Kernel for Builtin {
     }
 
     fn accepts_lazy(&self) -> bool {
-        matches!(self, Self::SameShape {} | Self::Pick {})
-    }
-
-    fn spec(&self, inputs: &[Spec]) -> Spec {
-        match (self, inputs) {
-            (Self::Find(_), _) => Spec::array(DType::I64, &[]),
-            (Self::Pick {}, [Spec::Nest(_, items), _]) => {
-                items.iter().cloned().reduce(Spec::either).unwrap_or(Spec::Unknown)
-            }
-            _ => Spec::Unknown,
-        }
+        matches!(self, Self::SameShape {})
     }
 }
 
 fn pick(table: &Value, index: &Value) -> Result<Value> {
-    let Value::Nest(_, items) = table else { return Err(table.is_not("a tuple")) };
-    Ok(items[position(index.to_i64()?, items.len())?].clone())
+    let Value::Objects(table) = table else { return Err(table.is_not("a table")) };
+    Ok(table.items[position(index.to_i64()?, table.items.len())?].clone())
 }
 
 /// Where a Python index points in a sequence of `len` items.

@@ -1,0 +1,36 @@
+//! Calling the function itself, once for each element.
+
+use headrace_engine::{Call, Column, Error, Value};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::interpreter::{self, Callback};
+use crate::values::{self, Reader};
+use crate::{errors, kernel};
+
+/// Takes the GIL once for all of `rows`, which must be exclusive.
+pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> Column {
+    let len = rows.len();
+    let results = interpreter::attach(|py| {
+        let (wrapper, mut reader) = (callback.get(py)?, Reader::copying());
+        let function = wrapper.getattr(intern!(py, "call"))?;
+        let unpacks = wrapper.getattr(intern!(py, "unpacks"))?.is_truthy()?;
+        let mut call_one = |row: Value, call: &mut Call| {
+            let argument = values::to_python(py, row)?;
+            let result = kernel::with_call(call, || match argument.cast_exact::<PyTuple>() {
+                Ok(arguments) if unpacks => function.call1(arguments),
+                _ => function.call1((&argument,)),
+            });
+            reader.read(&result?)
+        };
+        let results = rows.into_iter().zip(calls).map(|(row, call)| match row {
+            Value::Failed(_) => row,
+            _ if interpreter::should_stop() => Value::Failed(Error::cancelled()),
+            _ => call_one(row, call)
+                .unwrap_or_else(|error| Value::Failed(errors::from_python(py, error))),
+        });
+        Ok(results.collect())
+    });
+    Column::from_rows(results.unwrap_or_else(|error| vec![Value::Failed(error); len]))
+}
