@@ -3,17 +3,19 @@
 mod compiled;
 mod interpreted;
 mod trace;
+mod turnstile;
 
 use std::sync::Arc;
 
 use headrace_engine::program::Results;
-use headrace_engine::runtime::{generation, pool};
+use headrace_engine::runtime::generation;
+use headrace_engine::sync::Mutex;
 use headrace_engine::{Call, Column, Concurrency, Error, Function, Result, Spec, Value};
-use parking_lot::{Mutex, ReentrantMutex};
 use pyo3::intern;
 use pyo3::prelude::*;
 
 use self::compiled::{Compiled, Verdict};
+use self::turnstile::Turnstile;
 use crate::interpreter::{self, Callback};
 
 pub struct PyFunction {
@@ -33,7 +35,7 @@ struct State {
     compiled: Arc<Compiled>,
     /// Keeps a function with side effects to one call at a time, even from several iterators, and
     /// even if it was pure when the step was built.
-    alone: Arc<ReentrantMutex<()>>,
+    alone: Arc<Turnstile>,
 }
 
 impl State {
@@ -94,9 +96,11 @@ impl PyFunction {
             return Column::Rows(vec![Value::Failed(error); input.len()]);
         }
         let rows = input.into_exclusive_rows();
-        let _alone = (!state.compiled.is_pure() && self.threads.is_none())
-            .then(|| state.alone.try_lock().unwrap_or_else(|| pool::waiting(|| state.alone.lock())));
-        interpreted::call_each(&self.callback, rows, calls)
+        let call_each = || interpreted::call_each(&self.callback, rows, calls);
+        if state.compiled.is_pure() || self.threads.is_some() {
+            return call_each();
+        }
+        state.alone.pass(call_each)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use headrace_engine::program::{Program, Results, Trace};
 use headrace_engine::runtime::{activity, pool};
 use headrace_engine::{Call, Column, Error, Spec, Value};
-use parking_lot::Mutex;
+use headrace_engine::sync::Mutex;
 use pyo3::prelude::*;
 
 use super::trace::PyTrace;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use headrace_engine::program::{Hole, OnError, Op, Pattern, Register, Trace};
 use headrace_engine::{Call, Error, Layout, Result, Value, catch_panic};
-use parking_lot::Mutex;
+use headrace_engine::sync::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
