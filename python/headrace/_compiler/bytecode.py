@@ -130,7 +130,8 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
         case "STORE_DEREF":
             return [("store_cell", (number, value))]
         case "LOAD_GLOBAL":
-            return [("global", value), _NULL][: 1 + (number & 1)]
+            nulls = [_NULL] * (number & 1)
+            return [("global", value), *nulls] if VERSION >= (3, 13) else [*nulls, ("global", value)]
         case "LOAD_ATTR" | "LOAD_METHOD":
             is_method = name == "LOAD_METHOD" or (VERSION >= (3, 12) and number & 1)
             return [("attribute", value), _NULL][: 1 + is_method]

@@ -31,7 +31,7 @@ from headrace._compiler.captured import (
     without_atoms,
 )
 from headrace._compiler.classes import ORDINARY, RECORD, construction, is_library_code
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
+from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
 
 MOST_STEPS = 100_000
 DEEPEST_CALL = 40
@@ -108,6 +108,9 @@ _UNSUPPORTED = {
     "LOAD_SUPER_ATTR": "super()",
     "GET_YIELD_FROM_ITER": "`yield from`",
 }
+_WITHOUT_OPERATORS = (
+    slice, FunctionType, MethodType, BuiltinMethodType, functools.partial, np.ufunc, type(np.pad),
+)  # fmt: skip
 _ONLY_LOOKING = frozenset(map(id, (isinstance, issubclass, callable, type, operator.is_)))
 _TESTS = frozenset(map(id, (len, bool, all, any, operator.not_, bytecode.is_in)))
 _OUT_POSITIONS = {"clip": 3, "round": 2, "around": 2, "dot": 2, "take": 3, "concatenate": 2}
@@ -252,7 +255,7 @@ class Analysis:
                 if is_array(thing) and not thing.dtype.hasobject:
                     continue
                 is_callable = callable(thing)
-                if not (is_callable or type(thing) is slice or is_inert(type(thing))):
+                if not (type(thing) in _WITHOUT_OPERATORS or is_inert(type(thing))):
                     raise unknown(thing, f"{verb} a captured")
                 if not is_callable and not parts_of(thing):
                     continue
@@ -335,14 +338,14 @@ class Analysis:
                 return self._origin((origin, member), Method, origin, member)
             if type(member) is property:
                 return self.call(self.outside(member.fget, name), Arguments([frozenset({origin})]))
+            if type(member) in (staticmethod, classmethod):
+                return self.attribute(self.outside(cls, name), name)
             if cls and cls.__module__ != "builtins":
+                if method and issubclass(cls, tuple) and callable(member):
+                    return method
                 is_shared = member is not MISSING and not hasattr(type(member), "__get__")
                 shared = self.outside(self.captured.watch(member), name) if is_shared else NOTHING
-                if type(member) in (staticmethod, classmethod):
-                    shared = self.attribute(self.outside(cls, name), name)
-                return union(origin.held.values()) | shared | (method or NOTHING) if issubclass(
-                    cls, tuple
-                ) else origin.held.get(name, NOTHING) | origin.held.get(ANY, NOTHING) | shared
+                return origin.held.get(name, NOTHING) | origin.held.get(ANY, NOTHING) | shared
             return method or self._items(origin, name) | self.atom
         if not isinstance(origin, Outside):
             return method or self.data
@@ -442,7 +445,8 @@ class Analysis:
 
     def _call_function(self, function: FunctionType, given: Arguments) -> Value:
         if known.is_ours(function):
-            raise Obstacle(f"it calls {name_of(function)}, which is not a function of one element")
+            is_step = self._site is None
+            raise Obstacle("the step calls Python") if is_step else unknown(function)
         self.captured.watch_function(function)
 
         def default(name: str, position: int | None) -> Value:

@@ -46,12 +46,12 @@ impl Program {
     }
 }
 
-fn visit_ends(path: &[Node], mut kernels: Vec<&'static str>, visit: &mut impl FnMut(&Step, &[&str])) {
+fn visit_ends<'a>(path: &'a [Node], mut kernels: Vec<&'a str>, visit: &mut impl FnMut(&Step, &[&str])) {
     let mut forks = Vec::new();
     for node in path {
         match &node.step {
             Step::Compute(Op::Kernel(call)) if !UNMENTIONED.contains(&call.kernel.name) => {
-                kernels.push(call.kernel.name);
+                kernels.push(call.params["op"].as_str().unwrap_or(call.kernel.name));
             }
             Step::Test(..) => forks.push((&node.otherwise, kernels.len())),
             end @ (Step::Return(_) | Step::Interpret(_)) => visit(end, &kernels),
