@@ -17,9 +17,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from compiler_support import compare, elements, how_it_ran, is_native
 
 import headrace as hr
+from compiler_support import compare, elements, how_it_ran, is_native
 
 RNG = np.random.default_rng(0)
 # Sizes vary, so a size that was frozen would show.

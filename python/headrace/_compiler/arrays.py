@@ -32,7 +32,7 @@ UFUNCS: dict[Any, Any] = {
     operator.neg: np.negative, operator.pos: np.positive, operator.invert: np.invert,
     operator.abs: np.absolute, abs: np.absolute,
 }  # fmt: skip
-_REDUCTIONS = "all any argmax argmin max mean min prod std sum var".split()
+_REDUCTIONS = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
 _READS_ALL = {*_REDUCTIONS, *(getattr(np, name) for name in _REDUCTIONS), np.amax, np.amin}
 _GATHERS = (operator.getitem, np.take, "take")
 _CONVERSIONS = (np.asarray, np.asanyarray)
@@ -62,7 +62,12 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
     if any(traced.dtype is None for traced in inputs):
         raise Obstacle(f"{_describe(key)} is given something other than numbers", OWN_MAP)
     table = args[0] if key in _GATHERS and args and is_array(args[0]) else None
-    if table is not None and table.flags.c_contiguous and table.flags.aligned and table.dtype.isnative:
+    if (
+        table is not None
+        and table.flags.c_contiguous
+        and table.flags.aligned
+        and table.dtype.isnative
+    ):
         rec.captured.watch_layout(table)
         rec.watch((args[1:], kwargs))
     else:
@@ -77,7 +82,9 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
             if traced.kind is not np.ndarray and traced.dtype.kind == "f":
                 require_in_range(rec, traced, expected.dtype)
     try:
-        found = RULES[key](rec, expected, *with_plain_constants(args), **with_plain_constants(kwargs))
+        found = RULES[key](
+            rec, expected, *with_plain_constants(args), **with_plain_constants(kwargs)
+        )
     except NotImplementedError as error:
         raise Obstacle(f"{_describe(key)} has no native form here: {error}", OWN_MAP) from None
     return _adopt(rec, key, found, expected, args)
@@ -215,7 +222,9 @@ def _updated(rec: Recorder, array: Traced, index: Any, value: Any) -> Traced:
 
 def set_item(rec: Recorder, array: Traced, index: Any, value: Any) -> None:
     # The last step of `x[index] += y` assigns a view to itself.
-    if not (type(value) is Traced and value.parent is array and value.key and value.key[0] is index):
+    if not (
+        type(value) is Traced and value.parent is array and value.key and value.key[0] is index
+    ):
         write(rec, array, _updated(rec, array, index, value))
 
 
@@ -223,7 +232,9 @@ def operate(rec: Recorder, function: Any, operands: list[Any]) -> Any:
     return call(rec, UFUNCS[function], function, operands, {})
 
 
-def operate_in_place(rec: Recorder, in_place: Any, plain: Any, target: Traced, other: Any) -> Traced:
+def operate_in_place(
+    rec: Recorder, in_place: Any, plain: Any, target: Traced, other: Any
+) -> Traced:
     in_place(target.example.copy(), examples(other))
     may_grow = np.ndim(examples(other)) > 0
     return _write_result(rec, target, operate(rec, plain, [target, other]), may_grow)

@@ -35,7 +35,9 @@ _NAMES = {
     "@": "matmul", "&": "and", "|": "or", "^": "xor", "<<": "lshift", ">>": "rshift",
 }  # fmt: skip
 _COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
-OPERATORS = {sign: getattr(operator, f"__{name}__") for sign, name in (_NAMES | _COMPARISONS).items()}
+OPERATORS = {
+    sign: getattr(operator, f"__{name}__") for sign, name in (_NAMES | _COMPARISONS).items()
+}
 IN_PLACE = {getattr(operator, f"i{name}"): OPERATORS[sign] for sign, name in _NAMES.items()}
 """The plain operator of each augmented assignment."""
 OPERATORS |= {f"{sign}=": getattr(operator, f"i{name}") for sign, name in _NAMES.items()}
@@ -87,7 +89,11 @@ _BY_NUMBER = {
     "LOAD_FAST": "load", "LOAD_FAST_CHECK": "load", "STORE_FAST": "store",
     "LOAD_FAST_AND_CLEAR": "take", "SET_FUNCTION_ATTRIBUTE": "function_part",
 }  # fmt: skip
-_BY_NAME = {"STORE_ATTR": "store_attribute", "IMPORT_NAME": "import", "STORE_GLOBAL": "store_global"}
+_BY_NAME = {
+    "STORE_ATTR": "store_attribute",
+    "IMPORT_NAME": "import",
+    "STORE_GLOBAL": "store_global",
+}
 _BUILDERS = {"BUILD_TUPLE": tuple, "BUILD_LIST": list, "BUILD_SET": set}
 _ADDERS = {
     "LIST_APPEND": "append", "LIST_EXTEND": "extend", "SET_ADD": "add", "SET_UPDATE": "update",
@@ -131,7 +137,9 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
             return [("store_cell", (number, value))]
         case "LOAD_GLOBAL":
             nulls = [_NULL] * (number & 1)
-            return [("global", value), *nulls] if VERSION >= (3, 13) else [*nulls, ("global", value)]
+            return (
+                [("global", value), *nulls] if VERSION >= (3, 13) else [*nulls, ("global", value)]
+            )
         case "LOAD_ATTR" | "LOAD_METHOD":
             is_method = name == "LOAD_METHOD" or (VERSION >= (3, 12) and number & 1)
             return [("attribute", value), _NULL][: 1 + is_method]

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._compiler import known
-from headrace._compiler.obstacle import OWN_MAP, Obstacle, name_of, unknown
+from headrace._compiler.obstacle import OWN_MAP, Obstacle, unknown
 
 MISSING: Any = object()
 MOST_GUARDS = 20_000
@@ -34,9 +34,32 @@ _MAPPINGS = (dict, OrderedDict, MappingProxyType)
 CONTAINERS = (tuple, list, set, frozenset, *_MAPPINGS)
 _HARMLESS_HOOKS = frozenset(
     f"__{name}__"
-    for name in """init new post_init call getattr setattr delattr setitem delitem repr str eq hash
-    getstate setstate getnewargs reduce copy deepcopy replace dir contains init_subclass
-    class_getitem""".split()
+    for name in [
+        "init",
+        "new",
+        "post_init",
+        "call",
+        "getattr",
+        "setattr",
+        "delattr",
+        "setitem",
+        "delitem",
+        "repr",
+        "str",
+        "eq",
+        "hash",
+        "getstate",
+        "setstate",
+        "getnewargs",
+        "reduce",
+        "copy",
+        "deepcopy",
+        "replace",
+        "dir",
+        "contains",
+        "init_subclass",
+        "class_getitem",
+    ]
 )
 _INERT_BASES = frozenset({object, SimpleNamespace, tuple, list, dict, OrderedDict})
 
@@ -60,17 +83,22 @@ def is_array(value: Any) -> bool:
 
 def is_inert(cls: type) -> bool:
     """Whether no operator or built-in function would run code of the class's own."""
-    return cls in CONTAINERS or all(
-        base in _INERT_BASES
-        or base.__module__ == "typing"
-        or (
-            not base.__flags__ & (1 << 8)  # Immutable types are written in C.
-            and not any(
-                name[:2] == "__" == name[-2:] and callable(member) and name not in _HARMLESS_HOOKS
-                for name, member in vars(base).items()
+    return (
+        cls in CONTAINERS
+        or all(
+            base in _INERT_BASES
+            or base.__module__ == "typing"
+            or (
+                not base.__flags__ & (1 << 8)  # Immutable types are written in C.
+                and not any(
+                    name[:2] == "__" == name[-2:]
+                    and callable(member)
+                    and name not in _HARMLESS_HOOKS
+                    for name, member in vars(base).items()
+                )
             )
+            for base in cls.__mro__
         )
-        for base in cls.__mro__
     )
 
 
@@ -170,7 +198,11 @@ def find_attribute(owner: Any, name: str) -> Any:
     if isinstance(member, _STORED):
         return value
     if member is not MISSING:
-        if callable(member) and type(member) is not FunctionType and hasattr(member, "__objclass__"):
+        if (
+            callable(member)
+            and type(member) is not FunctionType
+            and hasattr(member, "__objclass__")
+        ):
             return member.__get__(owner)
         return bind_member(member, owner, cls)
     hook = class_member(cls, "__getattr__")

@@ -121,7 +121,9 @@ def _run(closure: Closure, slots: list[Any]) -> Generator[Any, None, Any]:
             case "build":
                 cls, count = argument
                 items = pop_many(stack, count)
-                stack.append(cls(zip(items[::2], items[1::2], strict=True) if cls is dict else items))
+                stack.append(
+                    cls(zip(items[::2], items[1::2], strict=True) if cls is dict else items)
+                )
             case "build_dict":
                 stack.append(dict(zip(argument, pop_many(stack, len(argument)), strict=True)))
             case "add_to":
@@ -131,7 +133,9 @@ def _run(closure: Closure, slots: list[Any]) -> Generator[Any, None, Any]:
                     stack[-depth].update(dict(**stack[-depth], **items[0]))
                 else:
                     is_sequence = method == "extend"
-                    getattr(stack[-depth], method)(*map(tracer.iterate, items) if is_sequence else items)
+                    getattr(stack[-depth], method)(
+                        *map(tracer.iterate, items) if is_sequence else items
+                    )
             case "store_item":
                 value, container, key = pop_many(stack, 3)
                 tracer.set_item(container, key, value)
@@ -147,7 +151,9 @@ def _run(closure: Closure, slots: list[Any]) -> Generator[Any, None, Any]:
                 if type(cell) is not CellType:
                     stack.append(_defined(cell.value))
                 else:
-                    stack.append(cell.cell_contents if trusted else captured.read_cell(cell, argument[1]))
+                    stack.append(
+                        cell.cell_contents if trusted else captured.read_cell(cell, argument[1])
+                    )
             case "store_cell" if type(slots[argument[0]]) is Cell:
                 slots[argument[0]].value = stack.pop()
             case "function":

@@ -61,24 +61,21 @@ _add(STRUCTURE, operator, "getitem delitem is_ not_")
 _add(STRUCTURE, bytecode, "is_in")
 _add(FRESH, bytecode, "join_text")
 _add(FRESH, operator, "neg pos invert abs index")
-_add(FRESH, math, " ".join(name for name in dir(math) if name[0] != "_" and callable(getattr(math, name))))
+_add(
+    FRESH,
+    math,
+    " ".join(name for name in dir(math) if name[0] != "_" and callable(getattr(math, name))),
+)
 _add(FRESH, posixpath, "basename dirname join normpath split splitext")
 _add(FRESH, sys.modules["os"], "fspath fsdecode fsencode")
 _KINDS.update({id(function): FRESH for function in bytecode.OPERATORS.values()})
 
-FRESH_METHODS = frozenset("""
-    all any argmax argmin argsort astype clip cumprod cumsum dot flatten item max mean min nonzero
-    prod repeat round std sum take tobytes tolist var
-    bit_length is_integer
-    capitalize casefold count decode encode endswith find format index isalnum isalpha isdigit
-    islower isnumeric isspace isupper join ljust lower lstrip partition removeprefix removesuffix
-    replace rfind rjust rpartition rsplit rstrip split splitlines startswith strip title upper zfill
-    as_posix joinpath with_name with_suffix""".split())  # fmt: skip
-VIEW_METHODS = frozenset("diagonal ravel reshape squeeze swapaxes transpose view".split())
-READING_METHODS = frozenset("copy get items keys values _asdict _replace".split())
-CHANGING_METHODS = frozenset("""
-    add append clear discard extend fill insert pop popitem remove reverse setdefault sort
-    update""".split())  # fmt: skip
+FRESH_METHODS = frozenset(["all", "any", "argmax", "argmin", "argsort", "astype", "clip", "cumprod", "cumsum", "dot", "flatten", "item", "max", "mean", "min", "nonzero", "prod", "repeat", "round", "std", "sum", "take", "tobytes", "tolist", "var", "bit_length", "is_integer", "capitalize", "casefold", "count", "decode", "encode", "endswith", "find", "format", "index", "isalnum", "isalpha", "isdigit", "islower", "isnumeric", "isspace", "isupper", "join", "ljust", "lower", "lstrip", "partition", "removeprefix", "removesuffix", "replace", "rfind", "rjust", "rpartition", "rsplit", "rstrip", "split", "splitlines", "startswith", "strip", "title", "upper", "zfill", "as_posix", "joinpath", "with_name", "with_suffix"])  # fmt: skip
+VIEW_METHODS = frozenset(
+    ["diagonal", "ravel", "reshape", "squeeze", "swapaxes", "transpose", "view"]
+)
+READING_METHODS = frozenset(["copy", "get", "items", "keys", "values", "_asdict", "_replace"])
+CHANGING_METHODS = frozenset(["add", "append", "clear", "discard", "extend", "fill", "insert", "pop", "popitem", "remove", "reverse", "setdefault", "sort", "update"])  # fmt: skip
 METHODS = FRESH_METHODS | VIEW_METHODS | READING_METHODS | CHANGING_METHODS
 
 _PUBLIC_MODULES = ("headrace.image", "headrace.io", "headrace.random", "headrace.text")
@@ -111,8 +108,13 @@ def kind_of(function: Any) -> str | None:
         if is_ours(function) and is_frozen_dataclass(function):
             return HEADRACE
         is_path = function.__module__.startswith("pathlib")
-        is_scalar = issubclass(function, np.generic) and function.__module__ in ("numpy", "ml_dtypes")
-        is_error = issubclass(function, BaseException) and type(function.__init__) is not FunctionType
+        is_scalar = issubclass(function, np.generic) and function.__module__ in (
+            "numpy",
+            "ml_dtypes",
+        )
+        is_error = (
+            issubclass(function, BaseException) and type(function.__init__) is not FunctionType
+        )
         return FRESH if is_path or is_scalar or is_error else None
     if type(function) is type(np.pad) and function.__module__ in ("numpy.linalg", "numpy.fft"):
         return FRESH

@@ -168,7 +168,11 @@ class Analysis:
 
     def outside(self, thing: Any, label: str) -> Value:
         is_bound = type(thing) in (MethodType, BuiltinMethodType)
-        key = (id(thing.__self__), id(getattr(thing, "__func__", 0)), thing.__name__) if is_bound else 0
+        key = (
+            (id(thing.__self__), id(getattr(thing, "__func__", 0)), thing.__name__)
+            if is_bound
+            else 0
+        )
         return self._origin(key or id(thing), Outside, thing, label)
 
     def make(self, cls: type | None, held: dict[Any, Value], part: Hashable = None) -> Value:
@@ -230,7 +234,11 @@ class Analysis:
         def of(origin: Origin) -> Value:
             if isinstance(origin, Made) and origin.cls is dict:
                 return origin.held.get(KEYS, NOTHING) | self.atom
-            if isinstance(origin, Outside) and is_mapping(origin.thing) and is_container(origin.thing):
+            if (
+                isinstance(origin, Outside)
+                and is_mapping(origin.thing)
+                and is_container(origin.thing)
+            ):
                 return self._items(origin, ANY) if without_atoms(origin.thing) else self.atom
             return self._items(origin, key)
 
@@ -299,7 +307,9 @@ class Analysis:
         found = NOTHING
         for origin in container:
             one, thing = frozenset({origin}), getattr(origin, "thing", None)
-            hook = self.captured.read_hook(type(thing), "__getitem__") if thing is not None else None
+            hook = (
+                self.captured.read_hook(type(thing), "__getitem__") if thing is not None else None
+            )
             if type(hook) is FunctionType:
                 found |= self.call(self.outside(hook, "it"), Arguments([one, key]))
             elif is_array(thing) and thing.ndim == 1 and not may_slice:  # type: ignore[union-attr]
@@ -330,7 +340,9 @@ class Analysis:
     def _attribute(self, origin: Origin, name: str) -> Value:
         if name.startswith("__") and name != "__name__":
             raise Obstacle(f"it uses `{name}`", OWN_MAP)
-        method = self._origin((origin, name), Method, origin, name) if name in known.METHODS else None
+        method = (
+            self._origin((origin, name), Method, origin, name) if name in known.METHODS else None
+        )
         if isinstance(origin, Made):
             cls = origin.cls
             member = self.captured.read_hook(cls, name) if cls else MISSING
@@ -391,7 +403,9 @@ class Analysis:
             held = origin.held
             cells = [self.items(held.get(bytecode.CLOSURE, NOTHING), index) for index in
                      range(len(origin.code.source.co_freevars))]  # fmt: skip
-            defaults = self.items(union(v for part, v in held.items() if part < bytecode.ANNOTATIONS))
+            defaults = self.items(
+                union(v for part, v in held.items() if part < bytecode.ANNOTATIONS)
+            )
             return self._enter(origin.code, origin.host, cells, given, lambda *_: defaults)
         if isinstance(origin, Method):
             receiver = frozenset({origin.receiver})
@@ -468,7 +482,7 @@ class Analysis:
     def _construct(self, cls: type, given: Arguments) -> Value:
         how = construction(cls, self.captured)
         if how == RECORD:
-            defaults = getattr(cls.__new__ if issubclass(cls, tuple) else cls.__init__, "__defaults__")  # type: ignore[misc]  # noqa: B009
+            defaults = (cls.__new__ if issubclass(cls, tuple) else cls.__init__).__defaults__  # type: ignore[misc]
             shared = self.items(self.outside(defaults or (), "a default"))
             return self.make(cls, {ANY: given.all() | shared})
         if how != ORDINARY:
@@ -504,7 +518,9 @@ class Analysis:
             name = function.__name__
             first_out = function.nin if type(function) is np.ufunc else _OUT_POSITIONS.get(name)
             self._check_outputs(name, given, first_out)
-        return self._views(everything) if kind == known.VIEW or "copy" in given.kwargs else self.data
+        return (
+            self._views(everything) if kind == known.VIEW or "copy" in given.kwargs else self.data
+        )
 
     def _arrange(self, function: Any, given: Arguments) -> Value:
         first, everything = given.at(0), given.all()
@@ -531,11 +547,16 @@ class Analysis:
             results = self.call(first, Arguments([items] * max(len(given.args) - 1, 1)))
             self.use(results, deep=False)
             return self.make(list, {ANY: results if function is map else items})
-        keyed, given = given.kwargs.get("key", NOTHING), Arguments(given.args, given.kwargs, given.more)
+        keyed, given = (
+            given.kwargs.get("key", NOTHING),
+            Arguments(given.args, given.kwargs, given.more),
+        )
         self.use(everything, deep=False)
         if id(function) in _TESTS:
             if function is bytecode.is_in or function is all or function is any:
-                self.use(self._iterated(given.at(1 if function is bytecode.is_in else 0)), deep=False)
+                self.use(
+                    self._iterated(given.at(1 if function is bytecode.is_in else 0)), deep=False
+                )
             return self.atom
         if function is operator.delitem:
             self.change(first)
@@ -550,7 +571,9 @@ class Analysis:
             columns = [self._iterated(arg) for arg in given.args]
             columns = [self.atom, self._iterated(everything)] if function is enumerate else columns
             held: dict[Any, Value] = dict(enumerate(columns))
-            return self.make(list, {ANY: self.make(tuple, held | {ANY: self._iterated(given.more)})})
+            return self.make(
+                list, {ANY: self.make(tuple, held | {ANY: self._iterated(given.more)})}
+            )
         if function is iter and len(given.args) > 1:
             raise unknown(iter)
         takes_many = function in (min, max) and (len(given.args) > 1 or given.more)
@@ -561,7 +584,11 @@ class Analysis:
         if function in (min, max, next):
             return items | (given.all(1) - keyed)
         if function is sum:
-            return self.data | given.all(1) | self.make(list, {ANY: self.items(self._containers(items))})
+            return (
+                self.data
+                | given.all(1)
+                | self.make(list, {ANY: self.items(self._containers(items))})
+            )
         return self.make(list, {ANY: items})
 
     def call_method(self, receiver: Value, name: str, given: Arguments) -> Value:
@@ -734,7 +761,9 @@ class _Frame:
             case "build":
                 cls, count = argument
                 items = pop_many(stack, count)
-                held: dict[Any, Value] = dict(enumerate(items)) if cls is tuple else {ANY: union(items)}
+                held: dict[Any, Value] = (
+                    dict(enumerate(items)) if cls is tuple else {ANY: union(items)}
+                )
                 if cls is dict:
                     analysis.use(union(items[::2]), deep=False)
                     held = {KEYS: union(items[::2])}

@@ -83,7 +83,10 @@ def _members(cls: type) -> dict[str, Any]:
         for name, member in vars(cls).items()
         if name != "_abc_impl"
         and not hasattr(member, "__objclass__")
-        and (not name.startswith("__") or isinstance(member, FunctionType | staticmethod | classmethod))
+        and (
+            not name.startswith("__")
+            or isinstance(member, FunctionType | staticmethod | classmethod)
+        )
     }
 
 
@@ -130,7 +133,11 @@ class _Digest:
             parts = value.items()
         elif cls in (set, frozenset):
             parts = sorted(content_key(item) for item in value)
-        elif isinstance(value, np.ndarray) and not value.dtype.hasobject and cls.__module__ == "numpy":
+        elif (
+            isinstance(value, np.ndarray)
+            and not value.dtype.hasobject
+            and cls.__module__ == "numpy"
+        ):
             self._note(value.dtype, value.shape)
             self.hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
         elif cls is CodeType:
@@ -196,14 +203,45 @@ def _is_global_generator(owner: Any) -> bool:
     )
 
 
-_RANDOM_MODULES = ("numpy.random", "random", "_random", "secrets", "uuid", "albumentations", "imgaug")
+_RANDOM_MODULES = (
+    "numpy.random",
+    "random",
+    "_random",
+    "secrets",
+    "uuid",
+    "albumentations",
+    "imgaug",
+)
 _RANDOM_NAMES = frozenset(
-    """rand randn randint randperm rand_like randn_like randint_like bernoulli multinomial normal
-    poisson dropout urandom Generator ColorJitter AutoAugment RandAugment TrivialAugmentWide AugMix
-    GaussianBlur GaussianNoise ElasticTransform MixUp CutMix""".split()
+    [
+        "rand",
+        "randn",
+        "randint",
+        "randperm",
+        "rand_like",
+        "randn_like",
+        "randint_like",
+        "bernoulli",
+        "multinomial",
+        "normal",
+        "poisson",
+        "dropout",
+        "urandom",
+        "Generator",
+        "ColorJitter",
+        "AutoAugment",
+        "RandAugment",
+        "TrivialAugmentWide",
+        "AugMix",
+        "GaussianBlur",
+        "GaussianNoise",
+        "ElasticTransform",
+        "MixUp",
+        "CutMix",
+    ]
 )
 _FRAMEWORKS = ("torch", "torchvision", "tensorflow", "keras", "kornia", "timm", "posix", "nt")
-_RANDOM_METHODS = frozenset("uniform_ normal_ bernoulli_ random_ exponential_".split())
+_RANDOM_METHODS = frozenset(["uniform_", "normal_", "bernoulli_", "random_", "exponential_"])
 
 
 def _is_random(thing: Any) -> bool:

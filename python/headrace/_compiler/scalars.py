@@ -20,8 +20,33 @@ _COMPARISONS = {operator.lt, operator.le, operator.eq, operator.ne, operator.gt,
 _ROUNDINGS = {round: np.rint, math.floor: np.floor, math.ceil: np.ceil, int: None, math.trunc: None}
 _MATH = {
     getattr(math, name): getattr(np, name)
-    for name in """sqrt exp log log2 log10 log1p expm1 sin cos tan tanh sinh cosh asin acos atan
-    atan2 fabs radians degrees isnan isinf isfinite copysign pow""".split()
+    for name in [
+        "sqrt",
+        "exp",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "expm1",
+        "sin",
+        "cos",
+        "tan",
+        "tanh",
+        "sinh",
+        "cosh",
+        "asin",
+        "acos",
+        "atan",
+        "atan2",
+        "fabs",
+        "radians",
+        "degrees",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "copysign",
+        "pow",
+    ]
 }
 _WHOLE_IN_FLOAT = 2**53
 
@@ -67,7 +92,11 @@ def operate(rec: Recorder, function: Any, operands: list[Any]) -> Traced:
         if function is operator.neg:
             function, operands = operator.sub, [0, *operands]
         elif function is operator.lshift:
-            power = operate(rec, operator.pow, [2, operands[1]]) if type(operands[1]) is Traced else 2 ** operands[1]
+            power = (
+                operate(rec, operator.pow, [2, operands[1]])
+                if type(operands[1]) is Traced
+                else 2 ** operands[1]
+            )
             function, operands = operator.mul, [operands[0], power]
         wide = [_as(rec, operand, int) for operand in operands]
         if function in _CHECKED:
@@ -78,12 +107,16 @@ def operate(rec: Recorder, function: Any, operands: list[Any]) -> Traced:
             rec.require(arrays.operate(rec, operator.ge, [sign, 0]), "a number is out of range")
         return _weak(found, expected)
 
-    common = float if type(expected) is float or float in kinds else bool if kinds == {bool} else int
+    common = (
+        float if type(expected) is float or float in kinds else bool if kinds == {bool} else int
+    )
     if common is float and (function in _COMPARISONS or float not in kinds):
         # Python compares and divides integers exactly, however large.
         for operand in (operand for operand in operands if kind_of(operand) is int):
             size = arrays.operate(rec, abs, [_as(rec, operand, float)])
-            rec.require(arrays.operate(rec, operator.lt, [size, _WHOLE_IN_FLOAT]), "a number is large")
+            rec.require(
+                arrays.operate(rec, operator.lt, [size, _WHOLE_IN_FLOAT]), "a number is large"
+            )
     found = arrays.operate(rec, function, [_as(rec, operand, common) for operand in operands])
     if function in _MAY_RAISE:
         _require_finite(rec, found)
@@ -111,7 +144,9 @@ def handles(function: Any) -> bool:
 def call(rec: Recorder, function: Any, args: list[Any]) -> Any:
     """`int`, `float`, `round` or a function of `math`."""
     if not all(map(is_number, args)) or (len(args) > 1 and function not in (math.atan2, math.pow)):
-        raise Obstacle(f"{name_of(function)} has no native form with these arguments", "use NumPy's")
+        raise Obstacle(
+            f"{name_of(function)} has no native form with these arguments", "use NumPy's"
+        )
     expected, value = function(*examples(args)), args[0]
     if function in _MATH:
         ufunc = _MATH[function]
@@ -136,9 +171,16 @@ def extreme(rec: Recorder, function: Any, items: list[Any]) -> Any:
     best, beats = items[0], operator.lt if function is min else operator.gt
     for other in items[1:]:
         wins, kind = rec.call(beats, [other, best], {}), kind_of(best)
-        if type(wins) is Traced and is_number(best) and kind is kind_of(other) and kind is not np.ndarray:
+        if (
+            type(wins) is Traced
+            and is_number(best)
+            and kind is kind_of(other)
+            and kind is not np.ndarray
+        ):
             pair = [_as(rec, x, kind) if kind in NUMBERS else x for x in (other, best)]
-            best = arrays.call(rec, np.where, np.where, [arrays.strong(wins), *pair], {}).as_kind(kind)
+            best = arrays.call(rec, np.where, np.where, [arrays.strong(wins), *pair], {}).as_kind(
+                kind
+            )
         elif wins:
             best = other
     return best

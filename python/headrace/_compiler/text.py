@@ -26,7 +26,9 @@ PATH_FUNCTIONS = {
 _METHODS: dict[str, dict[str, Any]] = {
     **{name: {"sep": None, "maxsplit": -1} for name in ("split", "rsplit")},
     **{name: {"chars": None} for name in ("strip", "lstrip", "rstrip")},
-    **{name: {"affix": None} for name in ("startswith", "endswith", "removeprefix", "removesuffix")},
+    **{
+        name: {"affix": None} for name in ("startswith", "endswith", "removeprefix", "removesuffix")
+    },
     "replace": {"old": None, "new": None},
     "lower": {},
     "upper": {},
@@ -85,7 +87,9 @@ def get_item(rec: Recorder, text: Any, index: Any) -> Any:
     if index.step is not None:
         raise _unsupported("a slice of text with a step")
     start = 0 if index.start is None else index.start
-    return run(rec, "slice", expected, text, start, sys.maxsize if index.stop is None else index.stop)
+    return run(
+        rec, "slice", expected, text, start, sys.maxsize if index.stop is None else index.stop
+    )
 
 
 def call_path_function(rec: Recorder, function: Any, args: list[Any]) -> Any:
@@ -97,7 +101,11 @@ def call_method(rec: Recorder, text: Any, name: str, args: list[Any], kwargs: An
     expected = getattr(examples(text), name)(*examples(args), **examples(kwargs))
     if name in ("encode", "decode"):
         settings = [*args, *kwargs.values()]
-        if varies(settings) or not {str(s).lower() for s in settings} <= {"utf-8", "utf8", "strict"}:
+        if varies(settings) or not {str(s).lower() for s in settings} <= {
+            "utf-8",
+            "utf8",
+            "strict",
+        }:
             raise _unsupported("an encoding other than UTF-8")
         return run(rec, name, expected, text)
     if name == "join" and isinstance(args[0], list | tuple):
@@ -121,7 +129,13 @@ def _fill_braces(rec: Recorder, template: str, args: Any, kwargs: Any, expected:
         if field is not None:
             if conversion or "{" in (spec or "") or not re.fullmatch(r"\w*", field):
                 raise _unsupported("this format")
-            value = next(unnamed) if not field else args[int(field)] if field.isdigit() else kwargs[field]
+            value = (
+                next(unnamed)
+                if not field
+                else args[int(field)]
+                if field.isdigit()
+                else kwargs[field]
+            )
             parts.append(rec.call(format, [value, spec], {}))
     return run(rec, "concat", expected, *parts)
 

@@ -21,7 +21,7 @@ NUMBERS = (bool, int, float)
 _KINDS = {"str": str, "bytes": bytes, "object": object}
 
 
-class Unusual(Exception):  # noqa: N818
+class Unusual(Exception):
     """This element is left to Python, but others that take the same path need not be."""
 
 
@@ -57,7 +57,9 @@ class Traced(Symbolic):
     def __init__(self, recorder: Recorder, register: int | None, dtype: Any, ndim: int) -> None:
         self.recorder, self._register, self.ndim = recorder, register, ndim
         self.dtype: Any = None if isinstance(dtype, str) else dtype
-        self.kind: type = _KINDS[dtype] if self.dtype is None else np.ndarray if ndim else dtype.type
+        self.kind: type = (
+            _KINDS[dtype] if self.dtype is None else np.ndarray if ndim else dtype.type
+        )
         self._example: Any = None
         self.is_constant = False
         self.deferred: Callable[[], Traced] | None = None
@@ -243,7 +245,9 @@ class Recorder:
             value = dict(zip(value.__dataclass_fields__, parts_of(value), strict=True))
         if is_mapping(value):
             step = {key: str(key).replace("~", "~0").replace("/", "~1") for key in value}
-            return {key: self._template(value[key], f"{pointer}/{step[key]}", holes) for key in value}
+            return {
+                key: self._template(value[key], f"{pointer}/{step[key]}", holes) for key in value
+            }
         if isinstance(value, list | tuple):
             return [self._template(item, f"{pointer}/{at}", holes) for at, item in enumerate(value)]
         raise Obstacle("it computes an option that must be a constant", OWN_MAP)
@@ -253,7 +257,11 @@ class Recorder:
         if type(value) is Traced:
             return value.register
         if not varies(value):
-            return self.trace.constant(examples(value), True) if not is_array(value) else self._array(value)
+            return (
+                self.trace.constant(examples(value), True)
+                if not is_array(value)
+                else self._array(value)
+            )
         if isinstance(value, tuple):
             return self.trace.nest(getattr(value, "_make", tuple)(map(self.register, value)))
         if is_mapping(value) and all(type(key) is str for key in value):

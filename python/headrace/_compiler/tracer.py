@@ -56,7 +56,9 @@ _ONE_SHOT = (Iterator, KeysView, ValuesView, ItemsView)
 _HIGHER_ORDER = (map, filter, functools.reduce)
 
 
-def trace(function: Any, unpacks: bool, record: Trace, captured: Captured, catches: bool) -> str | None:
+def trace(
+    function: Any, unpacks: bool, record: Trace, captured: Captured, catches: bool
+) -> str | None:
     """Fills in `record`, or says why this element cannot be traced although others may be."""
     tracer = Tracer(record, captured, catches)
     try:
@@ -107,7 +109,9 @@ class Tracer:
             is_plain = type(leaf) in (Traced, type) or is_atom(leaf) or is_array(leaf)
             if not (is_plain or is_container(leaf) or is_our_record(leaf) or self.trusted):
                 name = "function" if isinstance(leaf, Symbolic) else name_of(type(leaf))
-                raise Obstacle(f"it {verb} a {name}", "use arrays, numbers, strings, tuples and dicts")
+                raise Obstacle(
+                    f"it {verb} a {name}", "use arrays, numbers, strings, tuples and dicts"
+                )
 
     def check_own(self, container: Any) -> None:
         if self.captured.holds(container) or not is_container(container):
@@ -147,7 +151,9 @@ class Tracer:
             value = getattr(owner, name)
             if callable(value) and not isinstance(value, type):
                 return BoundMethod(self, owner, name)
-            return arrays.fold(rec, name, lambda _: value, [owner], {}) if is_array(owner) else value
+            return (
+                arrays.fold(rec, name, lambda _: value, [owner], {}) if is_array(owner) else value
+            )
         if isinstance(owner, Symbolic):
             raise Obstacle(f"it reads `{name}` of a function", OWN_MAP)
         if self.trusted and not varies(owner):
@@ -169,7 +175,9 @@ class Tracer:
         if is_array(owner) or is_atom(owner) or type(owner) in CONTAINERS or self.trusted:
             return hasattr(owner, name)
         is_own = id(owner) in self._instances or isinstance(owner, Symbolic)
-        return (find_attribute if is_own else self.captured.read_attribute)(owner, name) is not MISSING
+        return (find_attribute if is_own else self.captured.read_attribute)(
+            owner, name
+        ) is not MISSING
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if id(owner) not in self._instances:
@@ -311,7 +319,9 @@ class Tracer:
 
         return arrays.call(rec, name, real, [receiver, *args], kwargs)
 
-    def _call_container_method(self, container: Any, name: str, args: list[Any], kwargs: Any) -> Any:
+    def _call_container_method(
+        self, container: Any, name: str, args: list[Any], kwargs: Any
+    ) -> Any:
         if name in known.CHANGING_METHODS:
             self.check_own(container)
         if args and type(args[0]) is Traced and not args[0].settle().is_constant:
@@ -327,7 +337,11 @@ class Tracer:
         return getattr(container, name)(*args, **self._with_traced_key(kwargs))
 
     def _with_traced_key(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        return kwargs | {"key": self._callback(kwargs["key"])} if callable(kwargs.get("key")) else kwargs
+        return (
+            kwargs | {"key": self._callback(kwargs["key"])}
+            if callable(kwargs.get("key"))
+            else kwargs
+        )
 
     def _callback(self, function: Any) -> Any:
         return None if function is None else lambda *args: self.call(function, list(args), {})
@@ -423,8 +437,12 @@ class Tracer:
         if a is b:
             return True
         for one, other in ((a, b), (b, a)):
-            is_unique = other is None or other is ... or isinstance(other, type) or is_container(other)
-            if type(one) is Traced and not (other is None or (is_unique and one.kind is not object)):
+            is_unique = (
+                other is None or other is ... or isinstance(other, type) or is_container(other)
+            )
+            if type(one) is Traced and not (
+                other is None or (is_unique and one.kind is not object)
+            ):
                 if kind_of(one) is bool and type(other) is bool:
                     return bool(one) is other
                 if one.kind is object or issubclass(kind_of(other), one.kind):
@@ -449,8 +467,12 @@ class Tracer:
 
     def _is_instance(self, value: Any, classes: Any) -> bool:
         if isinstance(classes, tuple | UnionType):
-            return any(self._is_instance(value, cls) for cls in getattr(classes, "__args__", classes))
-        if type(classes) not in (type, abc.ABCMeta) and (isinstance(value, Symbolic) or not self.trusted):
+            return any(
+                self._is_instance(value, cls) for cls in getattr(classes, "__args__", classes)
+            )
+        if type(classes) not in (type, abc.ABCMeta) and (
+            isinstance(value, Symbolic) or not self.trusted
+        ):
             if not (isinstance(classes, type) and "__instancecheck__" not in vars(type(classes))):
                 raise unknown(classes, "tests against")
         return issubclass(self._type(value), classes)
@@ -478,7 +500,11 @@ class Tracer:
         if function is hasattr:
             return self.has_attribute(*args)
         if function is getattr:
-            return self.attribute(*args[:2]) if len(args) == 2 or self.has_attribute(*args[:2]) else args[2]
+            return (
+                self.attribute(*args[:2])
+                if len(args) == 2 or self.has_attribute(*args[:2])
+                else args[2]
+            )
         if function in (slice, typing.cast, functools.partial, issubclass):
             return function(*args, **kwargs)
         first = args[0] if args else None
@@ -500,10 +526,15 @@ class Tracer:
             args = [self._callback(first), *args[1:]]
         if function is sum:
             items, start = list(self.iterate(first)), (*args, kwargs.get("start", 0))[1]
-            if not any(isinstance(leaf, Symbolic) or is_array(leaf) for leaf in leaves((items, start))):
+            if not any(
+                isinstance(leaf, Symbolic) or is_array(leaf) for leaf in leaves((items, start))
+            ):
                 self.check_plain((items, start))
                 return sum(items, start)
-            if bytecode.VERSION >= (3, 12) and sum(kind_of(x) is float for x in [*items, start]) > 2:
+            if (
+                bytecode.VERSION >= (3, 12)
+                and sum(kind_of(x) is float for x in [*items, start]) > 2
+            ):
                 raise Obstacle("Python's sum of floats has no native form", "use np.sum or +")
             return self._accumulate(operator.add, items, start)
         if function in (min, max, sorted):

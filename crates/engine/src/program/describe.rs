@@ -46,7 +46,11 @@ impl Program {
     }
 }
 
-fn visit_ends<'a>(path: &'a [Node], mut kernels: Vec<&'a str>, visit: &mut impl FnMut(&Step, &[&str])) {
+fn visit_ends<'a>(
+    path: &'a [Node],
+    mut kernels: Vec<&'a str>,
+    visit: &mut impl FnMut(&Step, &[&str]),
+) {
     let mut forks = Vec::new();
     for node in path {
         match &node.step {

@@ -135,7 +135,10 @@ impl Evaluation<'_> {
                     .inspect(|passes| self.interpret(&rows, passes)),
                 Step::Return(_) => {
                     let result = rows.operands(node).swap_remove(0);
-                    rows.positions.iter().zip(rows.calls).for_each(|(&at, call)| self.calls[at] = call);
+                    rows.positions
+                        .iter()
+                        .zip(rows.calls)
+                        .for_each(|(&at, call)| self.calls[at] = call);
                     return self.results.add(&rows.positions, result);
                 }
                 Step::Interpret(_) => return self.outcome.interpreted.extend(rows.positions),

@@ -131,13 +131,16 @@ impl KernelCall {
             let end = (start + 1..calls.len()).find(|&row| filling(row) != values);
             let rows = start..end.unwrap_or(calls.len());
             start = rows.end;
-            parts.push(match bind(self.registry, self.kernel.name, &self.params, &self.holes, &values) {
-                Ok(kernel) => {
-                    let inputs: Vec<_> = inputs.iter().map(|all| all.slice(rows.clone())).collect();
-                    kernel.call_columns(&inputs, &mut calls[rows])
-                }
-                Err(error) => Column::Rows(vec![Value::Failed(error); rows.len()]),
-            });
+            parts.push(
+                match bind(self.registry, self.kernel.name, &self.params, &self.holes, &values) {
+                    Ok(kernel) => {
+                        let inputs: Vec<_> =
+                            inputs.iter().map(|all| all.slice(rows.clone())).collect();
+                        kernel.call_columns(&inputs, &mut calls[rows])
+                    }
+                    Err(error) => Column::Rows(vec![Value::Failed(error); rows.len()]),
+                },
+            );
         }
         Column::concat(parts)
             .unwrap_or_else(|error| Column::Rows(vec![Value::Failed(error); calls.len()]))

@@ -106,7 +106,9 @@ impl Text {
                 }
                 _ => {
                     let span = span(number(1)?, number(2)?, text(0)?.chars().count());
-                    like_first(&text(0)?.chars().take(span.end).skip(span.start).collect::<String>())
+                    like_first(
+                        &text(0)?.chars().take(span.end).skip(span.start).collect::<String>(),
+                    )
                 }
             },
             Self::Split | Self::Rsplit => {
@@ -129,7 +131,8 @@ impl Text {
             Self::Removeprefix => like_first(text(0)?.strip_prefix(text(1)?).unwrap_or(text(0)?)),
             Self::Removesuffix => like_first(text(0)?.strip_suffix(text(1)?).unwrap_or(text(0)?)),
             Self::Strip | Self::Lstrip | Self::Rstrip => {
-                let listed = if let Value::None = input(inputs, 1)? { None } else { Some(text(1)?) };
+                let listed =
+                    if let Value::None = input(inputs, 1)? { None } else { Some(text(1)?) };
                 let unwanted = |c| listed.map_or_else(|| is_space(c), |listed| listed.contains(c));
                 like_first(match self {
                     Self::Lstrip => by_character()?.trim_start_matches(unwanted),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use headrace_engine::program::{Program, Results, Trace};
 use headrace_engine::runtime::{activity, pool};
-use headrace_engine::{Call, Column, Error, Spec, Value};
 use headrace_engine::sync::Mutex;
+use headrace_engine::{Call, Column, Error, Spec, Value};
 use pyo3::prelude::*;
 
 use super::trace::PyTrace;
@@ -70,7 +70,8 @@ impl Compiled {
             pending = outcome.untraced;
             // The element that is traced runs natively like any other, so that its result does not
             // depend on which thread came first.
-            let grows = |&row: &usize| self.grow(slot, &program, function, input.get(row), calls[row]);
+            let grows =
+                |&row: &usize| self.grow(slot, &program, function, input.get(row), calls[row]);
             let useless = pending.iter().position(grows).unwrap_or(pending.len());
             left.extend(pending.drain(..useless));
         }
@@ -117,7 +118,8 @@ impl Compiled {
     fn trace(&self, function: &Callback, element: Value, call: Call) -> Result<Trace, String> {
         let traced = interpreter::attach(|py| {
             let trace = Bound::new(py, PyTrace::new(element, call))?;
-            let setback = function.get(py)?.call_method1("trace", (&trace, self.verdict.version))?;
+            let setback =
+                function.get(py)?.call_method1("trace", (&trace, self.verdict.version))?;
             match setback.extract::<Option<String>>()? {
                 None => trace.get().take().map(Ok),
                 Some(reason) => trace.get().take().map(|_| Err(reason)),

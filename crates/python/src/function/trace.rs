@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use headrace_engine::program::{Hole, OnError, Op, Pattern, Register, Trace};
-use headrace_engine::{Call, Error, Layout, Result, Value, catch_panic};
 use headrace_engine::sync::Mutex;
+use headrace_engine::{Call, Error, Layout, Result, Value, catch_panic};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -73,7 +73,11 @@ impl PyTrace {
     }
 
     /// The value's nest, with `leaf(register, type, rank)` for each leaf.
-    fn open<'py>(&self, register: Register, leaf: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn open<'py>(
+        &self,
+        register: Register,
+        leaf: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let pattern = self.with(|trace| Ok(Pattern::of(trace.value(register)))).raise()?;
         self.spread(register, &pattern, leaf)
     }
@@ -93,7 +97,10 @@ impl PyTrace {
     fn nest(&self, registers: &Bound<'_, PyAny>) -> PyResult<Register> {
         self.compute(if let Ok(dict) = registers.cast::<PyDict>() {
             let keys: Vec<String> = dict.keys().extract()?;
-            Op::Nest(Layout::Dict(keys.into_iter().map(Arc::from).collect()), dict.values().extract()?)
+            Op::Nest(
+                Layout::Dict(keys.into_iter().map(Arc::from).collect()),
+                dict.values().extract()?,
+            )
         } else {
             Op::Nest(values::tuple_layout(registers.cast::<PyTuple>()?)?, registers.extract()?)
         })
