@@ -388,3 +388,25 @@ def test_a_terminal_shows_a_progress_bar():
     os.close(ours)
     assert child.wait() == 0
     assert re.search(rb"Caching .* \d+/40", shown)
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        lambda x: Dataset.range(5).shuffle(),
+        lambda x: Dataset.range(5).map(lambda n: hr.random.uniform()),
+    ],
+)
+def test_randomness_within_a_nested_dataset_counts(inner):
+    with pytest.raises(hr.PipelineError, match=r"flat_map.*freeze=True"):
+        list(Dataset.range(3).flat_map(inner).cache())
+
+
+def test_ranks_that_read_their_own_files_do_not_share_elements(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"{name}\n" * 4)
+    lines = hr.TextLineDataset(tmp_path / "*", index=False).cache().repeat().batch(2)
+    ranks = [iter(lines.distribute(rank, 2, by="file")) for rank in range(2)]
+    seen = [(next(ranks[0])[0], next(ranks[1])[0]) for _ in range(300)]
+    assert len(set(seen)) == 1
+    assert seen[0][0] != seen[0][1]

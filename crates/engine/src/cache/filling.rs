@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::placement::refuse_drawn;
 use super::store::{Home, Store, into_chunk};
@@ -21,24 +21,29 @@ pub(super) type KeyCheck = Arc<dyn Fn() -> Result<bool> + Send + Sync>;
 pub(super) struct Filling {
     pub store: Store,
     /// Steps that must not draw random numbers.
-    pub watched: Vec<Plan>,
-    pub is_current: KeyCheck,
+    watched: Vec<Plan>,
+    is_current: KeyCheck,
     /// Whether a part of the dataset is worth publishing, for others to complete.
     pub shares_parts: bool,
     /// The epoch of the latest fetch.
-    pub epoch: AtomicU64,
+    epoch: AtomicU64,
+    /// Whether its elements may be of two versions of the data or the functions.
+    is_spoiled: AtomicBool,
 }
 
 impl Filling {
+    pub fn new(home: Home, watched: Vec<Plan>, is_current: KeyCheck, shares_parts: bool) -> Self {
+        let (store, epoch, is_spoiled) = (Store::new(home), 0.into(), false.into());
+        Self { store, watched, is_current, shares_parts, epoch, is_spoiled }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.is_spoiled.load(Relaxed) && self.store.is_usable()
+    }
+
     /// An empty one with the same rules.
     pub fn afresh(&self) -> Self {
-        Self {
-            store: Store::new(self.store.home.clone()),
-            watched: self.watched.clone(),
-            is_current: self.is_current.clone(),
-            shares_parts: false,
-            epoch: AtomicU64::new(0),
-        }
+        Self::new(self.store.home.clone(), self.watched.clone(), self.is_current.clone(), false)
     }
 
     fn put(
@@ -63,12 +68,13 @@ impl Filling {
         };
         let new = store.unpublished();
         let is_enough = store.is_complete() || (self.shares_parts && new >= len / SMALLEST_SHARE);
-        if !is_enough || (new == 0 && len > 0) {
+        if !is_enough || (new == 0 && len > 0) || self.is_spoiled.load(Relaxed) {
             return Ok(());
         }
         if (self.is_current)()? {
             return store.publish(Value::None);
         }
+        self.is_spoiled.store(true, Relaxed);
         let folder = folder.display();
         log::warn!(
             "cache: nothing was kept in {folder}, since the data or a function changed meanwhile"

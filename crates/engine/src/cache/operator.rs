@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
 use super::filling::{Current, Filling, FirstPass, KeyCheck, Mixed, Recording, Replay};
-use super::store::{Home, Store};
+use super::store::Home;
 use super::{key, placement, sources};
 use crate::random::mix;
 use crate::sync::Mutex;
@@ -114,8 +114,7 @@ impl Cache {
         let (current, start) = (slot.current.lock().clone(), Instant::now());
         let (order, exact) = (key::order(input, pass), pass.run.options.exact == Some(true));
         let setting = mix(order, exact.into());
-        let current =
-            current.filter(|current| setting == slot.setting && current.store.is_usable());
+        let current = current.filter(|current| setting == slot.setting && current.is_usable());
         let is_resting = self.path.is_none() || slot.rest_until.is_some_and(|until| start < until);
         let filling = match current {
             Some(current) if is_resting => current,
@@ -161,13 +160,8 @@ impl Cache {
             }
         };
         let watched = steps.iter().filter(|step| !self.freeze && !step.functions.is_empty());
-        Ok(Filling {
-            store: Store::new(home),
-            watched: watched.map(|step| (*step).clone()).collect(),
-            is_current,
-            shares_parts: !self.freeze || order == 0,
-            epoch: AtomicU64::new(0),
-        })
+        let watched = watched.map(|step| (*step).clone()).collect();
+        Ok(Filling::new(home, watched, is_current, !self.freeze || order == 0))
     }
 
     /// The input always sees one epoch, so that elements made in different passes belong together.

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use serde::Deserialize;
 
@@ -101,13 +100,8 @@ impl Operator for Save {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let filling = Arc::new(Filling {
-            store: Store::new(Home::Saved(self.file.clone())),
-            watched: Vec::new(),
-            is_current: Arc::new(|| Ok(true)),
-            shares_parts: false,
-            epoch: AtomicU64::new(0),
-        });
+        let home = Home::Saved(self.file.clone());
+        let filling = Arc::new(Filling::new(home, Vec::new(), Arc::new(|| Ok(true)), false));
         let (mut recording, mut first) = (Recording::open(filling.clone(), plan, pass)?, None);
         while let Some(chunk) = recording.next(usize::MAX)? {
             chunk.column.failures().next().map_or(Ok(()), |(_, error)| Err(error.clone()))?;

@@ -316,3 +316,30 @@ fn read_cached(file: &File, out: &mut [u8], offset: u64) -> usize {
 fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::decode;
+
+    const SAMPLE: &[u8] = include_bytes!("../../../../tests/data/saved-format-1/dataset.headrace");
+
+    #[test]
+    fn the_stored_sample_decodes() {
+        assert_eq!(decode(SAMPLE, true).unwrap().len(), 3);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn damage_behind_the_checksums_never_panics(
+            changes in prop::collection::vec((0..SAMPLE.len(), any::<u8>()), 1..6),
+        ) {
+            let mut file = SAMPLE.to_vec();
+            changes.into_iter().for_each(|(place, byte)| file[place] = byte);
+            _ = decode(&file, false);
+        }
+    }
+}
