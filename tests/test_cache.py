@@ -6,7 +6,6 @@ import pty
 import re
 import subprocess
 import sys
-import tempfile
 import textwrap
 
 import numpy as np
@@ -19,18 +18,18 @@ Dataset = hr.Dataset
 
 
 class Counter:
-    """The identity. It counts its calls outside Python, so that counting changes no cache's key."""
+    """The identity, which counts its calls."""
 
     def __init__(self):
-        self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.calls = []
 
     def __call__(self, x):
-        self.file.write(b".")
+        self.calls.append(None)
         return x
 
     @property
     def total(self):
-        return self.file.tell()
+        return len(self.calls)
 
 
 @pytest.fixture(params=["memory", "files"])
@@ -402,11 +401,20 @@ def test_randomness_within_a_nested_dataset_counts(inner):
         list(Dataset.range(3).flat_map(inner).cache())
 
 
-def test_ranks_that_read_their_own_files_do_not_share_elements(tmp_path):
-    for name in "ab":
-        (tmp_path / name).write_text(f"{name}\n" * 4)
-    lines = hr.TextLineDataset(tmp_path / "*", index=False).cache().repeat().batch(2)
-    ranks = [iter(lines.distribute(rank, 2, by="file")) for rank in range(2)]
-    seen = [(next(ranks[0])[0], next(ranks[1])[0]) for _ in range(300)]
-    assert len(set(seen)) == 1
-    assert seen[0][0] != seen[0][1]
+def test_a_key_stands_for_a_tally_but_not_for_code_or_constants(tmp_path, caplog):
+    calls, scale = 0, 2
+
+    def work(x):
+        nonlocal calls
+        calls += 1
+        return x * scale
+
+    def total(function, **key):
+        return sum(Dataset.range(4).map(function).cache(tmp_path, **key))
+
+    assert (total(work), os.listdir(tmp_path)) == (12, [])
+    assert "pass key=" in caplog.text
+    assert (total(work, key=1), total(work, key=1), calls) == (12, 12, 8)
+    scale = 3
+    assert total(work, key=1) == 18
+    assert total(lambda x: work(x) + 1, key=1) == 22

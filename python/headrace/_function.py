@@ -80,11 +80,15 @@ class Function:
             num_parallel_calls = os.cpu_count()
         if num_parallel_calls is not None and num_parallel_calls < 1:
             raise PipelineError("num_parallel_calls must be at least 1, or AUTOTUNE")
+        if processes == AUTOTUNE:
+            processes = os.cpu_count()
+        if processes is not None and processes < 0:
+            raise PipelineError("processes must be at least 1, or 0 or None for none")
         self.call = call
         self.unpacks = unpacks
         self.name = name or name_of(call)
         self.threads = None if num_parallel_calls == 1 else num_parallel_calls
-        self.processes = processes
+        self.processes = processes or None
         self.native = native
         self._review: _Review | None = None
         if native and (obstacle := self.refresh().obstacle):
@@ -117,6 +121,12 @@ class Function:
             return content_key(self.call), None
         except UnknownContentError as error:
             return "", str(error)
+
+    def partial_key(self) -> str:
+        """Like `content_key`, without what the function may change itself."""
+        from headrace._compiler.code_key import code_key
+
+        return code_key(self.call) if self.refresh().obstacle else self.content_key()[0]
 
     def outside_randomness(self) -> str | None:
         from headrace._compiler.references import outside_randomness

@@ -54,6 +54,12 @@ pub trait Function: Any + Send + Sync {
         Err(Error::plan(format!("cannot tell when {} changes", self.name())))
     }
 
+    /// What is left of the content key when the user's own key stands for whatever cannot be
+    /// known, and for whatever the function changes itself.
+    fn partial_key(&self) -> Result<String> {
+        self.content_key()
+    }
+
     /// A source of randomness other than headrace's that the function uses, such as `np.random`.
     fn outside_randomness(&self) -> Option<String> {
         None

@@ -17,12 +17,14 @@ use pyo3::prelude::*;
 use self::compiled::{Compiled, Verdict};
 use self::turnstile::Turnstile;
 use crate::interpreter::{self, Callback};
+use crate::processes::Workers;
 
 pub struct PyFunction {
     /// A `headrace._function.Function`.
     callback: Callback,
     name: String,
     threads: Option<usize>,
+    workers: Option<Workers>,
     must_be_native: bool,
     concurrency: Concurrency,
     state: Mutex<State>,
@@ -49,13 +51,15 @@ impl PyFunction {
     pub fn new(function: &Bound<'_, PyAny>) -> PyResult<Self> {
         let threads: Option<usize> = function.getattr("threads")?.extract()?;
         let verdict: Verdict = function.call_method0("refresh")?.extract()?;
+        let processes: Option<usize> = function.getattr("processes")?.extract()?;
         Ok(Self {
             callback: Callback::new(function)?,
             name: function.getattr("name")?.extract()?,
             threads,
+            workers: processes.map(Workers::new),
             must_be_native: function.getattr("native")?.is_truthy()?,
-            concurrency: match (&verdict.obstacle, threads) {
-                (None, _) => Concurrency::Pure,
+            concurrency: match (&verdict.obstacle, processes.or(threads)) {
+                (None, _) if processes.is_none() => Concurrency::Pure,
                 (_, Some(threads)) => Concurrency::Limited(threads),
                 _ => Concurrency::Serial,
             },
@@ -94,6 +98,9 @@ impl PyFunction {
         {
             let error = Error::plan(format!("{} cannot run natively: {obstacle}", self.name));
             return Column::Rows(vec![Value::Failed(error); input.len()]);
+        }
+        if let Some(workers) = &self.workers {
+            return workers.call_each(&self.callback, input, calls);
         }
         let rows = input.into_exclusive_rows();
         let call_each = || interpreted::call_each(&self.callback, rows, calls);
@@ -140,6 +147,10 @@ impl Function for PyFunction {
         let compiled = self.state().compiled;
         let (paths, obstacles) = (compiled.native_paths(), compiled.explained_obstacles());
         let schedule = match (compiled.is_pure(), self.concurrency, self.threads) {
+            (_, Concurrency::Limited(count), _) if self.workers.is_some() => {
+                let place = if obstacles.is_empty() { "threads" } else { "worker processes" };
+                format!("calls run in {count} {place}")
+            }
             (true, Concurrency::Pure, _) if obstacles.is_empty() => "calls run on all cores".into(),
             (true, Concurrency::Pure, _) => {
                 "calls have no side effects, and run on all cores as far as the GIL allows".into()
@@ -174,6 +185,10 @@ impl Function for PyFunction {
         doubt.map_or(Ok(key), |doubt| {
             Err(Error::plan(format!("cannot tell when {} changes, since {doubt}", self.name)))
         })
+    }
+
+    fn partial_key(&self) -> Result<String> {
+        self.ask(|function| function.call_method0("partial_key")?.extract())
     }
 
     fn outside_randomness(&self) -> Option<String> {

@@ -77,7 +77,7 @@ impl Filling {
         self.is_spoiled.store(true, Relaxed);
         let folder = folder.display();
         log::warn!(
-            "cache: nothing was kept in {folder}, since the data or a function changed meanwhile"
+            "cache: nothing was kept in {folder}, since the data or what a function captured changed during the pass. If the function only keeps a tally of its own, pass key="
         );
         Ok(())
     }

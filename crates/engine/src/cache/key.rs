@@ -66,7 +66,9 @@ pub(super) fn of_content(input: &Plan, key: Option<&str>, context: &str) -> Resu
             inputs[0]
         } else {
             let own = known(step.operator.content_key(step))?;
-            let functions = step.functions.iter().map(|function| known(function.content_key()));
+            let functions = step.functions.iter().map(|function| {
+                known(if key.is_some() { function.partial_key() } else { function.content_key() })
+            });
             let functions: Vec<_> = functions.collect::<Result<_>>()?;
             xxh3_128(format!("{:?}", (step.name, own, functions, inputs)).as_bytes())
         };
