@@ -1,6 +1,6 @@
 //! Changes of an image's dtype, and other functions of each item.
 
-use headrace_engine::{DType, Error, Result, Scalar, Tensor, Value, with_scalar};
+use headrace_engine::{Buffer, DType, Error, Lazy, Result, Scalar, Tensor, Value, with_scalar};
 use multiversion::multiversion;
 use num_traits::AsPrimitive;
 
@@ -22,7 +22,7 @@ pub fn map_items(
     if let Some(folded) = folded(value) {
         return Ok(folded);
     }
-    let tensor = value.to_tensor()?;
+    let tensor = tensor_of(value)?;
     if tensor.dtype() == DType::U8 && tensor.count() >= FEWEST {
         let shape = tensor.shape();
         if let [_, _] | [_, _, _] = shape {
@@ -38,10 +38,19 @@ pub fn map_items(
     function(tensor).map(Value::from)
 }
 
+fn tensor_of(value: &Value) -> Result<Tensor> {
+    match value {
+        Value::Lazy(lazy) if let Some(image) = lazy.downcast::<Image>() => {
+            image.clone().into_tensor()
+        }
+        _ => value.to_tensor(),
+    }
+}
+
 #[multiversion(targets = "simd")]
 pub fn map<A: Scalar, B: Scalar, F: Fn(A) -> B>(tensor: &Tensor, function: F) -> Result<Tensor> {
     let from = tensor.items::<A>()?;
-    let mut buffer = headrace_engine::Buffer::new(Tensor::size_for(B::DTYPE, tensor.shape())?)?;
+    let mut buffer = Buffer::new(Tensor::size_for(B::DTYPE, tensor.shape())?)?;
     for (to, &from) in bytemuck::cast_slice_mut(&mut buffer).iter_mut().zip(from) {
         *to = function(from);
     }
@@ -138,4 +147,31 @@ pub fn convert(value: &Value, dtype: DType) -> Result<Value> {
         return Ok(value.clone());
     }
     map_items(value, 1, &|tensor| rescale(&tensor, dtype))
+}
+
+/// [`cast_rounding`], lazily where that is possible.
+pub fn cast(image: Image, dtype: DType) -> Result<Image> {
+    if image.dtype() == dtype {
+        return Ok(image);
+    }
+    Image::of(&map_items(&Value::from(image), 1, &|items| cast_rounding(&items, dtype))?)
+}
+
+/// Makes floats by applying `change` to each item with its channel's setting.
+#[multiversion(targets = "simd")]
+pub fn map_per_channel<S: Copy, F: Fn(f32, S) -> f32>(
+    tensor: &Tensor,
+    settings: &[S],
+    change: F,
+) -> Result<Tensor> {
+    // Long enough for whole vectors, and a whole number of pixels.
+    let (floats, settings) = (cast_rounding(tensor, DType::F32)?, settings.repeat(64));
+    let mut buffer = Buffer::new(floats.bytes().len())?;
+    let rows = bytemuck::cast_slice_mut(&mut buffer).chunks_mut(settings.len());
+    for (to, from) in rows.zip(floats.items()?.chunks(settings.len())) {
+        for ((to, &from), &setting) in to.iter_mut().zip(from).zip(&settings) {
+            *to = change(from, setting);
+        }
+    }
+    Ok(Tensor::from_buffer(DType::F32, tensor.shape(), buffer))
 }

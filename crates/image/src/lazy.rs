@@ -1,5 +1,6 @@
 //! The promise of an image: a source of pixels, and what is still to be done to them.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use headrace_engine::runtime::activity;
@@ -125,10 +126,31 @@ impl Image {
         let stored = |&pick: &usize| self.picks.as_ref().map_or(pick, |earlier| earlier[pick]);
         self.picks = Some(picks.iter().map(stored).collect());
         self.channels = picks.len();
+        Ok(self.with_channel_axis())
+    }
+
+    pub fn with_channel_axis(mut self) -> Self {
         if self.axes == Axes::Plane {
             self.axes = Axes::ChannelsLast;
         }
-        Ok(self.reshaped())
+        self.reshaped()
+    }
+
+    /// `table` has 256 items for each channel, and the image must be plain bytes.
+    pub fn with_table(self, table: Tensor) -> Self {
+        debug_assert!(self.stored == DType::U8 && self.table.is_none());
+        Self { table: Some(table), ..self }
+    }
+
+    /// The pixels, without a copy if they are just an array's.
+    pub fn into_tensor(self) -> Result<Tensor> {
+        let is_plain = self.orientation == Orientation::UPRIGHT
+            && self.picks.is_none()
+            && self.table.is_none();
+        match (&*self.source as &dyn Any).downcast_ref::<Tensor>() {
+            Some(tensor) if is_plain && tensor.shape() == self.shape() => Ok(tensor.clone()),
+            _ => (&self as &dyn Lazy).compute(),
+        }
     }
 
     /// The one channel that all of this image's channels repeat, as in a grey file read as RGB.

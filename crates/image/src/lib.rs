@@ -6,11 +6,12 @@
 mod batches;
 mod channels;
 mod codecs;
+mod colour;
 mod convert;
-mod geometry;
 mod kernels;
 mod lazy;
 mod pixels;
 mod sources;
+mod steps;
 
 pub use kernels::register;

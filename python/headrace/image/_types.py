@@ -16,3 +16,5 @@ Method = Literal["bilinear", "nearest", "bicubic", "area", "lanczos3", "lanczos5
 BoxFormat = Literal[
     "xyxy", "yxyx", "xywh", "cxcywh", "rel_xyxy", "rel_yxyx", "rel_xywh", "rel_cxcywh"
 ]
+Sampling = Literal["bilinear", "nearest"]
+Spread = float | Interval

@@ -62,6 +62,30 @@ impl Interval {
     }
 }
 
+/// An interval, or how far it reaches to each side of no change.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a number, or (lowest, highest)")]
+pub enum Spread {
+    Reach(f64),
+    Between(Interval),
+}
+
+impl Spread {
+    pub fn about_zero(self) -> Interval {
+        match self {
+            Self::Reach(reach) => Interval(-reach, reach),
+            Self::Between(interval) => interval,
+        }
+    }
+
+    pub fn of_factor(self) -> Interval {
+        match self {
+            Self::Reach(reach) => Interval((1.0 - reach).max(0.0), 1.0 + reach),
+            Self::Between(interval) => interval,
+        }
+    }
+}
+
 /// Above zero.
 pub const POSITIVE: std::ops::RangeFrom<f64> = 1e-9..;
 

@@ -10,8 +10,8 @@ use smallvec::smallvec;
 
 use super::arguments::{POSITIVE, PerChannel, require};
 use crate::batches::{array, array_dims};
-use crate::geometry::{Fill, Geometry, Size, Step, Steps, result_spec, transform};
 use crate::pixels::Rect;
+use crate::steps::{Fill, Recipe, Size, Step, Steps, result_spec, transform};
 
 fn check_target(height: usize, width: usize) -> Result<()> {
     require("target_height", height, 1..)?;
@@ -45,7 +45,7 @@ impl CentralCrop {
     }
 }
 
-impl Geometry for CentralCrop {
+impl Recipe for CentralCrop {
     fn check(&self) -> Result<()> {
         require("central_fraction", self.central_fraction, POSITIVE.start..=1.0)
             .map_err(|error| error.remedy("For a size in pixels, use resize_with_crop_or_pad"))
@@ -75,7 +75,7 @@ pub struct CropToBoundingBox {
     target_width: usize,
 }
 
-impl Geometry for CropToBoundingBox {
+impl Recipe for CropToBoundingBox {
     fn check(&self) -> Result<()> {
         check_target(self.target_height, self.target_width)
     }
@@ -107,7 +107,7 @@ pub struct PadToBoundingBox {
     mask_fill: f64,
 }
 
-impl Geometry for PadToBoundingBox {
+impl Recipe for PadToBoundingBox {
     fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
         let corner = (self.offset_height, self.offset_width);
         let canvas = (self.target_height, self.target_width);
@@ -130,7 +130,7 @@ pub struct ResizeWithCropOrPad {
     mask_fill: f64,
 }
 
-impl Geometry for ResizeWithCropOrPad {
+impl Recipe for ResizeWithCropOrPad {
     fn check(&self) -> Result<()> {
         check_target(self.target_height, self.target_width)
     }

@@ -7,14 +7,14 @@ use serde::Deserialize;
 use smallvec::smallvec;
 
 use super::arguments::require;
-use crate::geometry::{Geometry, Size, Step, Steps};
 use crate::pixels::Orientation;
+use crate::steps::{Recipe, Size, Step, Steps};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Flip<const LEFT_RIGHT: bool> {}
 
-impl<const LEFT_RIGHT: bool> Geometry for Flip<LEFT_RIGHT> {
+impl<const LEFT_RIGHT: bool> Recipe for Flip<LEFT_RIGHT> {
     fn steps(&self, _size: Size, _rng: &mut Rng) -> Result<Steps> {
         let flip = Orientation { transposed: false, up_down: !LEFT_RIGHT, left_right: LEFT_RIGHT };
         Ok(smallvec![Step::Orient(flip)])
@@ -28,7 +28,7 @@ pub struct RandomFlip<const LEFT_RIGHT: bool> {
     seed: Option<u64>,
 }
 
-impl<const LEFT_RIGHT: bool> Geometry for RandomFlip<LEFT_RIGHT> {
+impl<const LEFT_RIGHT: bool> Recipe for RandomFlip<LEFT_RIGHT> {
     fn check(&self) -> Result<()> {
         require("p", self.p, 0.0..=1.0)
     }
@@ -53,7 +53,7 @@ pub struct Rot90 {
     k: i64,
 }
 
-impl Geometry for Rot90 {
+impl Recipe for Rot90 {
     fn steps(&self, _size: Size, _rng: &mut Rng) -> Result<Steps> {
         Ok(smallvec![Step::Orient(Orientation::turns(self.k))])
     }
@@ -67,7 +67,7 @@ impl Geometry for Rot90 {
 #[serde(deny_unknown_fields)]
 pub struct Transpose {}
 
-impl Geometry for Transpose {
+impl Recipe for Transpose {
     fn steps(&self, _size: Size, _rng: &mut Rng) -> Result<Steps> {
         Ok(smallvec![Step::Orient(Orientation::TRANSPOSED)])
     }

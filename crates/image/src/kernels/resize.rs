@@ -7,9 +7,9 @@ use serde::Deserialize;
 use smallvec::smallvec;
 
 use super::arguments::{Interval, POSITIVE, PerChannel, require};
-use crate::geometry::{Fill, Geometry, Size, Step, Steps};
 use crate::pixels::Rect;
 use crate::pixels::weights::{Filter, Method};
+use crate::steps::{Fill, Recipe, Size, Step, Steps};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(untagged, expecting = "expected (height, width) or one side, in whole pixels")]
@@ -47,7 +47,7 @@ pub struct Resize {
     dtype: Option<DType>,
 }
 
-impl Geometry for Resize {
+impl Recipe for Resize {
     fn check(&self) -> Result<()> {
         self.size.check()
     }
@@ -89,7 +89,7 @@ pub struct ResizeWithPad {
     mask_fill: f64,
 }
 
-impl Geometry for ResizeWithPad {
+impl Recipe for ResizeWithPad {
     fn check(&self) -> Result<()> {
         Target::Both(self.target_height, self.target_width).check()
     }
@@ -143,7 +143,7 @@ pub struct RandomResizedCrop {
     seed: Option<u64>,
 }
 
-impl Geometry for RandomResizedCrop {
+impl Recipe for RandomResizedCrop {
     fn check(&self) -> Result<()> {
         self.size.check()?;
         self.scale.check("scale", 0.0..)?;

@@ -3,12 +3,11 @@
 use headrace_engine::{
     Call, Column, DType, Error, Kernel, LeafType, Result, Spec, Tensor, Value, input,
 };
-use multiversion::multiversion;
 use serde::Deserialize;
 
 use super::arguments::{POSITIVE, PerChannel, require};
 use crate::batches::{array, array_dims, small_images};
-use crate::convert::{cast_rounding, convert, full_scale, map_items, rescale};
+use crate::convert::{convert, full_scale, map_items, map_per_channel, rescale};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -61,27 +60,11 @@ impl Normalize {
             ))
             .remedy(format!("Divide mean and std by {}", full_scale(dtype))));
         }
-        // Long enough for whole vectors, and a whole number of pixels.
-        let repeated = |name, values: &PerChannel| -> Result<Vec<f32>> {
-            let pixel: Vec<_> =
-                values.for_channels(name, channels)?.iter().map(|&x| x as f32).collect();
-            Ok(pixel.repeat(64))
-        };
-        let (mean, std) = (repeated("mean", &self.mean)?, repeated("std", &self.std)?);
-        let floats = cast_rounding(image, DType::F32)?;
-        Tensor::build(image.shape(), |out| {
-            standardize(floats.items()?, full_scale(dtype) as f32, &mean, &std, out);
-            Ok(())
-        })
-    }
-}
-
-#[multiversion(targets = "simd")]
-fn standardize(from: &[f32], white: f32, mean: &[f32], std: &[f32], to: &mut [f32]) {
-    for (to, from) in to.chunks_mut(mean.len()).zip(from.chunks(mean.len())) {
-        for ((to, from), (mean, std)) in to.iter_mut().zip(from).zip(mean.iter().zip(std)) {
-            *to = (from / white - mean) / std;
-        }
+        let means = self.mean.for_channels("mean", channels)?.into_iter();
+        let settings = means.zip(self.std.for_channels("std", channels)?);
+        let settings: Vec<_> = settings.map(|(mean, std)| (mean as f32, std as f32)).collect();
+        let white = full_scale(dtype) as f32;
+        map_per_channel(image, &settings, |x, (mean, std)| (x / white - mean) / std)
     }
 }
 

@@ -2,14 +2,18 @@
 
 mod padded;
 mod resized;
+mod warped;
+
+use std::any::Any;
 
 use headrace_engine::{Result, Tensor};
 pub use padded::pad;
 pub use resized::resize;
+pub use warped::{Sampling, warp};
 
 use crate::pixels::{Raster, Rect};
 
-pub trait Source: Send + Sync + 'static {
+pub trait Source: Any + Send + Sync {
     /// The pixels of `region`, which lies within the source once that is `reduction` times
     /// smaller. A pixel's value never depends on the region that it is asked for in.
     fn render(&self, region: Rect, reduction: usize) -> Result<Raster>;

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use headrace_engine::runtime::activity;
-use headrace_engine::{DType, Lazy, Result, Value};
+use headrace_engine::{DType, Lazy, Result};
 
 use super::{Source, stages};
-use crate::convert::cast_rounding;
+use crate::convert::cast;
 use crate::lazy::Image;
 use crate::pixels::convolve::convolve;
 use crate::pixels::weights::{Filter, Method, Weights};
@@ -35,9 +35,7 @@ pub fn resize(input: Image, size: (usize, usize), filter: Filter, exact: bool) -
     let dtype = input.dtype();
     if filter.method != Method::Nearest && !matches!(dtype, DType::U8 | DType::F32 | DType::F64) {
         let float = if dtype.size() <= 2 { DType::F32 } else { DType::F64 };
-        let floats = cast_rounding(&Value::from(input).to_tensor()?, float)?;
-        let resized = Value::from(resize(Image::of(&floats.into())?, size, filter, exact)?);
-        return Image::of(&cast_rounding(&resized.to_tensor()?, dtype)?.into());
+        return cast(resize(cast(input, float)?, size, filter, exact)?, dtype);
     }
     let averages =
         filter.method == Method::Area || filter.antialias && filter.method != Method::Nearest;

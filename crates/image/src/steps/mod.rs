@@ -1,5 +1,5 @@
-//! What all geometric functions share. Each only says which [`Step`]s it takes; they are applied
-//! here to the image, its masks and its boxes alike.
+//! What all geometric and colour functions share. Each only says which [`Step`]s it takes; they
+//! are applied here to the image, its masks and its boxes alike.
 
 mod boxes;
 mod matrix;
@@ -20,7 +20,8 @@ use crate::lazy::Image;
 pub type Size = (usize, usize);
 pub type Steps = SmallVec<[Step; 2]>;
 
-pub trait Geometry: Send + Sync + 'static {
+/// A function's parameters, and how they choose its steps.
+pub trait Recipe: Send + Sync + 'static {
     /// Checks the parameters.
     fn check(&self) -> Result<()> {
         Ok(())
@@ -39,20 +40,25 @@ pub trait Geometry: Send + Sync + 'static {
         size
     }
 
+    /// The image's new number of channels, if that changes.
+    fn channels(&self) -> Option<usize> {
+        None
+    }
+
     /// The image's new dtype, if it changes.
     fn dtype(&self) -> Option<DType> {
         None
     }
 }
 
-/// The kernel of a [`Geometry`]. Its inputs are the image and, optionally, masks, boxes and the
+/// The kernel of a [`Recipe`]. Its inputs are the image and, optionally, masks, boxes and the
 /// boxes' format. It gives the image alone, or a tuple that goes on with the masks if there are
 /// any, and then with the boxes and which of them remain.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct Geometric<G>(G);
+pub struct Stepwise<G>(G);
 
-impl<G: Geometry> Kernel for Geometric<G> {
+impl<G: Recipe> Kernel for Stepwise<G> {
     fn prepare(&mut self) -> Result<()> {
         self.0.check()
     }
@@ -72,6 +78,10 @@ impl<G: Geometry> Kernel for Geometric<G> {
             let at = dims.len().saturating_sub(3);
             let size = self.0.result_size([dims[at], dims[at + 1]]);
             dims[at..at + 2].copy_from_slice(&size);
+            if let Some(channels) = self.0.channels() {
+                dims.truncate(at + 2);
+                dims.push(Some(channels));
+            }
             dims
         });
         result_spec(Spec::Leaf(self.0.dtype().or(image.dtype()).map(LeafType::Array), dims), inputs)

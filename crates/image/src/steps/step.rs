@@ -1,15 +1,16 @@
-//! The few moves that every geometric function is made of.
+//! The few moves that every geometric or colour function is made of.
 
-use headrace_engine::{DType, Lazy, Result, Tensor, Value};
+use headrace_engine::{DType, Error, Lazy, Result, Tensor};
 
 use super::{Matrix, Size};
 use crate::codecs::check_size;
-use crate::convert::{cast_rounding, map_items};
+use crate::colour::Change;
+use crate::convert::{cast, cast_rounding};
 use crate::kernels::PerChannel;
 use crate::lazy::Image;
 use crate::pixels::weights::{Filter, Method};
 use crate::pixels::{Orientation, Rect};
-use crate::sources::{pad, resize};
+use crate::sources::{Sampling, pad, resize, warp};
 
 pub enum Step {
     Crop(Rect),
@@ -26,6 +27,13 @@ pub enum Step {
         size: Size,
         fill: Fill,
     },
+    Warp {
+        matrix: Matrix,
+        size: Size,
+        sampling: Sampling,
+        fill: Fill,
+    },
+    Recolour(Change),
 }
 
 /// What goes where the image does not reach.
@@ -38,13 +46,6 @@ pub struct Fill {
 fn pixel(values: &PerChannel, image: &Image) -> Result<Tensor> {
     let values = values.for_channels("fill", image.channels())?;
     cast_rounding(&Tensor::from_slice(&[values.len()], &values)?, image.dtype())
-}
-
-fn cast(image: Image, dtype: DType) -> Result<Image> {
-    if image.dtype() == dtype {
-        return Ok(image);
-    }
-    Image::of(&map_items(&Value::from(image), 1, &|items| cast_rounding(&items, dtype))?)
 }
 
 impl Step {
@@ -68,6 +69,14 @@ impl Step {
                 let fill = pixel(&fill.image, &image)?;
                 Ok(pad(image, corner, size, fill))
             }
+            Self::Warp { matrix, size, sampling, ref fill } => {
+                check_size(size)?;
+                let back =
+                    matrix.inverse().ok_or_else(|| Error::plan("the map flattens the image"))?;
+                let fill = pixel(&fill.image, &image)?;
+                warp(image, back, size, sampling, fill)
+            }
+            Self::Recolour(change) => change.apply(image),
         }
     }
 
@@ -82,6 +91,11 @@ impl Step {
             Self::Pad { corner, size, ref fill } => {
                 Self::Pad { corner, size, fill: for_mask(fill) }.apply(mask, true)
             }
+            Self::Warp { matrix, size, ref fill, .. } => {
+                Self::Warp { matrix, size, sampling: Sampling::Nearest, fill: for_mask(fill) }
+                    .apply(mask, true)
+            }
+            Self::Recolour(_) => Ok(mask),
         }
     }
 
@@ -89,7 +103,8 @@ impl Step {
         match *self {
             Self::Crop(part) => part.size(),
             Self::Orient(orientation) => orientation.swap(size),
-            Self::Resize { size, .. } | Self::Pad { size, .. } => size,
+            Self::Resize { size, .. } | Self::Pad { size, .. } | Self::Warp { size, .. } => size,
+            Self::Recolour(_) => size,
         }
     }
 
@@ -110,6 +125,8 @@ impl Step {
             }
             Self::Resize { .. } => Matrix::scale(width / size.1 as f64, height / size.0 as f64),
             Self::Pad { corner, .. } => Matrix::shift(corner.1 as f64, corner.0 as f64),
+            Self::Warp { matrix, .. } => matrix,
+            Self::Recolour(_) => Matrix::IDENTITY,
         }
     }
 }

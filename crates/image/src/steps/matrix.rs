@@ -25,9 +25,8 @@ impl Matrix {
 
     /// Along x and then along y, by angles in degrees, with torchvision's signs.
     pub fn shear(x: f64, y: f64) -> Self {
-        let (x, (sin, cos)) = (x.to_radians().tan(), y.to_radians().sin_cos());
-        Self([[1.0, -x, 0.0], [0.0, 1.0, 0.0]])
-            .then(Self([[1.0, 0.0, 0.0], [-sin / cos, 1.0, 0.0]]))
+        let [x, y] = [x, y].map(|degrees| -degrees.to_radians().tan());
+        Self([[1.0, x, 0.0], [0.0, 1.0, 0.0]]).then(Self([[1.0, 0.0, 0.0], [y, 1.0, 0.0]]))
     }
 
     /// The same map with its origin at the middle of an image.

@@ -1,0 +1,155 @@
+//! The functions that change colours.
+
+use headrace_engine::random::Rng;
+use headrace_engine::{Call, DType, Result};
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use serde::Deserialize;
+use smallvec::smallvec;
+
+use super::arguments::{Interval, Spread, require};
+use crate::colour::Change;
+use crate::steps::{Recipe, Size, Step, Steps};
+
+/// A function that makes one change, from parameters that each have bounds.
+macro_rules! fixed {
+    ($name:ident { $($field:ident: $type:ty = $bounds:expr),* } => $change:expr $(, $extra:item)?) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name { $($field: $type),* }
+
+        impl Recipe for $name {
+            fn check(&self) -> Result<()> {
+                $(require(stringify!($field), self.$field, $bounds)?;)*
+                Ok(())
+            }
+
+            fn steps(&self, _size: Size, _rng: &mut Rng) -> Result<Steps> {
+                let Self { $($field),* } = *self;
+                Ok(smallvec![Step::Recolour($change)])
+            }
+
+            $($extra)?
+        }
+    };
+}
+
+fixed!(AdjustBrightness { delta: f32 = .. } => Change::AddBrightness(delta));
+fixed!(AdjustContrast { contrast_factor: f32 = .. } => Change::ChannelContrast(contrast_factor));
+fixed!(AdjustSaturation { saturation_factor: f32 = 0.0.. } => Change::HsvSaturation(saturation_factor));
+fixed!(AdjustHue { delta: f32 = -1.0..=1.0 } => Change::Hue(delta));
+fixed!(AdjustGamma { gamma: f32 = 0.0.., gain: f32 = 0.0.. } => Change::Gamma { gamma, gain });
+fixed!(AdjustSharpness { sharpness_factor: f32 = 0.0.. } => Change::Sharpness(sharpness_factor));
+fixed!(Posterize { bits: u32 = 0..=8 } => Change::Posterize { bits });
+fixed!(Solarize { threshold: f32 = 0.0..=1.0 } => Change::Solarize { threshold });
+fixed!(Autocontrast {} => Change::AutoContrast);
+fixed!(Equalize {} => Change::Equalize);
+fixed!(RgbToGrayscale {} => Change::Channels(1), fn channels(&self) -> Option<usize> { Some(1) });
+fixed!(GrayscaleToRgb {} => Change::Channels(3), fn channels(&self) -> Option<usize> { Some(3) });
+fixed!(PerImageStandardization {} => Change::Standardize, fn dtype(&self) -> Option<DType> { Some(DType::F32) });
+
+/// A function that makes one change by an amount drawn from an interval.
+macro_rules! random {
+    ($name:ident $text:literal { $($field:ident = $bounds:expr),* } $interval:expr => $change:path) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name { $($field: f64,)* seed: Option<u64> }
+
+        impl Recipe for $name {
+            fn check(&self) -> Result<()> {
+                let Self { $($field,)* .. } = *self;
+                $(require(stringify!($field), $field, $bounds)?;)*
+                Ok(())
+            }
+
+            fn rng(&self, call: &mut Call) -> Option<Rng> {
+                Some(call.rng($text, self.seed))
+            }
+
+            fn steps(&self, _size: Size, rng: &mut Rng) -> Result<Steps> {
+                let Self { $($field,)* .. } = *self;
+                Ok(smallvec![Step::Recolour($change($interval.draw(rng) as f32))])
+            }
+        }
+    };
+}
+
+random!(RandomBrightness "random_brightness" { max_delta = 0.0.. }
+    Interval(-max_delta, max_delta) => Change::AddBrightness);
+random!(RandomContrast "random_contrast" { lower = 0.0.., upper = lower.. }
+    Interval(lower, upper) => Change::ChannelContrast);
+random!(RandomSaturation "random_saturation" { lower = 0.0.., upper = lower.. }
+    Interval(lower, upper) => Change::HsvSaturation);
+random!(RandomHue "random_hue" { max_delta = 0.0..=0.5 }
+    Interval(-max_delta, max_delta) => Change::Hue);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ColorJitter {
+    brightness: Spread,
+    contrast: Spread,
+    saturation: Spread,
+    hue: Spread,
+    p: f64,
+    seed: Option<u64>,
+}
+
+impl ColorJitter {
+    fn factors(&self) -> [Interval; 3] {
+        [self.brightness, self.contrast, self.saturation].map(Spread::of_factor)
+    }
+}
+
+impl Recipe for ColorJitter {
+    fn check(&self) -> Result<()> {
+        for (name, factor) in ["brightness", "contrast", "saturation"].iter().zip(self.factors()) {
+            factor.check(name, 0.0..)?;
+        }
+        self.hue.about_zero().check("hue", -0.5..=0.5)?;
+        require("p", self.p, 0.0..=1.0)
+    }
+
+    fn rng(&self, call: &mut Call) -> Option<Rng> {
+        Some(call.rng("color_jitter", self.seed))
+    }
+
+    fn steps(&self, _size: Size, rng: &mut Rng) -> Result<Steps> {
+        let [brightness, contrast, saturation] =
+            self.factors().map(|factor| factor.draw(rng) as f32);
+        let hue = self.hue.about_zero().draw(rng) as f32;
+        let mut changes = [
+            (brightness != 1.0).then_some(Change::Brightness(brightness)),
+            (contrast != 1.0).then_some(Change::Contrast(contrast)),
+            (saturation != 1.0).then_some(Change::Saturation(saturation)),
+            (hue != 0.0).then_some(Change::Hue(hue)),
+        ];
+        changes.shuffle(rng);
+        let applies = rng.random_bool(self.p);
+        Ok(changes.into_iter().flatten().filter(|_| applies).map(Step::Recolour).collect())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RandomGrayscale {
+    p: f64,
+    seed: Option<u64>,
+}
+
+impl Recipe for RandomGrayscale {
+    fn check(&self) -> Result<()> {
+        require("p", self.p, 0.0..=1.0)
+    }
+
+    fn rng(&self, call: &mut Call) -> Option<Rng> {
+        Some(call.rng("random_grayscale", self.seed))
+    }
+
+    fn steps(&self, _size: Size, rng: &mut Rng) -> Result<Steps> {
+        Ok(rng
+            .random_bool(self.p)
+            .then_some(Step::Recolour(Change::Desaturate))
+            .into_iter()
+            .collect())
+    }
+}

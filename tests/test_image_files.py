@@ -1,0 +1,311 @@
+"""Decoding and encoding, against Pillow."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from images import encoded, photo
+from PIL import Image, ImageOps, ImageSequence
+
+import headrace as hr
+from headrace.image import decode_image
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"}
+REFUSED = {"monkey12.jpg", "ycbcr_jpeg_8bit.tif"}
+"""Sound files that are not supported. PngSuite's damaged files start with x."""
+PILLOW_REFUSES = {"rgb32f_color.tiff"}
+TOLERANCES = {"rgb16-565.bmp": 1, "anim.webp": 1}
+"""Five bits are widened to eight, and a frame is blended with its canvas, with other rounding."""
+BLANK_IF_INVISIBLE = {"large-gif-anim-combine.gif", "anim.webp"}
+"""An animation starts from a transparent black canvas."""
+
+pytestmark = pytest.mark.filterwarnings("ignore:Palette images")
+
+
+def by_pillow(data, mode="RGB"):
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    if image.mode.startswith("I;16"):
+        # Pillow's own conversion clips at 255.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return np.atleast_3d(image.convert(mode))
+
+
+def difference(a, b):
+    assert a.shape == b.shape
+    return np.abs(a.astype(int) - b).max()
+
+
+@pytest.mark.parametrize(
+    "folder",
+    ["photos", *(f"corpus/{name}" for name in ("jpeg", "png", "gif", "bmp", "tiff", "webp"))],
+)
+def test_real_files_decode_as_in_pillow(samples, folder):
+    paths = [path for path in (samples / folder).rglob("*") if path.suffix.lower() in SUFFIXES]
+    assert paths
+    differing = {}
+    for path in paths:
+        data = path.read_bytes()
+        if path.name in REFUSED or (path.suffix == ".png" and path.name.startswith("x")):
+            with pytest.raises(hr.DataError):
+                decode_image(data)
+            continue
+        ours = decode_image(data, channels=3)
+        if path.name in PILLOW_REFUSES:
+            continue
+        theirs = by_pillow(data)
+        if path.name in BLANK_IF_INVISIBLE:
+            theirs = theirs * (by_pillow(data, "RGBA")[..., 3:] > 0)
+        if difference(ours, theirs) > TOLERANCES.get(path.name, 0):
+            differing[path.name] = difference(ours, theirs)
+    assert not differing
+
+
+JPEG_KINDS = [
+    {"quality": 100, "subsampling": 0},
+    {"quality": 95, "subsampling": 1, "optimize": True},
+    {"quality": 75, "subsampling": 2},
+    {"quality": 5, "subsampling": 2, "optimize": True},
+    {"quality": 90, "subsampling": 2, "progressive": True},
+    {"quality": 90, "subsampling": 0, "restart_marker_blocks": 3},
+    {"quality": 90, "subsampling": 2, "restart_marker_rows": 1},
+    {"quality": 90, "keep_rgb": True},
+]
+
+
+@pytest.mark.parametrize("options", JPEG_KINDS, ids=str)
+@pytest.mark.parametrize("noise", [0, 200])
+def test_any_crop_of_a_jpeg_is_that_part_of_pillows_image(options, noise):
+    rng = np.random.default_rng(noise)
+    for height, width, channels in [(131, 177, 3), (33, 17, 3), (3, 2, 3), (70, 45, 1)]:
+        pixels = photo(height, width, channels, noise=noise)
+        data = encoded(pixels, "JPEG", **({"quality": 90} if channels == 1 else options))
+        whole = by_pillow(data)
+        assert np.array_equal(decode_image(data, 3), whole)
+        top, left = rng.integers(height, size=25), rng.integers(width, size=25)
+        parts = (top, left, rng.integers(height - top) + 1, rng.integers(width - left) + 1)
+
+        def crop(y, x, h, w, data=data):
+            return hr.image.crop_to_bounding_box(decode_image(data, 3), y, x, h, w)
+
+        crops = hr.Dataset.from_tensor_slices(parts).map(crop, native=True)
+        for found, y, x, h, w in zip(crops, *parts, strict=True):
+            assert np.array_equal(found, whole[y : y + h, x : x + w]), (y, x, h, w)
+
+
+def png_with_filters(pixels, rng):
+    """A PNG whose rows use every filter at random, in several chunks."""
+    height, width, channels = pixels.shape
+    step = channels * pixels.itemsize
+    rows = pixels.astype(pixels.dtype.newbyteorder(">")).view(np.uint8).reshape(height, -1)
+    padded = np.pad(rows.astype(int), ((1, 0), (step, 0)))
+    left, up, corner = padded[1:, :-step], padded[:-1, step:], padded[:-1, :-step]
+    neighbours = np.stack([left, up, corner])
+    paeth = np.choose(np.abs(left + up - corner - neighbours).argmin(axis=0), neighbours)
+    filters = rng.integers(5, size=(height, 1))
+    filtered = rows - np.choose(filters, [0 * left, left, up, (left + up) // 2, paeth])
+    data = zlib.compress(np.hstack([filters, filtered]).astype(np.uint8).tobytes())
+    kind = [0, 4, 2, 6][channels - 1]
+    header = struct.pack(">IIBBBBB", width, height, 8 * pixels.itemsize, kind, 0, 0, 0)
+    return png_of(b"IHDR" + header, b"IDAT" + data[:5], b"IDAT" + data[5:], b"IEND")
+
+
+def png_of(*chunks):
+    framed = (
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_every_png_filter_is_undone(dtype, channels):
+    rng = np.random.default_rng(channels)
+    for height, width in [(1, 1), (1, 40), (40, 1), (16, 16), (17, 15), (50, 67)]:
+        # Few levels make the ties that Paeth's predictor must break in the right order.
+        for levels in (4, np.iinfo(dtype).max + 1):
+            pixels = rng.integers(levels, size=(height, width, channels)).astype(dtype)
+            assert np.array_equal(decode_image(png_with_filters(pixels, rng), dtype=None), pixels)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_exif_orientation_is_applied_unless_switched_off(format, tag):
+    exif = Image.Exif()
+    exif[0x0112] = tag
+    options = {"lossless": True} if format == "WEBP" else {}
+    data = encoded(photo(20, 40), format, exif=exif, **options)
+    for decode in (decode_image, hr.image.decode_jpeg, hr.image.decode_png):
+        assert np.array_equal(decode(data), by_pillow(data))
+        assert decode(data).shape == ((40, 20, 3) if tag > 4 else (20, 40, 3))
+        stored = decode(data, apply_exif_orientation=False)
+        assert np.array_equal(stored, by_pillow(encoded(photo(20, 40), format, **options)))
+
+
+def test_a_folder_of_mixed_files_makes_one_batch(tmp_path):
+    image = Image.fromarray(photo(48, 64))
+    kinds = [("RGB", "JPEG"), ("L", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "PNG"), ("RGB", "BMP")]
+    for number, (mode, format) in enumerate(kinds):
+        image.convert(mode).save(tmp_path / f"{number}.jpg", format)
+
+    def load(path):
+        return hr.image.resize(decode_image(hr.io.read_file(path), channels=3), (24, 24))
+
+    (batch,) = hr.Dataset.list_files(str(tmp_path / "*.jpg")).map(load).batch(5)
+    for number, found in enumerate(batch):
+        expected = Image.open(tmp_path / f"{number}.jpg").convert("RGB")
+        assert difference(found, np.asarray(expected.resize((24, 24), Image.BILINEAR))) <= 3
+
+
+@pytest.mark.parametrize("stored", ["L", "LA", "RGB", "RGBA", "P", "1"])
+def test_channels_convert_as_in_pillow(stored):
+    data = encoded(np.asarray(photo(9, 13, 4)), "PNG", mode=stored)
+    for channels, mode in enumerate(["L", "LA", "RGB", "RGBA"], 1):
+        assert np.array_equal(decode_image(data, channels), by_pillow(data, mode)), mode
+
+
+@pytest.mark.parametrize("numbers", [[0, 1, 255], [0, 1, 3]])
+def test_a_palette_mask_keeps_its_numbers(numbers):
+    indices = np.resize(np.array(numbers, np.uint8), (7, 11))
+    mask = Image.fromarray(indices)
+    mask.putpalette(np.random.default_rng(0).bytes(3 * (max(numbers) + 1)))
+    file = io.BytesIO()
+    mask.save(file, "PNG")
+    found = hr.image.decode_png(file.getvalue(), expand_palette=False)
+    assert np.array_equal(found, indices[..., None])
+    assert set(hr.image.resize(found, (30, 5), "nearest").flat) == set(numbers)
+    assert np.array_equal(decode_image(file.getvalue()), by_pillow(file.getvalue()))
+    with pytest.raises(hr.DataError, match="palette PNG or a grey"):
+        decode_image(encoded(photo(4, 4), "PNG"), expand_palette=False)
+
+
+def test_sixteen_bits_are_kept_or_scaled_as_asked():
+    depths = np.array([[0, 300, 65535]], np.uint16)
+    data = encoded(depths, "PNG")
+    for options in ({"dtype": np.uint16}, {"dtype": None}, {"expand_palette": False}):
+        assert hr.image.decode_png(data, **options).ravel().tolist() == [0, 300, 65535]
+    assert decode_image(data).ravel().tolist() == [0, 1, 255]
+    assert np.allclose(decode_image(data, dtype=np.float32).ravel(), depths / 65535)
+    assert set(hr.image.resize(depths, (5, 7), "nearest").flat) == {0, 300, 65535}
+    white = encoded(np.full((1, 1), 255, np.uint8), "PNG")
+    assert decode_image(white, dtype=np.uint16).item() == 65535
+
+
+@pytest.mark.parametrize("format", ["GIF", "WEBP", "PNG"])
+def test_an_animation_gives_its_first_frame_or_all(format):
+    frames = [Image.new("RGB", (6, 4), (60 * i, 0, 255)) for i in range(3)]
+    file = io.BytesIO()
+    frames[0].save(file, format, save_all=True, append_images=frames[1:], lossless=True)
+    expected = np.stack([f.convert("RGB") for f in ImageSequence.Iterator(Image.open(file))])
+    assert difference(decode_image(file.getvalue(), 3), expected[0]) <= 1
+    assert difference(decode_image(file.getvalue(), 3, expand_animations=True), expected) <= 1
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("JPEG", {}),
+        ("JPEG", {"progressive": True}),
+        ("JPEG", {"restart_marker_rows": 1}),
+        *((format, {}) for format in ("PNG", "WEBP", "GIF", "BMP", "TIFF")),
+    ],
+)
+def test_a_cut_file_is_an_error_even_if_only_its_top_is_used(tmp_path, format, options):
+    data = encoded(photo(96, 96, noise=50), format, **options)
+    for number, share in enumerate([0, 0.002, 0.02, 0.3, 0.6, 0.95]):
+        path = tmp_path / f"{number}.img"
+        path.write_bytes(data[: int(len(data) * share)])
+        corner = hr.Dataset.list_files(str(path)).map(
+            lambda path: decode_image(hr.io.read_file(path))[:2, :2]
+        )
+        with pytest.raises(hr.DataError, match=rf"decode_image.*{number}\.img.*ignore_errors"):
+            list(corner.batch(1))
+
+
+def test_damage_found_while_batching_names_the_file_and_can_be_skipped(tmp_path):
+    data = encoded(photo(96, 96, noise=50), "JPEG")
+    (tmp_path / "0.jpg").write_bytes(data)
+    (tmp_path / "1.jpg").write_bytes(data[: len(data) // 2] + b"\xff\xd9")
+    (tmp_path / "2.jpg").write_bytes(data)
+    files = hr.Dataset.list_files(str(tmp_path / "*.jpg"))
+    images = files.map(lambda path: decode_image(hr.io.read_file(path)))
+    with pytest.raises(hr.DataError, match=r"decode_image.*1\.jpg.*cut or damaged"):
+        list(images.batch(3))
+    assert [len(batch) for batch in images.ignore_errors().batch(3)] == [2]
+
+
+def test_harmless_oddities_change_nothing():
+    jpeg, png = encoded(photo(40, 40), "JPEG"), encoded(photo(40, 40), "PNG")
+    tables = jpeg.index(b"\xff\xdb")
+    for odd in (jpeg + b"video" * 99, jpeg[:-2], jpeg[:tables] + bytes(3) + jpeg[tables:]):
+        assert np.array_equal(decode_image(odd), by_pillow(jpeg))
+    for odd in (png + b"more", png[:-12]):
+        assert np.array_equal(decode_image(odd), by_pillow(png))
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF"])
+def test_random_damage_gives_an_image_or_a_data_error(format):
+    rng = np.random.default_rng(0)
+    options = {"optimize": True, "restart_marker_blocks": 4} if format == "JPEG" else {}
+    data = np.frombuffer(encoded(photo(24, 40, noise=60), format, **options), np.uint8)
+    refusals = 0
+    hr.set_limits(pixels=1 << 18)
+    try:
+        for _ in range(300):
+            damaged = data.copy()
+            damaged[rng.integers(min(len(data), 900), size=3)] = rng.integers(256, size=3)
+            try:
+                assert decode_image(damaged.tobytes(), 3).shape[2] == 3
+            except (hr.DataError, hr.LimitError):
+                refusals += 1
+    finally:
+        hr.set_limits(pixels=1 << 28)
+    assert refusals
+
+
+def test_what_is_not_an_image_is_named():
+    with pytest.raises(hr.DataError, match='starts with "<html>'):
+        decode_image(b"<html>Not found</html>")
+    with pytest.raises(hr.DataError, match="empty"):
+        decode_image(b"")
+    with pytest.raises(TypeError, match="read_file"):
+        decode_image("cat.jpg")
+
+
+def test_an_absurd_size_is_refused_from_the_header():
+    png = png_of(b"IHDR" + struct.pack(">IIBBBBB", 10**5, 10**5, 8, 2, 0, 0, 0), b"IEND")
+    jpeg = bytearray(encoded(photo(8, 8), "JPEG"))
+    struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 60000, 60000)
+    bmp = bytearray(encoded(photo(8, 8), "BMP"))
+    struct.pack_into("<ii", bmp, 18, 60000, 60000)
+    for data in (png, jpeg, bmp):
+        with pytest.raises(hr.LimitError, match="pixels"):
+            decode_image(bytes(data))
+    with pytest.raises(hr.LimitError, match="pixels"):
+        hr.image.resize(photo(8, 8), (10**5, 10**5))
+
+
+@pytest.mark.parametrize("compression", [-1, 0, 6])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_pillow_reads_an_encoded_png(channels, compression):
+    pixels = photo(11, 14, channels)
+    data = hr.image.encode_png(pixels, compression)
+    assert np.array_equal(np.atleast_3d(Image.open(io.BytesIO(data))), pixels)
+    deep = pixels * np.uint16(251)
+    assert np.array_equal(decode_image(hr.image.encode_png(deep), dtype=None), deep)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("downsampling", [False, True])
+def test_an_encoded_jpeg_is_pillows(channels, downsampling):
+    pixels = photo(30, 41, channels)
+    data = hr.image.encode_jpeg(
+        pixels, quality=80, chroma_downsampling=downsampling, progressive=downsampling
+    )
+    theirs = encoded(pixels, "JPEG", quality=80, subsampling=2 * downsampling)
+    assert np.array_equal(by_pillow(data), by_pillow(theirs))
+    assert Image.open(io.BytesIO(data)).info.get("progressive", False) == downsampling
+    with pytest.raises(TypeError, match="convert_image_dtype"):
+        hr.image.encode_jpeg(pixels / 255)

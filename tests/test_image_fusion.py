@@ -1,0 +1,136 @@
+"""Steps that fuse must give what they give one at a time."""
+
+import numpy as np
+import pytest
+from images import encoded, photo
+from PIL import Image
+
+import headrace as hr
+from headrace import image as im
+
+MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+EXACT = hr.Options(exact=True)
+
+STEPS = [
+    lambda x: im.resize(x, (23, 31)),
+    lambda x: im.resize(x, (70, 50), "bicubic"),
+    lambda x: im.resize(x, (19, 40), "nearest"),
+    lambda x: im.central_crop(x, 0.7),
+    lambda x: im.resize_with_crop_or_pad(x, 40, 45),
+    lambda x: im.affine(x, 25),
+    im.flip_left_right,
+    im.flip_up_down,
+    im.rot90,
+    lambda x: x[1:, :-1],
+    lambda x: x[::-1, :, ::-1],
+    lambda x: x.transpose(1, 0, 2),
+    lambda x: im.adjust_contrast(x, 1.3),
+    lambda x: im.convert_image_dtype(x, np.float32),
+    lambda x: x / np.float32(255),
+    lambda x: (x - MEAN) * STD,
+    lambda x: im.normalize(x, MEAN, STD),
+]
+ENDINGS = [
+    lambda x: x,
+    lambda x: x.transpose(2, 0, 1),
+    lambda x: x.transpose(2, 1, 0)[1:, ::-1] * 2.0,
+    lambda x: x[..., :1].astype(np.float16),
+]
+
+
+def sources():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    pixels = photo(97, 142)
+    return [
+        encoded(pixels, "JPEG", subsampling=2),
+        encoded(pixels, "JPEG", subsampling=1, exif=exif),
+        encoded(pixels, "JPEG", mode="L"),
+        encoded(pixels, "JPEG", mode="CMYK"),
+        encoded(pixels, "PNG", mode="RGBA"),
+        encoded(pixels, "BMP"),
+    ]
+
+
+def chain(a, b, c, d, ending):
+    return lambda data: ending(d(c(b(a(im.decode_image(data, 3))))))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_fused_steps_equal_single_steps_bit_for_bit(seed):
+    rng, files = np.random.default_rng(seed), sources()
+    for _ in range(12):
+        function = chain(*rng.choice(STEPS, 4), rng.choice(ENDINGS))
+        fused = hr.Dataset.from_tensor_slices(files).map(function, native=True).batch(1)
+        for data, (found,) in zip(files, fused.with_options(EXACT), strict=True):
+            expected = function(data)
+            assert found.dtype == expected.dtype
+            assert np.array_equal(found, expected)
+
+
+def test_the_usual_training_pipeline_is_one_pass():
+    def load(data):
+        image = im.random_resized_crop(im.decode_image(data, 3), (32, 32), scale=(0.2, 0.5))
+        return im.normalize(im.random_flip_left_right(image, p=1), MEAN, STD)
+
+    ds = hr.Dataset.from_tensor_slices(sources()[:1]).map(load).batch(1)
+    assert "decode JPEG -> crop -> resize -> flip -> convert to float32" in ds.explain()
+    assert ds.element_spec.shape[1:] == (32, 32, 3)
+
+
+def psnr(a, b):
+    return 10 * np.log10(255**2 / max(np.mean((a.astype(float) - b) ** 2), 1e-3))
+
+
+def reduced_against_exact(files, function):
+    def run(exact):
+        ds = hr.Dataset.from_tensor_slices(files).map(function, native=True)
+        return ds.with_options(hr.Options(exact=exact))
+
+    return [psnr(a, b) for a, b in zip(run(False), run(True), strict=True)]
+
+
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_reduced_decoding_keeps_a_crop_in_place(tag):
+    exif = Image.Exif()
+    exif[0x0112] = tag
+    data = encoded(photo(403, 397, noise=0), "JPEG", quality=95, exif=exif)
+    for size in (20, 55, 110):
+        (ratio,) = reduced_against_exact(
+            [data], lambda x, size=size: im.resize(im.decode_image(x)[5:-27, 3:-30], (size, size))
+        )
+        assert 40 < ratio < 70
+
+
+@pytest.mark.parametrize("size", [32, 96, 224])
+def test_reduced_decoding_of_photos_is_close_to_exact(samples, size):
+    files = [path.read_bytes() for path in sorted((samples / "photos").glob("*.JPEG"))]
+    ratios = reduced_against_exact(
+        files, lambda x: im.random_resized_crop(im.decode_image(x, 3), size, seed=1)
+    )
+    reduced = [ratio for ratio in ratios if ratio < 70]
+    assert np.mean(reduced) >= 40
+    assert min(reduced) >= 33
+
+
+@pytest.mark.parametrize("shape", [(4, 5, 3), (60, 70, 3), (2, 30, 40, 3)])
+def test_conversions_are_numpys_arithmetic(shape):
+    pixels = np.random.default_rng(0).integers(256, size=(3, *shape), dtype=np.uint8)
+    unit = pixels * np.float32(1 / 255)
+    deep = pixels.astype(np.uint16) << 8
+    cases = [
+        (pixels, lambda x: im.convert_image_dtype(x, np.float32), unit),
+        (pixels, lambda x: im.convert_image_dtype(x, np.float16), pixels * np.float16(1 / 255)),
+        (pixels, lambda x: im.convert_image_dtype(x, np.uint16), deep),
+        (deep + 255, lambda x: im.convert_image_dtype(x, np.uint8), pixels),
+        (unit, lambda x: im.convert_image_dtype(x, np.uint8), pixels),
+        (unit - 2, lambda x: im.convert_image_dtype(x, np.uint8), 0 * pixels),
+        (pixels, lambda x: im.normalize(x, MEAN, STD), (pixels / np.float32(255) - MEAN) / STD),
+        (deep, lambda x: im.normalize(x, 0.5, 2), (deep / np.float32(65535) - 0.5) / 2),
+        (unit, lambda x: im.normalize(x, 127.5, STD), (unit - 127.5) / STD),
+    ]
+    for source, function, expected in cases:
+        (batch,) = hr.Dataset.from_tensor_slices(source).map(function, native=True).batch(3)
+        for found in (batch, function(source)):
+            assert found.dtype == expected.dtype
+            assert np.array_equal(found, expected)
