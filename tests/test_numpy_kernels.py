@@ -225,6 +225,13 @@ def test_a_computed_python_int_has_to_fit_except_in_comparisons():
         check(call(function, X, Y), [x, 3], [x, 255], [x, 256], [x, -1])
 
 
+def test_integer_division_across_the_range():
+    for dtype in INTEGERS:
+        x, y = np.frombuffer(RNG.bytes(400_000), dtype).reshape(2, -1)
+        y = y >> (abs(x) % (8 * dtype.itemsize))
+        check(call(np.divmod, X, Y), [x, y], [x // y * y, y], [x // y * y - 1, y])
+
+
 def test_broadcasting():
     shapes = [
         (),
@@ -255,9 +262,12 @@ def test_powers():
 def test_transcendental_functions_across_their_range():
     x = RNG.integers(0, 2**32, 200_000, np.uint32).view(np.float32)
     x = np.concatenate([x, some(50_000), 40 * some(50_000)])
-    for function in (np.exp, np.log, np.log1p, np.log2, np.log10, np.tanh, np.sin, np.cos):
+    for function in (np.exp, np.log, np.log1p, np.log2, np.expm1, np.tanh, np.sin, np.cos):
         found = trace(call(function, X), [x])([x])
-        assert_same(found, function(x.astype(np.float64)).astype(np.float32), ulps=ULPS / 2)
+        assert_same(found, function(x.astype(np.float64)).astype(np.float32), ulps=1)
+    x, y = np.abs(x), some(len(x))
+    found = trace(call(np.power, X, Y), [x, y])([x, y])
+    assert_same(found, np.power(x, y, dtype=np.float64).astype(np.float32), ulps=1)
 
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)
@@ -281,6 +291,9 @@ def test_casts_round_near_ties_as_numpy_does():
         ties = (values[1:] + values[:-1]) / 2
         x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
         check(call("astype", X, dtype), [x])
+    for dtype, top in ((np.int32, 30), (np.int64, 30), (np.int64, 62), (np.uint64, 63)):
+        x = np.array([2**top + 2 ** (top - 8) + off for off in (-1, 0, 1)], dtype)
+        check(call("astype", X, FLOATS[1]), [x], [-x])
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -316,7 +329,10 @@ def test_reductions_are_exact(name):
 def test_other_reductions():
     for dtype in DTYPES:
         cases = [[some(shape, dtype)] for shape in [*SHAPES[:2], (2, 0, 3)]]
-        cases.append([np.resize(edges(dtype), (3, 5, 4))])
+        cases += [[np.resize(edges(dtype), (3, 5, 4))], [np.sort(some((2, 2, 400), dtype))]]
+        cases.append(
+            [np.append(np.zeros(600, dtype), np.resize(edges(dtype), 300)).reshape(1, 1, -1)]
+        )
         for axis in (None, 0, -1):
             for function in (np.argmax, np.argmin, np.count_nonzero):
                 check(call(function, X, axis, keepdims=axis == 0), *cases)
@@ -582,3 +598,68 @@ def test_one_hot():
         hr.one_hot(1.0, 5)
     with pytest.raises(hr.PipelineError, match="on_value"):
         hr.one_hot(1, 5, 0.9, dtype=np.int32)
+
+
+TABLE = np.arange(40, dtype=np.float32).reshape(10, 4)
+
+
+def assigned(x, label):
+    out = np.zeros(10, np.float32)
+    out[label] = 1
+    x[1:, ::2] = label
+    x[x > 50] = 0
+    x[[0, 2], label % 5] = x[1, 1]
+    return out, x
+
+
+ON_COLUMNS = {
+    "workload": lambda x, label: (
+        np.pad(x.astype(np.float32) / 255, ((2, 2), (2, 2), (0, 0))),
+        hr.one_hot(label, 10),
+    ),
+    "broadcasts": lambda x, label: (x * label, x - TABLE[0, :3], x + TABLE[:4, :1, None], x > x[0]),
+    "choices": lambda x, label: (np.where(label > 4, x, 0), x.clip(label, 70), np.exp(x / 50)),
+    "slices": lambda x, label: (x[::-1, 1:4, None, 0], x[:, : label % 3 + 1], x[label % 4], x.T),
+    "gathers": lambda x, label: (TABLE[label], TABLE[x % 10], x[:, [label % 5, 0]], x[x > 50]),
+    "assignments": assigned,
+    "joins": lambda x, label: (
+        np.stack([label, 1, x[0, 0, 0]]),
+        np.concatenate([x, np.ones((4, 5, 1), x.dtype)], -1).reshape(-1, 4),
+        np.pad(x, 1, constant_values=label),
+        np.pad(x, 2, "reflect"),
+        np.tile(x, (2, 1, 1)),
+    ),
+    "reductions": lambda x, label: (
+        (x.sum(), x.mean((0, 1)), x.std(-1), x.max(0), x.argmax(1), x.cumsum(2), (x > 98).any()),
+        x @ TABLE[:3].astype(np.int32),
+    ),
+    "sizes": lambda x, label: (np.full(x.shape[0] * 2, label), np.arange(label), x.size // 2),
+}
+
+
+@pytest.mark.parametrize("function", ON_COLUMNS.values(), ids=ON_COLUMNS)
+def test_columns_give_what_rows_give(function):
+    images, labels = some((200, 4, 5, 3), np.int32), some(200, np.int64) % 10
+    dataset = hr.Dataset.from_tensor_slices((images, labels)).map(function, native=True)
+    for found, image, label in zip(dataset, images, labels, strict=True):
+        assert_same(found, function(image.copy(), label), ulps=ULPS)
+
+
+def test_a_bad_row_fails_alone():
+    labels = np.arange(100) % 10
+    labels[70] = 10
+    dataset = hr.Dataset.from_tensor_slices(labels).map(lambda y: hr.one_hot(y, 10), native=True)
+    elements = iter(dataset)
+    assert [next(elements).argmax() for _ in range(70)] == labels[:70].tolist()
+    with pytest.raises(IndexError, match="index 10"):
+        next(elements)
+
+
+def test_sizes_that_are_sure_reach_the_spec():
+    source = hr.Dataset.from_tensor_slices((some((9, 4, 5, 3), np.int32), np.arange(9)))
+    for name in ("workload", "broadcasts", "joins"):
+        dataset = source.map(ON_COLUMNS[name], native=True)
+        expected = [array.shape for array in next(iter(dataset))]
+        assert [tuple(spec.shape) for spec in dataset.element_spec] == expected
+    ragged = source.map(lambda x, label: x[:, :label], native=True)
+    assert tuple(ragged.element_spec.shape) == (4, None, 3)

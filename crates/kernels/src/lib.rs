@@ -8,6 +8,7 @@ mod math;
 mod one_hot;
 mod random;
 mod shape;
+mod text;
 
 use headrace_engine::Registry;
 
@@ -15,5 +16,6 @@ pub fn register(registry: &mut Registry) {
     math::register(registry);
     shape::register(registry);
     random::register(registry);
+    text::register(registry);
     registry.add_kernel::<array::OnArrays<one_hot::OneHot>>("one_hot");
 }

@@ -1,10 +1,11 @@
 //! Class numbers as vectors.
 
+use bytemuck::{cast_slice_mut, pod_read_unaligned};
 use headrace_engine::{DType, Error, ErrorKind, Result, Shape, Spec, Tensor, input};
 use serde::Deserialize;
 
 use crate::array::{Array, ArrayKernel, dims, repeat_into};
-use crate::math::cast;
+use crate::math::{cast, with_bits};
 
 /// The index of an item that belongs to no class.
 const NO_CLASS: i64 = -1;
@@ -51,19 +52,21 @@ impl ArrayKernel for OneHot {
         let (on, off) =
             (self.item("on_value", self.on_value)?, self.item("off_value", self.off_value)?);
         let (axis, mut shape) = (self.axis(labels.shape().len())?, Shape::from(labels.shape()));
-        let (inner, size) = (shape[axis..].iter().product::<usize>(), self.dtype.size());
+        let inner = shape[axis..].iter().product::<usize>();
         shape.insert(axis, self.depth);
         Array::build(labels.rows(), self.dtype, &shape, &mut |out| {
             repeat_into(off.bytes(), out);
-            let (on, blocks) = (on.bytes(), out.chunks_exact_mut(self.depth * inner * size));
-            for (block, indices) in blocks.zip(indices.chunks_exact(inner)) {
-                for (offset, &index) in indices.iter().enumerate() {
-                    if index != NO_CLASS {
-                        block[(index as usize * inner + offset) * size..][..size]
-                            .copy_from_slice(on);
+            with_bits!(self.dtype, T => {
+                let on: T = pod_read_unaligned(on.bytes());
+                let blocks = cast_slice_mut(out).chunks_exact_mut(self.depth * inner);
+                for (block, indices) in blocks.zip(indices.chunks_exact(inner)) {
+                    for (offset, &index) in indices.iter().enumerate() {
+                        if index != NO_CLASS {
+                            block[index as usize * inner + offset] = on;
+                        }
                     }
                 }
-            }
+            });
             Ok(())
         })
     }

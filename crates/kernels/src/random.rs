@@ -135,7 +135,7 @@ impl<D: Distribution> Kernel for Draw<D> {
             }
             _ => None,
         };
-        dims::array_spec(Some(self.dtype), dims).unwrap_or(Spec::Unknown)
+        dims::typed(self.dtype, dims)
     }
 }
 
@@ -250,7 +250,7 @@ impl Distribution for Gamma {
 
     fn fill(&self, parameters: [f64; 2], _: DType, rng: &mut Rng, out: &mut [f64]) -> Result<()> {
         let [shape, scale] = parameters;
-        if shape.min(scale) == 0.0 {
+        if parameters.contains(&0.0) && shape >= 0.0 && scale >= 0.0 {
             out.fill(0.0);
             return Ok(());
         }

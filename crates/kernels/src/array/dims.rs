@@ -73,6 +73,10 @@ pub fn known_count(dims: &[Option<usize>]) -> Option<usize> {
     dims.iter().try_fold(1usize, |count, dim| count.checked_mul((*dim)?))
 }
 
+pub fn typed(dtype: DType, dims: Option<Dims>) -> Spec {
+    Spec::Leaf(Some(LeafType::Array(dtype)), dims)
+}
+
 pub fn array_spec(dtype: Option<DType>, dims: Option<Dims>) -> Option<Spec> {
     Some(Spec::Leaf(dtype.map(LeafType::Array), dims))
 }

@@ -5,13 +5,15 @@ pub mod dims;
 mod int;
 mod window;
 
-use std::borrow::Cow;
+use std::ops::Deref;
 
 use headrace_engine::{Column, DType, Error, Result, Shape, Tensor, Value};
 
 pub use adapter::{ArrayKernel, OnArrays};
 pub use int::{Int, Integer};
 pub use window::{Window, repeat_into};
+
+use crate::math::cast;
 
 /// The number of elements in a column, or `None` for one array that all of them share.
 pub type Rows = Option<usize>;
@@ -126,8 +128,18 @@ impl Array {
     }
 
     /// The items of an integer or bool array, widened.
-    pub fn integers(&self) -> Result<Cow<'_, [i64]>> {
-        self.tensor.items().map(Cow::Borrowed).or_else(|_| self.tensor.to_i64s().map(Cow::Owned))
+    pub fn integers(&self) -> Result<Integers> {
+        match self.dtype() {
+            dtype if dtype.is_float() => {
+                Err(Error::wrong_type(format!("expected integers, found {dtype}")))
+            }
+            DType::U64
+                if self.tensor.items::<u64>()?.iter().any(|&item| item > i64::MAX as u64) =>
+            {
+                Err(Error::data("an integer is too large for int64"))
+            }
+            _ => Ok(Integers(cast(self, DType::I64)?.tensor)),
+        }
     }
 
     /// The array that every row holds.
@@ -184,5 +196,16 @@ impl Array {
 impl From<Tensor> for Array {
     fn from(tensor: Tensor) -> Self {
         Self { tensor, dense: false }
+    }
+}
+
+/// The items of an int64 array.
+pub struct Integers(Tensor);
+
+impl Deref for Integers {
+    type Target = [i64];
+
+    fn deref(&self) -> &[i64] {
+        bytemuck::cast_slice(self.0.bytes())
     }
 }

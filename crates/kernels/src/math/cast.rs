@@ -26,7 +26,7 @@ impl ArrayKernel for Cast {
         if self.checked
             && array.dtype().is_integer()
             && self.dtype.is_integer()
-            && array.integers()? != result.integers()?
+            && *array.integers()? != *result.integers()?
         {
             return Err(Error::data(format!("an integer is out of bounds for {}", self.dtype)));
         }
@@ -53,7 +53,7 @@ pub fn widen(array: &Array) -> Result<Array> {
 
 /// A float that no integer of the dtype can stand for is an error; NumPy leaves it undefined.
 pub fn cast(array: &Array, to: DType) -> Result<Array> {
-    use DType::{BF16, Bool, F16, F32, F64};
+    use DType::{BF16, Bool, F16, F32, F64, I32, I64, U32, U64};
     let inner: Loop = match (array.dtype(), to) {
         (from, _) if from == to => return Ok(array.clone()),
         (F16, F32) => |runs, out| {
@@ -68,7 +68,11 @@ pub fn cast(array: &Array, to: DType) -> Result<Array> {
         },
         (BF16, F32) => |runs, out| map1(runs, out, |x: u16| u32::from(x) << 16),
         (F32, BF16) => |runs, out| map1(runs, out, bf16::from_f32),
-        (F64, F16) => |runs, out| map1(runs, out, to_f16),
+        (F64, F16) => |runs, out| map1(runs, out, |x| f16::from_f32(round_to_odd(x))),
+        (F64, BF16) => |runs, out| map1(runs, out, |x| bf16::from_f32(round_to_odd(x))),
+        (I64, BF16) => |runs, out| map1(runs, out, |x: i64| integer_to_bf16(x.into())),
+        (U64, BF16) => |runs, out| map1(runs, out, |x: u64| integer_to_bf16(x.into())),
+        (I32 | U32, BF16) => return cast(&cast(array, F64)?, to),
         (F16 | BF16, _) | (_, F16 | BF16) => return cast(&cast(array, F32)?, to),
         (from, Bool) => with_number!(from, T => |r, o| map1(r, o, |x: T| u8::from(!x.is_zero()))),
         (from, F32) => with_number!(from, T => convert::<T, f32>),
@@ -114,22 +118,29 @@ fn truncate<A: Truncate<R>, R: Pod>(runs: &[&[u8]], out: &mut [u8]) -> bool {
     try_map1(runs, out, A::truncate)
 }
 
-/// Rounds once. The step through `f32` rounds to odd, which keeps a tie apart from its neighbours.
-fn to_f16(x: f64) -> f16 {
+/// Sets the last bit if any was lost, so that rounding further gives what one rounding would.
+#[inline]
+fn round_to_odd(x: f64) -> f32 {
     let near = x as f32;
     if f64::from(near) == x || !near.is_finite() {
-        return f16::from_f32(near);
+        return near;
     }
-    let towards_zero = near.to_bits() - u32::from(f64::from(near).abs() > x.abs());
-    f16::from_f32(f32::from_bits(towards_zero | 1))
+    f32::from_bits((near.to_bits() - u32::from(f64::from(near).abs() > x.abs())) | 1)
+}
+
+fn integer_to_bf16(x: i128) -> bf16 {
+    /// The bits of a 64-bit integer that a double may have no room for.
+    const LOST: i128 = (1 << 11) - 1;
+    let is_inexact = x.abs() >> f64::MANTISSA_DIGITS != 0 && x & LOST != 0;
+    bf16::from_f32(round_to_odd(if is_inexact { x & !LOST | (LOST + 1) } else { x } as f64))
 }
 
 /// What a cast to the float `dtype` makes of `x`.
 #[inline]
 pub fn round_to(dtype: DType, x: f64) -> f64 {
     match dtype {
-        DType::F16 => to_f16(x).into(),
-        DType::BF16 => bf16::from_f32(x as f32).into(),
+        DType::F16 => f16::from_f32(round_to_odd(x)).into(),
+        DType::BF16 => bf16::from_f32(round_to_odd(x)).into(),
         DType::F32 => (x as f32).into(),
         _ => x,
     }

@@ -177,4 +177,4 @@ macro_rules! with_number {
     };
 }
 
-pub(super) use {with_bits, with_number};
+pub(crate) use {with_bits, with_number};

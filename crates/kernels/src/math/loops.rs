@@ -6,6 +6,7 @@ use num_traits::{AsPrimitive, Float, PrimInt, WrappingAdd, WrappingMul, Wrapping
 use serde::Deserialize;
 
 use super::elementwise::{Loop, map1, map2, map3, with_bits, with_number};
+use super::series;
 
 /// Functions under their NumPy names.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -43,6 +44,9 @@ impl Op {
             (Add, DType::Bool) => BitwiseOr.inner_loop(dtype),
             (Invert, DType::Bool) => Some(|runs, out| map1(runs, out, |x: u8| x ^ 1)),
             (Negative | Subtract | LeftShift, DType::Bool) => None,
+            (_, DType::F16 | DType::BF16 | DType::F32) if series::inner_loop(self).is_some() => {
+                series::inner_loop(self)
+            }
             (Less | LessEqual | Maximum | Minimum | Clip, _) => {
                 with_number!(dtype, T => ordering::<T>(self))
             }
@@ -118,12 +122,16 @@ fn any_sign<T: Integer>(op: Op) -> Option<Loop> {
     })
 }
 
-fn integer<T: Integer>(op: Op) -> Option<Loop> {
+fn integer<T>(op: Op) -> Option<Loop>
+where
+    T: Integer + AsPrimitive<f32> + AsPrimitive<f64>,
+    u32: AsPrimitive<T>,
+{
     Some(match op {
         Op::Absolute => each!(|x| if x < T::zero() { x.wrapping_neg() } else { x }),
         Op::Sign => each!(|x| if x < T::zero() { !T::zero() } else { x.min(T::one()) }),
-        Op::FloorDivide => each!(|a, b| integer_divmod(a, b).0),
-        Op::Remainder => each!(|a, b| integer_divmod(a, b).1),
+        Op::FloorDivide => each!(|a, b| vector_divmod(a, b).0),
+        Op::Remainder => each!(|a, b| vector_divmod(a, b).1),
         Op::Fmod => each!(|a, b| a.checked_div(&b).map_or(T::zero(), |q| a - q * b)),
         Op::RightShift => each!(|a, b| match shift(b) {
             Some(bits) => a >> bits,
@@ -157,6 +165,29 @@ pub fn integer_divmod<T: Integer>(a: T, b: T) -> (T, T) {
         return (quotient - T::one(), rest + b);
     }
     (quotient, rest)
+}
+
+/// Like [`integer_divmod`], but by way of floats where those are exact, as they vectorize.
+#[inline(always)]
+fn vector_divmod<T>(a: T, b: T) -> (T, T)
+where
+    T: Integer + AsPrimitive<f32> + AsPrimitive<f64>,
+    u32: AsPrimitive<T>,
+{
+    // Adding one and a half times the float's precision leaves a whole number in the low bits.
+    let low_bits = match size_of::<T>() {
+        ..=2 => {
+            let (a, b): (f32, f32) = (a.as_(), b.as_());
+            ((a / b).floor() + (3 << 22) as f32).to_bits()
+        }
+        4 => {
+            let (a, b): (f64, f64) = (a.as_(), b.as_());
+            ((a / b).floor() + (3u64 << 51) as f64).to_bits() as u32
+        }
+        _ => return integer_divmod(a, b),
+    };
+    let quotient: T = low_bits.as_();
+    if b.is_zero() { (b, b) } else { (quotient, a.wrapping_sub(&quotient.wrapping_mul(&b))) }
 }
 
 fn wrapping_power<T: Integer>(mut base: T, exponent: T) -> T {

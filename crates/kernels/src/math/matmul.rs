@@ -61,6 +61,15 @@ fn multiply<T: Pod + Zero>(
         (cast_slice(left), cast_slice(right), cast_slice_mut(out));
     out.fill(T::zero());
     let Some(width) = right.len().checked_div(depth) else { return };
+    if let [red, green, blue] = *right
+        && depth == 3
+    {
+        // Colours to grey, in a loop that vectorizes.
+        for (out, &[r, g, b]) in out.iter_mut().zip(left.as_chunks().0) {
+            *out = add_product(add_product(add_product(T::zero(), r, red), g, green), b, blue);
+        }
+        return;
+    }
     for (out, row) in out.chunks_exact_mut(width).zip(left.chunks_exact(depth)) {
         if width < 8 {
             for (column, out) in out.iter_mut().enumerate() {

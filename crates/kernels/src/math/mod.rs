@@ -8,6 +8,7 @@ mod matmul;
 mod reduce;
 mod scan;
 mod select;
+mod series;
 mod ufunc;
 
 use headrace_engine::Registry;
@@ -15,6 +16,7 @@ use headrace_engine::Registry;
 use crate::array::OnArrays;
 
 pub use cast::{cast, round_to};
+pub(crate) use elementwise::with_bits;
 
 pub fn register(registry: &mut Registry) {
     registry.add_kernel::<OnArrays<cast::Cast>>("cast");

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use headrace_engine::{DType, Error, Result, Shape, Spec, input};
+use multiversion::multiversion;
 use serde::Deserialize;
 
 use super::cast::widen;
@@ -43,6 +44,7 @@ impl ArrayKernel for ArgExtreme {
     }
 }
 
+#[multiversion(targets("x86_64+avx2+fma"))]
 fn find<T: Pod + PartialOrd>(
     items: &[T],
     len: usize,
@@ -50,14 +52,25 @@ fn find<T: Pod + PartialOrd>(
     out: &mut [i64],
     is_no_better: impl Fn(&T, &T) -> bool,
 ) {
+    /// This many neighbours are passed over at once if none of them is better.
+    const STRETCH: usize = 128;
     for (block, out) in items.chunks_exact(len * inner).zip(out.chunks_exact_mut(inner)) {
         for (first, out) in out.iter_mut().enumerate() {
             let (mut best, mut found) = (block[first], 0);
-            for (position, item) in block[first..].iter().step_by(inner).enumerate() {
-                if !is_no_better(item, &best) {
-                    (best, found) = (*item, position);
-                    if is_nan(best) {
-                        break;
+            'search: for start in (0..len).step_by(STRETCH) {
+                if inner == 1
+                    && let Some(stretch) = block[start..].first_chunk::<STRETCH>()
+                    && stretch.iter().fold(true, |all, item| all & is_no_better(item, &best))
+                {
+                    continue;
+                }
+                for position in start..len.min(start + STRETCH) {
+                    let item = block[first + position * inner];
+                    if !is_no_better(&item, &best) {
+                        (best, found) = (item, position);
+                        if is_nan(best) {
+                            break 'search;
+                        }
                     }
                 }
             }

@@ -1,6 +1,7 @@
 //! Advanced indexing: by arrays of integers, and by masks.
 
 use headrace_engine::{DType, Error, ErrorKind, Result, Shape, Spec, input, shape_text};
+use multiversion::multiversion;
 use serde::Deserialize;
 
 use super::index::fit;
@@ -57,6 +58,11 @@ fn copy_runs<const RUN: usize>(items: &[u8], positions: &[usize], run: usize, ou
     }
 }
 
+#[multiversion(targets("x86_64+avx2+fma"))]
+fn are_below(positions: &[usize], size: usize) -> bool {
+    positions.iter().fold(true, |all, position| all & (*position < size))
+}
+
 /// Indexes consecutive axes of the first input, from `axis`, with the other inputs.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -73,6 +79,18 @@ impl ArrayKernel for Gather {
         input(inputs, 1)?;
         let (array, indices) = (&inputs[0], &inputs[1..]);
         let (shape, rows) = (dims::broadcast(indices.iter().map(Array::shape))?, rows_of(indices));
+        if let [index] = indices {
+            // Indices that count from the start are the positions as they stand.
+            let (size, along) = (dims::axis_size(array.shape(), self.axis)?, index.integers()?);
+            let positions = bytemuck::cast_slice(&along);
+            if are_below(positions, size) {
+                return take(
+                    array,
+                    self.axis..self.axis + 1,
+                    &Picks { positions, rows, shape: &shape },
+                );
+            }
+        }
         let mut positions = Vec::new();
         for (axis, index) in (self.axis..).zip(indices) {
             let (size, index) =

@@ -1,0 +1,39 @@
+//! `==` on arrays of strings.
+
+use headrace_engine::{Call, DType, Error, Kernel, Result, Spec, Tensor, Value, input};
+use serde::Deserialize;
+
+use super::strings;
+use crate::array::{Array, dims};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Equal {}
+
+impl Kernel for Equal {
+    fn call(&self, inputs: &[Value], _: &mut Call) -> Result<Value> {
+        let (left, right) = (input(inputs, 0)?, input(inputs, 1)?);
+        let (lefts, rights) = (strings(left)?, strings(right)?);
+        for text in lefts.iter().chain(rights) {
+            // NumPy drops them from some kinds of operand, and not from others.
+            if text.as_bytes()?.ends_with(&[0]) {
+                return Err(Error::data("a string that ends in a zero byte cannot be compared"));
+            }
+        }
+        let shape = dims::broadcast([left.shape(), right.shape()])?;
+        let positions = |side: &Value| Array::positions(side.shape())?.broadcast_to(&shape);
+        let (these, those) = (positions(left)?, positions(right)?);
+        let (these, those) = (these.integers()?, those.integers()?);
+        let equal = Tensor::build_bytes(DType::Bool, &shape, |out| {
+            for (out, (&this, &that)) in out.iter_mut().zip(these.iter().zip(&*those)) {
+                *out = u8::from(lefts[this as usize] == rights[that as usize]);
+            }
+            Ok(())
+        });
+        equal.map(Value::from)
+    }
+
+    fn spec(&self, inputs: &[Spec]) -> Spec {
+        dims::typed(DType::Bool, dims::broadcast_specs(inputs))
+    }
+}
