@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -253,18 +254,18 @@ def test_a_changed_array_function_or_constant_is_never_served_stale(tmp_path):
 
 
 @pytest.mark.parametrize("processes", [None, 1])
-def test_a_file_that_a_function_reads_counts(processes, tmp_path):
+@pytest.mark.parametrize("read", [hr.io.read_file, lambda path: Path(path).read_bytes()])
+def test_a_file_that_a_function_reads_counts(read, processes, tmp_path):
     paths = [str(tmp_path / name) for name in "ab"]
     for path in paths:
         with open(path, "wb") as file:
             file.write(b"old")
 
-    def read(path):
-        return hr.io.read_file(os.path.normpath(path))
-
     def make():
-        contents = Dataset.from_tensor_slices(paths).map(read, processes=processes)
-        return contents.cache(tmp_path / "cache", key=1)
+        contents = Dataset.from_tensor_slices(paths).map(
+            lambda path: read(os.path.normpath(path)), processes=processes
+        )
+        return contents.cache(tmp_path / "cache")
 
     ds = make()
     assert list(ds) == [b"old", b"old"]

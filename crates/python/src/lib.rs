@@ -28,6 +28,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(interpreter::shut_down, module)?)?;
     module.add_class::<processes::Server>()?;
     module.add_function(wrap_pyfunction!(storing::saving, module)?)?;
+    module.add_function(wrap_pyfunction!(storing::watch_opened_files, module)?)?;
     settings::register(module)?;
     formats::register(module)?;
     logging::install();

@@ -37,6 +37,8 @@ class Storing(Core, Whole):
             freeze: Keeps one draw of the random steps before the cache, and one order.
         """
         folder = as_path(path or filename or "") or None
+        if folder:
+            _native.watch_opened_files()
         version = None if key is None else str(key)
         return self._then("cache", path=folder, key=version, freeze=bool(freeze))
 
@@ -72,6 +74,11 @@ class Storing(Core, Whole):
         The other arguments are accepted as `tf.data` does, and ignored.
         """
         return build("load", {"path": as_path(path)})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._recipe and self._recipe.name == "cache" and self._recipe.params["path"]:
+            _native.watch_opened_files()
 
     def _pickled_first(self) -> list[Core]:
         order: list[Core] = []

@@ -18,6 +18,7 @@ def serve(parent: int) -> None:
     """Answers requests on the socket that is its standard input, until that closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _native.Server.follow(parent)
+    _native.watch_opened_files()
     channel = socket.socket(fileno=os.dup(0))
     channel.setblocking(True)
     with open(os.devnull) as nothing:
