@@ -135,6 +135,21 @@ impl Function for PyFunction {
         results.finish()
     }
 
+    fn call_often(&self, work: &mut dyn FnMut()) {
+        let state = self.state();
+        let is_native = state.compiled.is_pure() && state.compiled.obstacles().is_empty();
+        // The turnstile comes first, so that no other call holds a lock while it waits for the GIL.
+        state.alone.pass(|| {
+            let holding_gil = |_py: Python<'_>| {
+                work();
+                Ok(())
+            };
+            if is_native || interpreter::attach(holding_gil).is_err() {
+                work();
+            }
+        });
+    }
+
     fn concurrency(&self) -> Concurrency {
         self.concurrency
     }

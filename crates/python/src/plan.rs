@@ -16,6 +16,26 @@ use crate::{json, specs};
 #[pyclass(frozen, name = "Plan", module = "headrace._native")]
 pub struct PyPlan(pub Plan);
 
+/// Steps that are built without waiting, if all beneath them are too. The function of `flat_map`
+/// builds some for each element, and taking the GIL back can cost a whole switch interval.
+const NEVER_WAIT: [&str; 15] = [
+    "batch",
+    "concatenate",
+    "filter",
+    "from_tensor_slices",
+    "from_tensors",
+    "map",
+    "padded_batch",
+    "range",
+    "repeat",
+    "shuffle",
+    "skip",
+    "take",
+    "unbatch",
+    "window",
+    "zip",
+];
+
 /// Runs engine code that may wait, without the GIL.
 pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
     py.detach(|| catch_panic(work)).raise()
@@ -45,6 +65,12 @@ impl PyPlan {
         parts.inputs = inputs.iter().map(|input| input.0.clone()).collect();
         parts.functions = functions.iter().map(bind).collect::<PyResult<_>>()?;
         parts.values = values.iter().map(|value| reader.read(value)).collect::<PyResult<_>>()?;
+        let never_waits = |step: &str| NEVER_WAIT.contains(&step);
+        if never_waits(name)
+            && parts.inputs.iter().flat_map(Plan::steps).all(|step| never_waits(step.name))
+        {
+            return catch_panic(|| headrace::registry().plan(name, parts)).map(Self).raise();
+        }
         released(params.py(), || headrace::registry().plan(name, parts)).map(Self)
     }
 
