@@ -92,6 +92,11 @@ impl Error {
         Self::new(ErrorKind::User, message).edit(|d| d.cause = Some(Arc::new(cause)))
     }
 
+    /// The same error, with its cause, under another kind.
+    pub fn of_kind(self, kind: ErrorKind) -> Self {
+        self.edit(|d| d.kind = kind)
+    }
+
     fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self

@@ -1,6 +1,7 @@
 //! Errors across the boundary, in both directions.
 
-use headrace_engine::{Error, Result};
+use headrace_engine::{Error, ErrorKind, Result};
+use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
 
 /// The exception for `error`. One that the user's code raised comes back as itself.
@@ -25,8 +26,23 @@ pub fn to_python(error: Error) -> PyErr {
     .unwrap_or_else(|failure: PyErr| failure)
 }
 
+/// Exceptions that are about the process rather than one element keep their kind, so that
+/// `ignore_errors` never takes them for bad data.
 pub fn from_python(py: Python<'_>, error: PyErr) -> Error {
-    Error::user(error.to_string(), error.into_value(py).into_any())
+    let is_ours = |name: &str| {
+        let class = py.import("headrace._errors").and_then(|module| module.getattr(name));
+        class.is_ok_and(|class| error.is_instance(py, &class))
+    };
+    let kind = if error.is_instance_of::<PyMemoryError>(py) {
+        ErrorKind::Memory
+    } else if !error.is_instance_of::<PyException>(py) || is_ours("CancelledError") {
+        ErrorKind::Cancelled
+    } else if is_ours("InternalError") {
+        ErrorKind::Internal
+    } else {
+        ErrorKind::User
+    };
+    Error::user(error.to_string(), error.into_value(py).into_any()).of_kind(kind)
 }
 
 pub trait Raise<T> {
