@@ -2,9 +2,10 @@ import glob
 import os
 import pickle
 
-import headrace as hr
 import numpy as np
 import pytest
+
+import headrace as hr
 
 
 def make(root, *names):

@@ -1,6 +1,9 @@
 //! Storage and file formats.
 
+pub mod example;
 pub mod listing;
+mod protobuf;
+pub mod raw;
 mod read_file;
 pub mod records;
 pub mod source;
@@ -11,9 +14,17 @@ use headrace_engine::Registry;
 
 pub fn register(registry: &mut Registry) {
     headrace_engine::cache::set_stamper(|path| Ok(storage::File::stat(path)?.stamp()));
+    registry.add_kernel::<raw::DecodeCompressed>("decode_compressed");
+    registry.add_kernel::<raw::DecodeRaw>("decode_raw");
+    registry.add_kernel::<example::EncodeExample>("encode_example");
+    registry.add_kernel::<example::ParseExample>("parse_example");
+    registry.add_kernel::<example::ParseSequenceExample>("parse_single_sequence_example");
+    registry.add_kernel::<example::ParseTensor>("parse_tensor");
     registry.add_kernel::<read_file::ReadFile>("read_file");
+    registry.add_kernel::<example::SerializeTensor>("serialize_tensor");
     registry.add_operator::<listing::ImageFolder>("image_folder");
     registry.add_operator::<listing::ListFiles>("list_files");
+    source::register::<records::array_record::ArrayRecord>(registry);
     source::register::<records::fixed_length::FixedLength>(registry);
     source::register::<records::lines::TextLines>(registry);
     source::register::<records::tfrecord::TfRecord>(registry);

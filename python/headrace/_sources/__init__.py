@@ -1,10 +1,17 @@
 """Datasets that read files."""
 
 from headrace._sources.listing import ImageFolderDataset
-from headrace._sources.records import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
+from headrace._sources.records import (
+    ArrayRecordDataset,
+    FixedLengthRecordDataset,
+    TextLineDataset,
+    TFRecordDataset,
+)
 from headrace._sources.tables import CsvDataset, JsonLinesDataset, ParquetDataset, WebDataset
+from headrace._sources.tfds import TfdsDataset
 
 __all__ = [
+    "ArrayRecordDataset",
     "CsvDataset",
     "FixedLengthRecordDataset",
     "ImageFolderDataset",
@@ -12,5 +19,6 @@ __all__ = [
     "ParquetDataset",
     "TFRecordDataset",
     "TextLineDataset",
+    "TfdsDataset",
     "WebDataset",
 ]

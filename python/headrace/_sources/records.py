@@ -12,6 +12,11 @@ Files: TypeAlias = Paths | Dataset
 IndexChoice: TypeAlias = bool | Path | None
 
 
+def index_folder(index: IndexChoice) -> tuple[bool | None, str | None]:
+    """Whether to index, and where to keep the indexes."""
+    return (True, as_path(index)) if isinstance(index, (str, bytes, os.PathLike)) else (index, None)
+
+
 class FileDataset(Dataset):
     """The base of the datasets that read records from files, in the order in which they are named.
 
@@ -25,8 +30,7 @@ class FileDataset(Dataset):
     """
 
     def __init__(self, operator: str, files: Files, index: IndexChoice, /, **params: Any) -> None:
-        folder = as_path(index) if isinstance(index, (str, bytes, os.PathLike)) else None
-        params["index"] = index if folder is None else True
+        params["index"], folder = index_folder(index)
         if isinstance(files, Dataset):
             super().__init__(operator, params, [files], values=[None, folder])
         else:
@@ -115,3 +119,14 @@ class FixedLengthRecordDataset(FileDataset):
             footer_bytes=footer_bytes or 0,
             compression_type=compression_type,
         )
+
+
+class ArrayRecordDataset(FileDataset):
+    """The records of ArrayRecord files, as `bytes`, with their checksums checked.
+
+    The files hold their own index, so they are indexed wherever they are, unless `index=False`.
+    A shuffle is quickest on files that were written with `group_size:1`.
+    """
+
+    def __init__(self, files: Files, *, index: bool | None = None) -> None:
+        super().__init__("array_record", files, index)

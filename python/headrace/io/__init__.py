@@ -1,12 +1,35 @@
 """Reading files, and parsing and writing records."""
 
+from headrace.io._arrays import decode_compressed, decode_raw, parse_tensor, serialize_tensor
+from headrace.io._examples import (
+    encode_example,
+    encode_sequence_example,
+    parse_example,
+    parse_single_example,
+    parse_single_sequence_example,
+)
+from headrace.io._features import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 from headrace.io._files import read_file
+from headrace.io._writer import TFRecordWriter
 from headrace.io.arrays import decode_csv, decode_idx, decode_npy, decode_npz
 
 __all__ = [
+    "FixedLenFeature",
+    "FixedLenSequenceFeature",
+    "TFRecordWriter",
+    "VarLenFeature",
+    "decode_compressed",
     "decode_csv",
     "decode_idx",
     "decode_npy",
     "decode_npz",
+    "decode_raw",
+    "encode_example",
+    "encode_sequence_example",
+    "parse_example",
+    "parse_single_example",
+    "parse_single_sequence_example",
+    "parse_tensor",
     "read_file",
+    "serialize_tensor",
 ]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use headrace_engine::{Result, Task};
+use headrace_engine::{Error, Result, Task};
 
-use super::files::Shard;
+use super::files::{Shard, too_few};
 use super::{Format, Index, Records, Rows};
 use crate::storage::File;
 
@@ -30,14 +30,23 @@ enum State {
 
 impl<F: Format> Cursor<F> {
     pub fn new(format: Arc<F>, shard: Arc<Shard>) -> Self {
-        Self { format, shard, state: State::Waiting(None), record: 0 }
+        let record = shard.part.as_ref().map_or(0, |part| part.start);
+        Self { format, shard, state: State::Waiting(None), record }
     }
 
     /// Begins the download of a remote file.
     pub fn prefetch(&mut self) {
-        if matches!(self.state, State::Waiting(None)) && self.shard.file.is_remote() {
+        if F::READS_THROUGH
+            && matches!(self.state, State::Waiting(None))
+            && self.shard.file.is_remote()
+        {
             self.state = State::Waiting(Some(self.shard.file.prefetched()));
         }
+    }
+
+    /// At most `count`, and no more than the shard's part has left.
+    fn within_part(&self, count: u64) -> u64 {
+        self.shard.part.as_ref().map_or(count, |part| count.min(part.end - self.record))
     }
 
     fn records(&mut self) -> Result<Option<&mut Box<dyn Records>>> {
@@ -47,22 +56,34 @@ impl<F: Format> Cursor<F> {
                 0 => State::Ended,
                 _ => State::Reading(self.format.open(&file)?),
             };
+            let first = std::mem::take(&mut self.record);
+            self.pass_over(first)?;
         }
         Ok(if let State::Reading(records) = &mut self.state { Some(records) } else { None })
     }
 
+    /// The file has no more records, which is an error if its part has.
+    fn end(&mut self) -> Result<()> {
+        self.state = State::Ended;
+        if self.shard.part.is_some() { Err(too_few()) } else { Ok(()) }
+    }
+
     /// The next 1 to `want` records. It may be called again after the end.
     pub fn next(&mut self, want: usize) -> Result<Option<Piece>> {
-        let (origin, first) = (self.shard.origin, self.record);
-        match self.records().and_then(|records| records.map_or(Ok(None), |open| open.next(want))) {
+        let (origin, want) = (self.shard.origin, self.within_part(want as u64) as usize);
+        if want == 0 || matches!(self.state, State::Ended) {
+            return Ok(None);
+        }
+        let rows = self.records().and_then(|open| open.map_or(Ok(None), |open| open.next(want)));
+        let first = self.record;
+        match rows
+            .and_then(|rows| if rows.is_none() { self.end().map(|()| None) } else { Ok(rows) })
+        {
+            Ok(None) => Ok(None),
             Ok(Some(Rows { count, work })) => {
                 self.record += count as u64;
                 let chunk = move || origin.chunk(first..first + count as u64, work());
                 Ok(Some(Piece::Records(Task::new(count, chunk))))
-            }
-            Ok(None) => {
-                self.state = State::Ended;
-                Ok(None)
             }
             Err(error) => {
                 self.state = State::Ended;
@@ -73,44 +94,51 @@ impl<F: Format> Cursor<F> {
 
     /// Passes over `count` records, and returns how many there were. Damage is an error.
     pub fn skip(&mut self, count: u64) -> Result<u64> {
-        let (start, end) = (self.record, self.record.saturating_add(count));
-        let mut advance = || {
-            while self.record < end {
-                let left = end - self.record;
-                let Some(records) = self.records()? else { break };
-                match records.skip(left)? {
-                    0 => match records.next(left.min(4096) as usize)? {
-                        Some(rows) => self.record += rows.count as u64,
-                        None => self.state = State::Ended,
-                    },
-                    skipped => self.record += skipped,
-                }
-            }
-            Ok(())
-        };
-        match advance() {
-            Ok(()) => Ok(self.record - start),
-            Err(error) => Err(self.locate_gap(error)),
+        if matches!(self.state, State::Ended) {
+            return Ok(0);
         }
+        let (start, count) = (self.record, self.within_part(count));
+        if self.shard.part.is_some() && matches!(self.state, State::Waiting(_)) {
+            self.record += count;
+        } else {
+            self.pass_over(count).map_err(|error| self.locate_gap(error))?;
+        }
+        Ok(self.record - start)
+    }
+
+    fn pass_over(&mut self, count: u64) -> Result<()> {
+        let end = self.record.saturating_add(count);
+        while self.record < end {
+            let left = end - self.record;
+            let Some(records) = self.records()? else { return self.end() };
+            self.record += match records.skip(left)? {
+                0 => match records.next(left.min(4096) as usize)? {
+                    Some(rows) => rows.count as u64,
+                    None => return self.end(),
+                },
+                skipped => skipped,
+            };
+        }
+        Ok(())
     }
 
     /// Like `skip`, at once. The rest of the file is then read through `index`.
     pub fn seek(&mut self, count: u64, index: &Arc<dyn Index>) -> Result<u64> {
-        if matches!(self.state, State::Ended) {
-            return Ok(0);
+        if !matches!(self.state, State::Ended) {
+            let next = self.record;
+            self.state = State::Reading(Box::new(ByIndex { index: index.clone(), next }));
         }
-        let skipped = count.min(index.count().saturating_sub(self.record));
-        self.record += skipped;
-        self.state = State::Reading(Box::new(ByIndex { index: index.clone(), next: self.record }));
-        match index.damage() {
-            Some(damage) if skipped < count => Err(self.locate_gap(damage.clone())),
-            _ => Ok(skipped),
-        }
+        self.skip(count)
     }
 
-    fn locate_gap(&self, error: headrace_engine::Error) -> headrace_engine::Error {
+    fn locate_gap(&self, error: Error) -> Error {
         error.gap().in_file(&self.shard.file).at(format_args!("record {}", self.record))
     }
+}
+
+/// Reads a file in order through its index, for a format that has no quicker way.
+pub fn by_index(index: Arc<dyn Index>) -> Box<dyn Records> {
+    Box::new(ByIndex { index, next: 0 })
 }
 
 struct ByIndex {

@@ -1,11 +1,12 @@
 //! A source's files, and what has been learnt about them.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use headrace_engine::random::mix;
 use headrace_engine::runtime::{activity, pool};
+use headrace_engine::sync::Mutex;
 use headrace_engine::{Chunk, Column, Error, ErrorKind, FileName, Id, Result, Value};
-use parking_lot::Mutex;
 
 use super::{Access, Format, Index, IndexStore};
 use crate::storage::File;
@@ -29,6 +30,11 @@ pub fn paths_in(value: &Value) -> Result<Vec<&str>> {
 pub(super) fn is_fatal(error: &Error) -> bool {
     use ErrorKind::{Cancelled, Internal, Memory, Plan};
     matches!(error.kind(), Cancelled | Internal | Memory | Plan)
+}
+
+pub(super) fn too_few() -> Error {
+    Error::data("the file has fewer records than its metadata says")
+        .remedy("Copy or prepare the data again")
 }
 
 /// Gives a file's records their ids, and their errors a place.
@@ -60,6 +66,8 @@ impl Origin {
 pub(super) struct Shard {
     pub file: File,
     pub origin: Origin,
+    /// The records to read, if metadata says that the file has them. Otherwise all that it has.
+    pub part: Option<Range<u64>>,
     index: OnceLock<Indexed>,
     /// The file's fingerprint, after the stamp that it was taken at.
     fingerprint: Mutex<Option<(u64, u64)>>,
@@ -89,14 +97,24 @@ impl Index for Barren {
 }
 
 impl Shard {
-    pub fn new(step: &'static str, file: File, number: usize) -> Arc<Self> {
+    pub fn new(
+        step: &'static str,
+        file: File,
+        number: usize,
+        part: Option<Range<u64>>,
+    ) -> Arc<Self> {
         let origin = Origin { step, name: FileName::new(&file.to_string()), number };
-        Arc::new(Self { file, origin, index: OnceLock::new(), fingerprint: Mutex::new(None) })
+        Arc::new(Self { file, origin, part, index: OnceLock::new(), fingerprint: Mutex::new(None) })
     }
 
     /// The file as it is now or, once its records have been counted, as it was then.
     pub fn current(&self) -> Result<File> {
         self.index.get().map_or_else(|| self.file.refreshed(), |known| Ok(known.file.clone()))
+    }
+
+    /// A hash of the part.
+    pub fn bounds(&self) -> u64 {
+        self.part.as_ref().map_or(0, |part| mix(part.start, part.end))
     }
 
     pub fn has_index(&self) -> bool {
@@ -237,10 +255,11 @@ impl<F: Format> Files<F> {
         if let Some(ends) = self.ends.get() {
             return Ok(ends);
         }
-        let (mut ends, mut end) = (Vec::new(), 0u64);
-        let indexes = pool::map(self.shards.iter().collect(), |shard| self.index_of(shard));
-        for (shard, index) in self.shards.iter().zip(indexes) {
-            let index = index?;
+        let count = |shard: &Arc<Shard>| {
+            if let Some(part) = &shard.part {
+                return Ok(part.end - part.start);
+            }
+            let index = self.index_of(shard)?;
             if let Some(damage) = index.damage() {
                 log::warn!(
                     "{} is damaged after {} records, and its length counts the rest as one: {}",
@@ -249,13 +268,22 @@ impl<F: Format> Files<F> {
                     damage.message()
                 );
             }
-            end = end.saturating_add(index.count()).saturating_add(index.damage().is_some().into());
+            Ok(index.count().saturating_add(index.damage().is_some().into()))
+        };
+        let (mut ends, mut end) = (Vec::new(), 0u64);
+        for count in pool::map(self.shards.iter().collect(), count) {
+            end = end.saturating_add(count?);
             ends.push(end);
         }
         if end == 0 {
             self.warn_empty();
         }
         Ok(self.ends.get_or_init(|| ends))
+    }
+
+    /// Whether metadata gives the length, so that no index is needed for it.
+    pub fn are_counted(&self) -> bool {
+        self.shards.iter().all(|shard| shard.part.is_some())
     }
 
     pub fn len(&self) -> Result<u64> {
@@ -289,7 +317,8 @@ impl<F: Format> Files<F> {
             let start = number.checked_sub(1).map_or(0, |before| ends[before]);
             let (rows, later) =
                 rest.split_at(rest.partition_point(|&r| positions[r] < ends[number]));
-            let records: Vec<_> = rows.iter().map(|&row| positions[row] - start).collect();
+            let first = self.shards[number].part.as_ref().map_or(0, |part| part.start);
+            let records: Vec<_> = rows.iter().map(|&row| positions[row] - start + first).collect();
             groups.push((&self.shards[number], records));
             rest = later;
         }
@@ -316,8 +345,8 @@ impl<F: Format> Files<F> {
         if !sound.is_empty() {
             chunks.push(shard.origin.chunk(sound.iter().copied(), index.fetch(sound))?);
         }
-        for (&record, damage) in lost.iter().zip(index.damage().into_iter().cycle()) {
-            chunks.push(shard.origin.gap(record, damage.clone())?);
+        for &record in lost {
+            chunks.push(shard.origin.gap(record, index.damage().cloned().unwrap_or_else(too_few))?);
         }
         Chunk::concat(chunks)
     }

@@ -24,6 +24,8 @@ pub trait Format: DeserializeOwned + Send + Sync + 'static {
     const NAME: &'static str;
     /// How many files a shuffle draws from at once.
     const FILES_AT_ONCE: usize = 16;
+    /// Whether `open` reads through a `Reader`, so that a download is worth starting early.
+    const READS_THROUGH: bool = true;
 
     /// Checks the parameters, and works out whatever follows from them and the first file, such
     /// as a schema. There is no file if the paths come from a dataset that varies or is empty.

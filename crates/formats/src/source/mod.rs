@@ -10,6 +10,7 @@ mod offsets;
 mod operator;
 mod streams;
 
+pub use cursor::by_index;
 pub use format::{Access, Format, Index, Records, Rows};
 pub use offsets::{IndexStore, Offsets};
 pub use operator::{FileSource, parts};

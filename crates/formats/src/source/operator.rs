@@ -26,7 +26,8 @@ pub fn parts(patterns: &[&str], params: Json) -> Parts {
 ///
 /// Paths may hold credentials, so they are values and not parameters. The first value is the
 /// paths and patterns, unless an input dataset gives them. The second, if any, is a folder for
-/// the indexes.
+/// the indexes. The third, if any, has a row for each file: the start and the end of the records
+/// to read, which metadata says are there.
 pub struct FileSource<F> {
     format: Arc<F>,
     index: Option<bool>,
@@ -43,6 +44,26 @@ impl<'de, F: Format> Deserialize<'de> for FileSource<F> {
             serde_path_to_error::deserialize(Json::Object(params)).map_err(D::Error::custom)?;
         Ok(Self { format: Arc::new(format), index, files: None })
     }
+}
+
+fn named_shards(
+    patterns: &Value,
+    parts: Option<&Value>,
+    step: &'static str,
+) -> Result<Vec<Arc<Shard>>> {
+    let files = storage::files(&paths_in(patterns)?)?;
+    if files.is_empty() {
+        return Err(Error::plan("the list of files is empty")
+            .remedy("Check the pattern or the folder that it was made from"));
+    }
+    let bounds = parts.map(|parts| parts.to_tensor()?.to_i64s()).transpose()?;
+    let parts = bounds.as_ref().map(|bounds| bounds.as_chunks::<2>().0);
+    let is_sound = |&[start, end]: &[i64; 2]| (0..=end).contains(&start);
+    if parts.is_some_and(|parts| parts.len() != files.len() || !parts.iter().all(is_sound)) {
+        return Err(Error::plan("needs one range of records for each file"));
+    }
+    let part = |number: usize| parts.map(|parts| parts[number][0] as u64..parts[number][1] as u64);
+    Ok(files.into_iter().zip(0..).map(|(file, n)| Shard::new(step, file, n, part(n))).collect())
 }
 
 /// The files that a dataset of paths names, if they are the same in every pass.
@@ -85,7 +106,7 @@ impl<F: Format> FileSource<F> {
 
     fn hash_files(&self, hash: impl Fn(&Shard) -> Result<u64>) -> Result<u64> {
         let mut shards = self.files.iter().flat_map(|files| &files.shards);
-        shards.try_fold(0, |all, shard| Ok(mix(all, hash(shard)?)))
+        shards.try_fold(0, |all, shard| Ok(mix(mix(all, shard.bounds()), hash(shard)?)))
     }
 }
 
@@ -100,14 +121,7 @@ impl<F: Format> Operator for FileSource<F> {
         };
         let shards = match (&parts.inputs[..], parts.values.first()) {
             ([paths], _) => fixed_shards(paths, F::NAME)?,
-            ([], Some(patterns)) => {
-                let files = storage::files(&paths_in(patterns)?)?;
-                if files.is_empty() {
-                    return Err(Error::plan("the list of files is empty")
-                        .remedy("Check the pattern or the folder that it was made from"));
-                }
-                Some(files.into_iter().zip(0..).map(|(f, n)| Shard::new(F::NAME, f, n)).collect())
-            }
+            ([], Some(patterns)) => Some(named_shards(patterns, parts.values.get(2), F::NAME)?),
             _ => return Err(Error::plan("needs paths, or one dataset of paths")),
         };
         if shards.is_none() && self.index == Some(true) {
@@ -128,8 +142,12 @@ impl<F: Format> Operator for FileSource<F> {
     }
 
     fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
-        self.indexed()?
-            .map_or(Ok(Cardinality::Unknown), |files| files.len().map(Cardinality::Known))
+        match &self.files {
+            Some(files) if files.are_counted() || files.why_not_indexed()?.is_none() => {
+                files.len().map(Cardinality::Known)
+            }
+            _ => Ok(Cardinality::Unknown),
+        }
     }
 
     fn is_indexed(&self, _plan: &Plan) -> Result<bool> {

@@ -88,7 +88,7 @@ pub(super) fn shards_named_by(
     step: &'static str,
 ) -> impl Iterator<Item = Arc<Shard>> {
     files.into_iter().zip(0..).map(move |(file, later)| {
-        Shard::new(step, file, if later == 0 { key } else { mix(key, later) } as usize)
+        Shard::new(step, file, if later == 0 { key } else { mix(key, later) } as usize, None)
     })
 }
 

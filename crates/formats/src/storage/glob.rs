@@ -73,9 +73,14 @@ fn find(pattern: &str) -> Result<Vec<Entry>> {
         let exists = !is_remote(pattern) && local::os_path(pattern).exists();
         return if exists { literal() } else { flatten(pool::map(numbered, |path| find(&path))) };
     }
-    let Some(wildcard) = pattern.find(WILDCARDS).filter(|_| !is_http(pattern)) else {
-        return literal();
+    // In a web address, only a star before any query makes a pattern.
+    let wildcard = match is_http(pattern) {
+        true => {
+            pattern.find('*').filter(|_| !pattern.contains('?') && redact(pattern).contains('*'))
+        }
+        false => pattern.find(WILDCARDS),
     };
+    let Some(wildcard) = wildcard else { return literal() };
     let start = pattern[..wildcard].rfind(is_separator).map_or(0, |slash| slash + 1);
     if is_remote(pattern)
         && split_scheme(&pattern[..start]).is_some_and(|(_, rest)| rest.is_empty())

@@ -4,11 +4,12 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
-use headrace_engine::runtime::pool;
-use headrace_engine::{Buffer, Error, ErrorKind, Result, limits};
+use headrace_engine::runtime::{PerProcess, pool};
+use headrace_engine::{Buffer, Error, ErrorKind, Result};
 use tempfile::TempPath;
 
 use super::file::{Stat, changed};
@@ -16,6 +17,16 @@ use super::{Entry, join};
 
 pub(super) fn os_path(path: &str) -> &Path {
     Path::new(if path.is_empty() { "." } else { path.strip_prefix("file://").unwrap_or(path) })
+}
+
+/// Lets other threads compute meanwhile, but only so many wait at once: each holds a descriptor.
+fn wait_for_disk<T>(wait: impl FnOnce() -> T) -> T {
+    const MOST_WAITING: usize = 32;
+    static WAITING: PerProcess<AtomicUsize> = PerProcess::new();
+    let has_room = WAITING.get().fetch_add(1, Relaxed) < MOST_WAITING;
+    let result = if has_room { pool::blocking(wait) } else { wait() };
+    WAITING.get().fetch_sub(1, Relaxed);
+    result
 }
 
 fn not_a_file() -> Error {
@@ -71,7 +82,7 @@ impl Handle {
             let mut read = || std::os::unix::fs::FileExt::read_at(&self.file, rest, offset);
             #[cfg(windows)]
             let mut read = || std::os::windows::fs::FileExt::seek_read(&self.file, rest, offset);
-            match if self.would_wait(offset) { pool::blocking(read) } else { read() } {
+            match if self.would_wait(offset) { wait_for_disk(read) } else { read() } {
                 Ok(0) => return Err(changed()),
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -112,7 +123,6 @@ impl Handle {
 
 pub(super) fn read(path: &str) -> Result<Bytes> {
     let mut handle = Handle::open(path)?;
-    limits::DECOMPRESSED_BYTES.check(handle.stat.size)?;
     if handle.stat.size > 0 {
         return handle.read_range(0..handle.stat.size);
     }
@@ -190,7 +200,7 @@ impl Draft {
     pub fn stage(&mut self, durable: bool) -> Result<()> {
         let file = self.append(&[])?;
         Ok(if durable {
-            pool::blocking(|| file.sync_all())?
+            wait_for_disk(|| file.sync_all())?
         })
     }
 

@@ -29,7 +29,7 @@ impl Reader {
     pub fn raw(file: &File) -> Result<Self> {
         super::note_read(file.path());
         let source = match file.is_remote() {
-            true => remote::Download::open(file).map(Source::Remote),
+            true => Ok(Source::Remote(remote::Download::open(file))),
             false => file.open_local().map(Source::Local),
         };
         let source = source.map_err(|error| error.in_file(file))?;

@@ -1,0 +1,160 @@
+//! Writing Examples and SequenceExamples.
+
+use headrace_engine::{
+    Call, Column, DType, Error, Kernel, LeafType, Result, Spec, Tensor, Value, input,
+};
+use serde::Deserialize;
+
+use super::wire::{FEATURE_LISTS, FEATURES, Kind};
+use crate::protobuf::{put_bytes, put_nested, put_varint};
+
+enum Leaf<'a> {
+    String(&'a [u8]),
+    Numbers(Tensor),
+}
+
+fn flatten<'a>(value: &'a Value, leaves: &mut Vec<Leaf<'a>>) -> Result<()> {
+    match value {
+        Value::None => {}
+        Value::Bytes(_) | Value::Str(_) => leaves.push(Leaf::String(value.as_bytes()?)),
+        Value::Objects(objects) => {
+            objects.items.iter().try_for_each(|item| present(item, leaves))?
+        }
+        Value::Nest(layout, items) if layout.keys().is_none() => {
+            items.iter().try_for_each(|item| present(item, leaves))?;
+        }
+        other => leaves.push(Leaf::Numbers(other.to_tensor().map_err(|_| unsupported(other))?)),
+    }
+    Ok(())
+}
+
+/// A list cannot have a hole in it.
+fn present<'a>(item: &'a Value, leaves: &mut Vec<Leaf<'a>>) -> Result<()> {
+    if matches!(item, Value::None) { Err(unsupported(item)) } else { flatten(item, leaves) }
+}
+
+fn unsupported(value: &Value) -> Error {
+    value.is_not("numbers, bytes or str, or an even list of one of these")
+}
+
+/// Appends the Feature for `value`. `None` and an empty tuple have no kind, unless one is given.
+pub(super) fn put_feature(out: &mut Vec<u8>, value: &Value, kind: Option<Kind>) -> Result<()> {
+    let mut leaves = Vec::new();
+    flatten(value, &mut leaves)?;
+    let kinds = leaves.iter().map(|leaf| match leaf {
+        Leaf::String(_) => Kind::Bytes,
+        Leaf::Numbers(numbers) if numbers.dtype().is_float() => Kind::Floats,
+        Leaf::Numbers(_) => Kind::Integers,
+    });
+    // Integers among floats become floats.
+    let Some(kind) = kind.or(kinds.min_by_key(|&kind| kind as u8)) else { return Ok(()) };
+    put_nested(out, kind as u64, |out| {
+        let mut put_all = |out: &mut Vec<u8>| {
+            leaves.drain(..).try_for_each(|leaf| match (leaf, kind) {
+                (Leaf::String(bytes), _) => {
+                    put_bytes(out, 1, bytes);
+                    Ok(())
+                }
+                (Leaf::Numbers(numbers), Kind::Floats) => put_floats(out, &numbers),
+                (Leaf::Numbers(numbers), Kind::Integers) => put_integers(out, &numbers),
+                (Leaf::Numbers(_), Kind::Bytes) => {
+                    Err(Error::wrong_type("strings and numbers are mixed"))
+                }
+            })
+        };
+        if kind == Kind::Bytes {
+            return put_all(out);
+        }
+        let start = out.len();
+        put_nested(out, 1, put_all)?;
+        // Other readers refuse a packed field that holds nothing.
+        if out.len() == start + 2 {
+            out.truncate(start);
+        }
+        Ok(())
+    })
+}
+
+fn put_floats(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
+    if numbers.dtype() == DType::F32 {
+        out.extend_from_slice(numbers.bytes());
+        return Ok(());
+    }
+    for number in numbers.to_f64s() {
+        if number.is_finite() != (number as f32).is_finite() {
+            return Err(Error::data(format!("{number:e} does not fit float32")));
+        }
+        out.extend((number as f32).to_le_bytes());
+    }
+    Ok(())
+}
+
+fn put_integers(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
+    numbers.to_i64s()?.into_iter().for_each(|number| put_varint(out, number as u64));
+    Ok(())
+}
+
+fn put_map(
+    out: &mut Vec<u8>,
+    number: u64,
+    features: &Value,
+    put_value: impl Fn(&mut Vec<u8>, &Value) -> Result<()>,
+) -> Result<()> {
+    let entries = match features {
+        Value::Nest(layout, values) => layout.keys().map(|names| names.iter().zip(values)),
+        _ => None,
+    };
+    let mut entries = entries.ok_or_else(|| features.is_not("a dict of features"))?;
+    put_nested(out, number, |out| {
+        entries.try_for_each(|(name, value)| {
+            let entry = put_nested(out, 1, |out| {
+                put_bytes(out, 1, name.as_bytes());
+                put_nested(out, 2, |out| put_value(out, value))
+            });
+            entry.map_err(|error| {
+                Error::new(error.kind(), format!("feature '{name}': {}", error.message()))
+                    .remedy("An Example holds flat lists of int64, float32 or bytes; store other arrays with serialize_tensor")
+            })
+        })
+    })
+}
+
+/// The Example for a dict. Arrays are flattened; floats are stored as float32, and integers and
+/// booleans as int64.
+pub fn encode_example(features: &Value) -> Result<Vec<u8>> {
+    let mut out = Vec::new();
+    put_map(&mut out, FEATURES, features, |out, value| put_feature(out, value, None))?;
+    Ok(out)
+}
+
+/// The SequenceExample for two dicts. Each value of the second is a tuple or an array of steps.
+pub fn encode_sequence_example(context: &Value, feature_lists: &Value) -> Result<Vec<u8>> {
+    let mut out = encode_example(context)?;
+    put_map(&mut out, FEATURE_LISTS, feature_lists, |out, steps| {
+        let steps = match steps {
+            Value::Nest(layout, steps) if layout.keys().is_none() => steps.clone(),
+            array => Column::unstack(array.clone())?.into_rows(),
+        };
+        steps.iter().try_for_each(|step| put_nested(out, 1, |out| put_feature(out, step, None)))
+    })?;
+    Ok(out)
+}
+
+/// With a second input, the feature lists, it makes a SequenceExample.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EncodeExample {}
+
+impl Kernel for EncodeExample {
+    fn call(&self, inputs: &[Value], _call: &mut Call) -> Result<Value> {
+        let encoded = match (input(inputs, 0)?, inputs.get(1)) {
+            (context, Some(lists)) => encode_sequence_example(context, lists),
+            (features, None) => encode_example(features),
+        };
+        encoded.map(Value::bytes)
+    }
+
+    fn spec(&self, _inputs: &[Spec]) -> Spec {
+        Spec::scalar(LeafType::Bytes)
+    }
+}
