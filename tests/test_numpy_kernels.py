@@ -4,6 +4,7 @@ A call is traced on one set of arrays, and the recorded kernels are then run on 
 dtypes and ranks. So a rule that kept a size or an item of its example fails here.
 """
 
+import io
 import operator
 import warnings
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 import pytest
+from PIL import Image
 
 import headrace as hr
 from headrace._compiler.numpy_rules import RULES, VIEWS
@@ -663,3 +665,37 @@ def test_sizes_that_are_sure_reach_the_spec():
         assert [tuple(spec.shape) for spec in dataset.element_spec] == expected
     ragged = source.map(lambda x, label: x[:, :label], native=True)
     assert tuple(ragged.element_spec.shape) == (4, None, 3)
+
+
+def in_place(image):
+    image = image.astype(np.float32)
+    image /= 255
+    return image
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda image: (image.astype(np.float32) / 255 - TABLE[0, :3]) / 2,
+        lambda image: np.clip(image * 1.5, 0, 255).astype(np.uint8),
+        lambda image: image[2 : image.shape[0] - 1, ::-1].transpose(2, 0, 1),
+        lambda image: np.flip(image, 0)[None] / 255,
+        lambda image: (image / np.float32(2)).reshape(-1, 3),
+        in_place,
+    ],
+)
+def test_an_image_stays_undecoded(function):
+    pixels, file = some((40, 30, 3), np.uint8), io.BytesIO()
+    Image.fromarray(pixels).save(file, "png")
+    whole = file.getvalue()
+    start = whole.index(b"IDAT") + 4
+    damaged = whole[:start] + bytes(200) + whole[start + 200 :]
+    source = hr.Dataset.from_tensor_slices([whole, damaged])
+    expected = function(pixels)
+    images = iter(source.map(lambda data: function(hr.image.decode_png(data)), native=True))
+    assert_same(next(images), expected)
+    with pytest.raises(hr.DataError):
+        next(images)
+    # Only a function that never decodes the damaged file can measure it.
+    sizes = source.map(lambda data: function(hr.image.decode_png(data)).size, native=True)
+    assert list(sizes) == [expected.size] * 2
