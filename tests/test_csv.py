@@ -139,6 +139,7 @@ def test_a_doubtful_file_names_its_cause_and_the_remedy_works(write, text, messa
         "a,b,\n1,x,\n",
         "a,b\n1,x,\n",
         'a, b\n1, "x"\n',
+        'a, b\n1,"x"\n',
         '"a","b"\n"1","x"',
         "sep=;\na;b\n1;x\n",
         "a,b\n1,x\n".encode("utf-16"),

@@ -34,14 +34,19 @@ def as_hints(record_defaults: Any, *, python_numbers: bool = False) -> list[dict
         entries, python_numbers = enumerate(record_defaults), True
     else:
         entries = [(None, record_defaults)]
-    hints = [{"column": column, **_hint(entry, python_numbers)} for column, entry in entries]
-    if hints and hints[0]["column"] is None and "default" in hints[0]:
-        # One default for all columns goes to those that it suits, and changes no type.
-        hints[0].pop("dtype", None)
+    hints = []
+    for column, entry in entries:
+        hints.append({"column": column, **_hint(entry, python_numbers)})
+        if column is None and isinstance(entry, (str, bytes, int, float, np.generic)):
+            # One default for all columns goes to those that it suits, and changes no type.
+            hints[-1].pop("dtype", None)
     return hints
 
 
 def _hint(entry: Any, python_numbers: bool) -> dict[str, Any]:
+    if isinstance(entry, Mapping):
+        # The engine's own form, as `headrace inspect --json` gives it.
+        return dict(entry)
     if entry is None:
         return {"default": "none"}
     if isinstance(entry, (type, np.dtype)) or hasattr(entry, "as_numpy_dtype"):

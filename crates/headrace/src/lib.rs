@@ -1,5 +1,7 @@
 //! The input pipeline for machine learning.
 
+pub mod cli;
+
 use std::sync::LazyLock;
 
 use headrace_engine::Registry;

@@ -1,6 +1,7 @@
 //! The Python bindings: values, callbacks and iterators. No operator has code here.
 
 mod arrays;
+mod command;
 mod errors;
 mod formats;
 mod function;
@@ -29,6 +30,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<processes::Server>()?;
     module.add_function(wrap_pyfunction!(storing::saving, module)?)?;
     module.add_function(wrap_pyfunction!(storing::watch_opened_files, module)?)?;
+    module.add_function(wrap_pyfunction!(command::run_command, module)?)?;
     settings::register(module)?;
     formats::register(module)?;
     logging::install();

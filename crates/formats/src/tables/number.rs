@@ -140,7 +140,9 @@ pub struct Numbers {
 impl Numbers {
     /// Counts `text`, if it is a number.
     pub fn add(&mut self, text: &[u8]) -> bool {
-        if is_digits(unsigned(text)) {
+        let bare = unsigned(text);
+        let whole = bare.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        if whole > 0 && whole == bare.len() {
             self.negative |= text[0] == b'-';
             if text.len() > 15 {
                 let fits = |dtype| store(text, dtype, true, &mut [0; 8]).is_ok();
@@ -148,9 +150,11 @@ impl Numbers {
                 self.past_i64 |= !fits(DType::I64);
                 self.codes |= !fits(DType::I64) && !fits(DType::U64);
             }
+        } else if bare[whole..].strip_prefix(b".").is_some_and(is_digits) {
+            self.fractions = true;
         } else if fast_float2::parse::<f64, _>(text).is_ok() {
             self.fractions = true;
-            self.words += usize::from(unsigned(text)[0].is_ascii_alphabetic());
+            self.words += usize::from(bare[0].is_ascii_alphabetic());
         } else {
             return false;
         }

@@ -57,7 +57,13 @@ pub fn find_delimiter(
             let dialect = Dialect { delimiter: Delimiter { byte, is_padded }, has_quotes };
             dialect.records(text, is_last).take(RECORDS)
         };
-        let is_padded = byte != b'\t' && records(true).all(|record| is_padded(record, byte));
+        let is_padded = byte != b'\t'
+            && records(true)
+                .flat_map(|record| after_delimiters(record, byte))
+                .all(|next| b" \"".contains(&next))
+            && records(true)
+                .next()
+                .is_some_and(|first| after_delimiters(first, byte).any(|next| next == b' '));
         let dialect = Dialect { delimiter: Delimiter { byte, is_padded }, has_quotes };
         let widths: Vec<_> = records(is_padded).map(|r| cells_of(dialect, r).len()).collect();
         let agreeing = |width: &usize| widths.iter().filter(|other| *other == width).count();
@@ -82,12 +88,13 @@ pub fn find_delimiter(
     }
 }
 
-/// Whether the record has delimiters, and a space follows each that is outside quotes.
-fn is_padded(record: &[u8], delimiter: u8) -> bool {
-    let unquoted = record.split(|&byte| byte == b'"').step_by(2);
-    let mut next =
-        unquoted.flat_map(|part| part.split(|&byte| byte == delimiter).skip(1)).peekable();
-    next.peek().is_some() && next.all(|cell| cell.starts_with(b" "))
+/// The byte after each delimiter that is outside quotes.
+fn after_delimiters(record: &[u8], delimiter: u8) -> impl Iterator<Item = u8> {
+    let mut is_quoted = false;
+    record.windows(2).filter_map(move |pair| {
+        is_quoted ^= pair[0] == b'"';
+        (!is_quoted && pair[0] == delimiter).then_some(pair[1])
+    })
 }
 
 /// Refuses a first record that is a title, with the header further down.
