@@ -46,6 +46,10 @@ PIPELINES = {
     "repeated": lambda n, b: numbers(n).shuffle(seed=1).batch(b).repeat(2).prefetch(1),
     "taken": lambda n, b: numbers(n).shuffle(seed=1).batch(b).repeat().take(7),
     "shuffled batches": lambda n, b: numbers(n).batch(b).shuffle(seed=1),
+    "bucketed": lambda n, b: numbers(n).bucket_by_sequence_length(lambda x: x % 3, [1], [b, b + 1]),
+    "rebatched": lambda n, b: numbers(n).batch(3).rebatch(b),
+    "padded": lambda n, b: numbers(n).padded_batch(b),
+    "cached": lambda n, b: numbers(n).cache().shuffle(seed=1).batch(b),
     "collated": lambda n, b: numbers(n).batch(b, collate_fn=np.array),
 }
 
@@ -174,6 +178,7 @@ def test_a_bad_row_of_a_stream_stops_every_rank():
     ("make", "message"),
     [
         (lambda: numbers(8).distribute(0, 2), "not batched"),
+        (lambda: numbers(8).batch(2).unbatch().distribute(0, 2), "not batched"),
         (lambda: numbers(8).batch(4).distribute(2, 2), "no rank 2"),
         (lambda: numbers(8).batch(4).distribute(0, 0), "world_size"),
         (lambda: numbers(8).batch(4).distribute(0, 2, "fill"), "drop.*pad"),
@@ -263,6 +268,28 @@ def test_by_file_of_an_endless_stream_reads_only_its_own_files(files):
 
     assert lists(by_file(pattern, 1, 2, steps=steps).take(3)) == [[3, 4]] * 3
     assert seen == {3, 4}
+
+
+def test_by_file_deals_a_shuffled_listing_anew_in_each_epoch(files):
+    pattern = files(3, 5, 2, 4)
+
+    def make(rank):
+        lines = Dataset.list_files(pattern, shuffle=True).interleave(hr.TextLineDataset, 2)
+        return lines.map(int).padded_batch(4).distribute(rank, 2, "pad", by="file")
+
+    ranks, steps = [make(0), make(1)], set()
+    for _ in range(6):
+        batches = joined(ranks, "pad")
+        assert sorted(itertools.chain(*batches)) == list(range(14))
+        steps.add(len(batches))
+    assert len(steps) > 1
+
+
+def test_random_draws_do_not_depend_on_the_rank():
+    def make():
+        return numbers(12).map(lambda x: hr.random.integers(1 << 40)).batch(6)
+
+    assert joined([make().distribute(rank, 3) for rank in range(3)]) == lists(make().distribute())
 
 
 def test_by_file_refusals(files):

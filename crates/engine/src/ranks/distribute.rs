@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::by_file::{ByFile, Counts};
 use super::share::{Remainder, Share};
-use super::sizes::Batching;
+use super::sizes::{Batching, is_batched};
 use crate::data::stack::stack;
 use crate::operators::batch::Batch;
 use crate::operators::each_chunk;
@@ -143,7 +143,7 @@ impl Operator for Distribute {
         if input.steps().iter().any(|step| step.operator_as::<Self>().is_some()) {
             return Err(Error::plan("the dataset is distributed already"));
         }
-        if !input.any_step(|step| step.batches) {
+        if !is_batched(input) {
             return Err(Error::plan("it divides the rows of batches, and the input is not batched")
                 .remedy("Call batch(global_size) first, or rebatch(global_size) if the source gives batches"));
         }

@@ -37,3 +37,13 @@ impl<'a> Batching<'a> {
         })
     }
 }
+
+/// Whether the first axis of the elements counts rows, and is not, say, the height of an image.
+pub fn is_batched(plan: &Plan) -> bool {
+    match plan.name {
+        "bucket_by_sequence_length" | "group_by_window" => true,
+        "unbatch" => false,
+        _ if plan.properties.batches => true,
+        _ => !plan.inputs.is_empty() && plan.inputs.iter().all(is_batched),
+    }
+}
