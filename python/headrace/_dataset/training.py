@@ -45,7 +45,7 @@ class Training(Core):
         return dataset
 
     def on_ray(
-        self, actors: int, *, num_cpus: float = 1, block: int | None = None, **options: Any
+        self, actors: int, *, threads: int = 1, block: int | None = None, **options: Any
     ) -> Dataset:
         """The same elements in the same order, with the steps so far run on a Ray cluster.
 
@@ -54,13 +54,14 @@ class Training(Core):
 
         Args:
             actors: How many actors share the work.
-            num_cpus: The cores that each reserves, and the threads that it computes on.
+            threads: The compute threads of each.
             block: Elements in each message. By default 1 after `batch`, and otherwise 64.
-            options: More of Ray's actor options, such as `resources` or `scheduling_strategy`.
+            options: Ray's actor options, such as `num_cpus` or `resources`. By default the actors
+                are spread over the nodes and reserve nothing.
         """
         from headrace._frameworks.on_ray import transport
 
-        functions = transport(self, actors, block, {**options, "num_cpus": num_cpus})
+        functions = transport(self, actors, block, {**options, "threads": threads})
         return build("on_ray", {"actors": actors}, [self], functions)
 
     def to_keras(self) -> KerasData:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import json
-import math
+import pickle
 import threading
 import uuid
-import warnings
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace._dataset.core import build
@@ -23,11 +23,12 @@ if TYPE_CHECKING:
 
 with needing("ray", "on_ray"):
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 _ROWS_PER_BLOCK = 64
 _BLOCKS_AHEAD = 2
-_MOST_LOSSES = 5
-"""How often in a row a block's actor may be lost before the block is taken to be the cause."""
+# Actors that reserved cores would leave those of a second dataset waiting for ever.
+_ACTOR_OPTIONS = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 5}
 
 
 class _Raised(NamedTuple):
@@ -48,17 +49,18 @@ def _portable(error: Exception) -> Exception:
 class _Worker:
     """Serves parts of passes. It keeps nothing that a request does not determine."""
 
-    def __init__(self, pickled: bytes, state: dict[str, Any], threads: int) -> None:
-        self._pickled, self._state, self._threads = pickled, state, threads
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
         self._datasets: dict[tuple[str, ...], Core] = {}
         self._readers: dict[str, tuple[int, Iterator]] = {}
 
     def _open(self, request: dict[str, Any], part: dict[str, Any]) -> Iterator:
         seeds = tuple(request["seeds"])
         if seeds not in self._datasets:
-            dataset = ray.cloudpickle.loads(self._pickled)
+            pickled, state = ray.get(request["dataset"])
+            dataset = pickle.loads(pickled)
             # This also checks that the data looks the same from here.
-            Iterator(dataset).load_state_dict({**self._state, "seeds": seeds})
+            Iterator(dataset).load_state_dict({**state, "seeds": seeds})
             self._datasets = {seeds: dataset}
         served = build("serve", {"epoch": request["epoch"], "part": part}, [self._datasets[seeds]])
         return Iterator(served.with_options(Options(threads=self._threads)), look=True)
@@ -102,6 +104,13 @@ def _next_item(answer: _Answer) -> Any:
     return item
 
 
+def _spread(count: int) -> list[Any]:
+    """The nodes that have cores, in turn. An actor whose node is lost moves to another."""
+    nodes = [x["NodeID"] for x in ray.nodes() if x["Alive"] and x["Resources"].get("CPU")]
+    places = [NodeAffinitySchedulingStrategy(node, soft=True) for node in nodes] or ["DEFAULT"]
+    return list(itertools.islice(itertools.cycle(places), count))
+
+
 class _Actors:
     """A dataset's actors. Ray restarts one that is lost, and stops all when this is dropped."""
 
@@ -111,6 +120,7 @@ class _Actors:
         self._turn = 0
         self._handles: list[Any] = []
         self._session: Any = None
+        self._shared: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._dataset, self._count, self._block, self._options)
@@ -121,17 +131,21 @@ class _Actors:
                 raise PipelineError("on_ray: Ray has been shut down. Call ray.init() again.")
             session = ray.get_runtime_context().get_worker_id()
             if session != self._session:
-                options = {"max_restarts": -1, "scheduling_strategy": "SPREAD", **self._options}
-                worker = ray.remote(_Worker).options(**options)
-                pickled = ray.put(ray.cloudpickle.dumps(self._dataset))
+                options = {**_ACTOR_OPTIONS, **self._options}
+                threads = options.pop("threads")
                 state = Iterator(self._dataset).state_dict()
-                threads = max(1, math.ceil(options["num_cpus"]))
-                self._handles = [worker.remote(pickled, state, threads) for _ in range(self._count)]
+                self._shared = ray.put((pickle.dumps(self._dataset), state))
+                worker = ray.remote(_Worker)
+                self._handles = [
+                    worker.options(**{"scheduling_strategy": place, **options}).remote(threads)
+                    for place in _spread(self._count)
+                ]
                 self._session = session
             return self._handles
 
     def __call__(self, text: str) -> _Answer:
         request, actors = json.loads(text), self._started()
+        request["dataset"] = self._shared
         if "positions" in request:
             return _Answer(self._fetch(actors, request))
         return _Answer(self._stream(actors, request))
@@ -140,11 +154,7 @@ class _Actors:
         part = {"positions": request.pop("positions")}
         self._turn += 1
         actor = actors[self._turn % len(actors)]
-
-        def ask() -> Any:
-            return actor.read.remote("", request, part)
-
-        yield from _await(ask(), ask)
+        yield from _await(actor.read.remote("", request, part))
 
     def _stream(self, actors: list[Any], request: dict[str, Any]) -> Generator[Any]:
         size = self._block or (1 if request["batched"] else _ROWS_PER_BLOCK)
@@ -154,15 +164,12 @@ class _Actors:
             blocks = {"start": request["start"] + number * size, "size": size, "stride": stride}
             return actors[number % stride].read.remote(key, request, {"blocks": blocks})
 
-        asked = collections.deque((n, ask(n)) for n in range(_BLOCKS_AHEAD * stride))
+        asked = collections.deque(map(ask, range(_BLOCKS_AHEAD * stride)))
         try:
-            while True:
-                number, answer = asked.popleft()
-                message = _await(answer, lambda: ask(number))  # noqa: B023
-                if not message:
+            for number in itertools.count(len(asked)):
+                if not (message := _await(asked.popleft())):
                     return
-                later = number + _BLOCKS_AHEAD * stride
-                asked.append((later, ask(later)))
+                asked.append(ask(number))
                 yield from message
         finally:
             if ray.is_initialized():
@@ -170,31 +177,23 @@ class _Actors:
                     actor.close.remote(key)
 
 
-def _await(answer: Any, ask_again: Callable[[], Any]) -> list[Any]:
-    for _ in range(_MOST_LOSSES):
-        try:
-            return ray.get(answer)
-        except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError) as error:
-            loss, answer = error, ask_again()
-    raise StorageError(
-        f"on_ray: an actor was lost {_MOST_LOSSES} times over the same elements. Check that every "
-        f"node can import the pipeline's modules, and has the memory for it. Ray says: {loss}"
-    )
+def _await(answer: Any) -> list[Any]:
+    """A worker's message. Ray asks again by itself if the worker is lost."""
+    try:
+        return ray.get(answer)
+    except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError) as loss:
+        raise StorageError(
+            "on_ray: an actor cannot start, or was lost again and again over the same elements. "
+            f"Check that every node can import headrace and has enough memory. Ray says: {loss}"
+        ) from loss
 
 
 def transport(dataset: Core, actors: int, block: int | None, options: Any) -> list[Function]:
     """The two functions of the engine's `on_ray` step."""
-    if actors < 1 or (block is not None and block < 1):
-        raise PipelineError("on_ray: actors and block must be at least 1")
+    if min(actors, options["threads"]) < 1 or (block is not None and block < 1):
+        raise PipelineError("on_ray: actors, threads and block must be at least 1")
     if not ray.is_initialized():
         ray.init()
-    wanted, cores = actors * options["num_cpus"], ray.cluster_resources().get("CPU", 0)
-    if wanted > cores:
-        warnings.warn(
-            f"on_ray: {actors} actors need {wanted:g} cores and the cluster has {cores:g}, so the "
-            "pass will wait until it grows. Ask for fewer actors, or pass a smaller num_cpus.",
-            stacklevel=3,
-        )
     calls = 2 * actors
     return [
         Function(_Actors(dataset, actors, block, options), num_parallel_calls=calls, name="ask"),
