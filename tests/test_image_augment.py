@@ -4,10 +4,10 @@ import colorsys
 
 import numpy as np
 import pytest
-from images import photo
 
 import headrace as hr
 from headrace import image as im
+from images import photo
 
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")

@@ -6,16 +6,17 @@ import zlib
 
 import numpy as np
 import pytest
-from images import encoded, photo
 from PIL import Image, ImageOps, ImageSequence
 
 import headrace as hr
 from headrace.image import decode_image
+from images import encoded, photo
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"}
 REFUSED = {"monkey12.jpg", "ycbcr_jpeg_8bit.tif"}
 """Sound files that are not supported. PngSuite's damaged files start with x."""
-PILLOW_REFUSES = {"rgb32f_color.tiff"}
+NOT_COMPARED = {"rgb32f_color.tiff", "hpredict.tiff", "hpredict_packbits.tiff"}
+"""Pillow refuses floats, and undoes premultiplied alpha where we give the stored numbers."""
 TOLERANCES = {"rgb16-565.bmp": 1, "anim.webp": 1}
 """Five bits are widened to eight, and a frame is blended with its canvas, with other rounding."""
 BLANK_IF_INVISIBLE = {"large-gif-anim-combine.gif", "anim.webp"}
@@ -52,7 +53,7 @@ def test_real_files_decode_as_in_pillow(samples, folder):
                 decode_image(data)
             continue
         ours = decode_image(data, channels=3)
-        if path.name in PILLOW_REFUSES:
+        if path.name in NOT_COMPARED:
             continue
         theirs = by_pillow(data)
         if path.name in BLANK_IF_INVISIBLE:
@@ -68,6 +69,7 @@ JPEG_KINDS = [
     {"quality": 75, "subsampling": 2},
     {"quality": 5, "subsampling": 2, "optimize": True},
     {"quality": 90, "subsampling": 2, "progressive": True},
+    {"quality": 90, "subsampling": 0, "progressive": True, "restart_marker_blocks": 5},
     {"quality": 90, "subsampling": 0, "restart_marker_blocks": 3},
     {"quality": 90, "subsampling": 2, "restart_marker_rows": 1},
     {"quality": 90, "keep_rgb": True},
@@ -214,14 +216,14 @@ def test_an_animation_gives_its_first_frame_or_all(format):
 )
 def test_a_cut_file_is_an_error_even_if_only_its_top_is_used(tmp_path, format, options):
     data = encoded(photo(96, 96, noise=50), format, **options)
-    for number, share in enumerate([0, 0.002, 0.02, 0.3, 0.6, 0.95]):
-        path = tmp_path / f"{number}.img"
-        path.write_bytes(data[: int(len(data) * share)])
-        corner = hr.Dataset.list_files(str(path)).map(
-            lambda path: decode_image(hr.io.read_file(path))[:2, :2]
-        )
-        with pytest.raises(hr.DataError, match=rf"decode_image.*{number}\.img.*ignore_errors"):
-            list(corner.batch(1))
+    (tmp_path / "0.img").write_bytes(data)
+    (tmp_path / "1.img").touch()
+    files = hr.Dataset.list_files(str(tmp_path / "*.img"))
+    corners = files.map(lambda path: decode_image(hr.io.read_file(path))[:2, :2]).batch(1)
+    for share in [0, 0.002, 0.02, 0.3, 0.6, 0.95]:
+        (tmp_path / "1.img").write_bytes(data[: int(len(data) * share)])
+        with pytest.raises(hr.DataError, match=r"decode_image.*1\.img.*ignore_errors"):
+            list(corners)
 
 
 def test_damage_found_while_batching_names_the_file_and_can_be_skipped(tmp_path):

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from images import encoded, photo
 from PIL import Image
 
 import headrace as hr
 from headrace import image as im
+from images import encoded, photo
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 EXACT = hr.Options(exact=True)
@@ -96,10 +96,25 @@ def test_reduced_decoding_keeps_a_crop_in_place(tag):
     exif[0x0112] = tag
     data = encoded(photo(403, 397, noise=0), "JPEG", quality=95, exif=exif)
     for size in (20, 55, 110):
-        (ratio,) = reduced_against_exact(
-            [data], lambda x, size=size: im.resize(im.decode_image(x)[5:-27, 3:-30], (size, size))
-        )
+
+        def load(data, size=size):
+            # The outermost pixels see a little beyond the crop, which is no misplacement.
+            return im.resize(im.decode_image(data)[5:-27, 3:-30], (size, size))[1:-1, 1:-1]
+
+        (ratio,) = reduced_against_exact([data], load)
         assert 40 < ratio < 70
+
+
+@pytest.mark.parametrize("subsampling", [0, 2])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_progressive_file_is_reduced_like_a_sequential_one(subsampling, channels):
+    pixels = photo(300, 280, noise=40)
+    files = [encoded(pixels, "JPEG", subsampling=subsampling, progressive=p) for p in (False, True)]
+    for size in (12, 30, 70):
+        sequential, progressive = hr.Dataset.from_tensor_slices(files).map(
+            lambda x, size=size: im.resize(im.decode_image(x, channels)[9:200], size), native=True
+        )
+        assert np.array_equal(sequential, progressive)
 
 
 @pytest.mark.parametrize("size", [32, 96, 224])

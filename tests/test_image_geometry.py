@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from images import photo
 from PIL import Image
 
 import headrace as hr
 from headrace import image as im
+from images import photo
 
 FILTERS = {"bilinear": Image.BILINEAR, "bicubic": Image.BICUBIC, "lanczos3": Image.LANCZOS}
 SIZES = [(1, 1), (7, 150), (80, 3), (45, 61), (131, 99), (90, 70)]
