@@ -305,7 +305,7 @@ def test_exact_leaves_transcendentals_to_numpy():
 
 def test_too_many_paths_fall_back_to_python():
     mapped = compare(hr.Dataset.range(100), lambda x: sum(x for _ in range(x)) + x)
-    assert "more than 64 different paths" in how_it_ran(mapped)[-1]
+    assert "too many different paths" in how_it_ran(mapped)[-1]
 
 
 def test_only_the_branch_without_a_native_form_is_interpreted():

@@ -129,7 +129,7 @@ def imports_inside(x):
         (functools.partial(lambda x, steps: steps[0](x), steps=[Jitter()]), "random.gauss"),
         (lambda x: Jitter()(x), "random.gauss"),
         (lambda x: os.urandom(1), "posix.urandom"),
-        (imports_inside, "np.random"),
+        (imports_inside, "np.random.rand"),
         (lambda x: x + hr.random.uniform(), None),
         (lambda x: hr.image.random_flip_left_right(x)[: settings.size], None),
         (lambda x: print(np.sum(x)), None),

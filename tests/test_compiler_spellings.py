@@ -171,7 +171,7 @@ ON_IMAGES = {
     "list result": lambda x, y: [y, y + 1, 7],
     "shape": lambda x, y: (x.shape, x.ndim, x.size, len(x), x.dtype == np.uint8),
     "sizes are weak": lambda x, y: (x.astype(np.float32) / x.shape[0], x + x.shape[1]),
-    "size arithmetic": lambda x, y: (len(x) / 2, -len(x) // 3, len(x) % 3, len(x) ** 2, len(x) << 2),
+    "size arithmetic": lambda x, y: (len(x) / 2, -len(x) // 3, len(x) ** 2 % 3, len(x) << 2),
     "size builtins": lambda x, y: (round(len(x) / 2), int(len(x) * 0.7), abs(7 - len(x)), float(y)),
     "math": lambda x, y: (math.ceil(len(x) / 4), math.sqrt(x.size), math.prod(x.shape), math.pi),
     "min and max": lambda x, y: (min(x.shape[:2]), max(len(x), 8), min(y, 1.5), max(x.shape)),
@@ -202,6 +202,8 @@ ON_IMAGES = {
     "dtype limits": lambda x, y: x / np.iinfo(x.dtype).max,
     "reductions": lambda x, y: (x.max(), x.sum(axis=(0, 1)), x.argmax(-1), (x > 9).all()),
     "where and clip": lambda x, y: np.where(x > 128, np.clip(x, 0, 200), 0),
+    "repeated list": lambda x, y: tuple([5] * y),
+    "negative power": lambda x, y: (2 ** (int(y) - 1), 1.5 ** 2),
     "mask": lambda x, y: x[x > 128],
 }  # fmt: skip
 
@@ -386,6 +388,11 @@ ON_PATHS = {
     "number": lambda p: int(os.path.basename(p)[:3]) + float(p.split("/")[-1][1]),
     "replace": lambda p: p.replace("data", "masks").removesuffix(".jpg").strip("mgz")[2:-1],
     "bytes": lambda p: (p.encode()[0], p.encode().split(b"/")[1].decode("utf-8"), len(p.encode())),
+    "pathlib": lambda p: (Path(p).parent.name, Path(p).stem, Path(p).suffix, f"{ROOT / p}"),
+    "new suffix": lambda p: os.fspath(Path("masks", p).with_suffix(".png")),
+    "percent": lambda p: "%s-%03d" % (p, len(p)),  # noqa: UP031
+    "label by array": lambda p: np.argmax(np.array(NAMES) == p.split("/")[-2]),
+    "array of names": lambda p: f"{np.array(NAMES)[len(p) % 4]}!",
     "branch": lambda p: 1 if p[-3:].lower() == "png" else 0,
 }  # fmt: skip
 
@@ -394,6 +401,22 @@ ON_PATHS = {
 def test_native_on_paths(name):
     mapped = compare(hr.Dataset.from_tensor_slices(PATHS), ON_PATHS[name])
     assert is_native(mapped), how_it_ran(mapped)
+
+
+def test_native_on_a_batch_of_strings():
+    batches = hr.Dataset.from_tensor_slices(PATHS).batch(5)
+    assert is_native(compare(batches, lambda b: (b[::-1], b[0] + "x", len(b), b == PATHS[1])))
+
+
+def test_native_on_raw_bytes():
+    source = hr.Dataset.from_tensor_slices([image.tobytes() for image, _ in IMAGES])
+    assert is_native(compare(source, lambda raw: np.frombuffer(raw, np.uint8).reshape(-1, 3) / 2))
+
+
+def test_odd_paths_get_pathlib_s_answer():
+    odd = ["a/b.c", "a//b.c", "./b", "a/.b", "a/b.", "b", "/", "", "a/b/", "../a.b.c", "//a/b"]
+    for function in (ON_PATHS["pathlib"], ON_PATHS["os.path"], ON_PATHS["join"]):
+        compare(hr.Dataset.from_tensor_slices(odd), function)
 
 
 def read_after_a_reshaped_write(image, label):
@@ -448,7 +471,20 @@ class Counter:
         return self(0)
 
 
-counter = Counter()
+class Dice(enum.Enum):
+    FAIR = 1000
+
+    @property
+    def roll(self):
+        return random.randrange(self.value)
+
+
+class Fickle:
+    def __eq__(self, other):
+        return random.random()
+
+
+counter, fickle = Counter(), Fickle()
 
 
 def count_globally(x):
@@ -534,6 +570,9 @@ IMPURE = {
     "attribute": (Counter(), "changes"),
     "property": (lambda x: counter.following, "changes"),
     "operator": (lambda x: counter + x, "Counter"),
+    "enum": (lambda x: Dice.FAIR.roll, "random.randrange"),
+    "equality": (lambda x: fickle == 1, "Fickle"),
+    "key": (lambda x: next(key(x) for key in {**{crop: 1, count_globally: 2}} if key is not crop), "COUNT"),
     "len": (lambda x: len(counter), "Counter"),
     "out": (count_in_an_array(lambda t: np.add(t, 1, out=t)), "changes `tally`"),
     "positional out": (count_in_an_array(lambda t: np.add(t, 1, t)), "changes `tally`"),

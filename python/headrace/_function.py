@@ -20,7 +20,7 @@ _versions = itertools.count()
 
 
 class Verdict(NamedTuple):
-    """`obstacle` says why a function is not provably pure. `version` changes with what it captured."""
+    """Why a function is not provably pure, if so. `version` changes with what it captured."""
 
     version: int
     obstacle: str | None
@@ -98,7 +98,7 @@ class Function:
         return vars(self) | {"_review": None}
 
     def refresh(self, in_passing: bool = False) -> Verdict:
-        """Analyses the function, unless nothing that it captured has changed since the last time."""
+        """Analyses the function, unless nothing that it captured has changed since last time."""
         if self._review is None or not self._review.holds(in_passing):
             self._review = _Review(self.call)
         return self._review.verdict

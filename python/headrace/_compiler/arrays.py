@@ -36,6 +36,7 @@ _REDUCTIONS = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "
 _READS_ALL = {*_REDUCTIONS, *(getattr(np, name) for name in _REDUCTIONS), np.amax, np.amin}
 _GATHERS = (operator.getitem, np.take, "take")
 _CONVERSIONS = (np.asarray, np.asanyarray)
+_READ_ONLY = (np.broadcast_to, np.frombuffer, np.diagonal, np.diag, "diagonal")
 _STORES = (*_CONVERSIONS, np.array, operator.setitem)
 
 
@@ -53,13 +54,17 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
         if not (type(target) is Traced and target.kind is np.ndarray):
             raise Obstacle("it writes into an `out=` that is not one of its own arrays", OWN_MAP)
         real(*examples(args), **examples(rest), out=target.example.copy())
-        return _write_result(rec, target, call(rec, key, real, args, rest), True)
+        result = call(rec, key, real, args, rest)
+        if type(key) is not np.ufunc and result.dtype != target.dtype:
+            raise Obstacle("its `out=` is of another dtype", "assign the result instead")
+        return _write_result(rec, target, result, True)
     if not varies((args, kwargs)):
         return fold(rec, key, real, args, kwargs)
     if key not in RULES:
         raise Obstacle(f"{_describe(key)} has no native form", OWN_MAP)
     inputs = [leaf for leaf in leaves((args, kwargs)) if type(leaf) is Traced]
-    if any(traced.dtype is None for traced in inputs):
+    kinds = (str, bytes) if key in (np.equal, np.not_equal) else ()
+    if any(traced.dtype is None and not issubclass(traced.kind, kinds) for traced in inputs):
         raise Obstacle(f"{_describe(key)} is given something other than numbers", OWN_MAP)
     table = args[0] if key in _GATHERS and args and is_array(args[0]) else None
     if (
@@ -93,10 +98,15 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
 def _adopt(rec: Recorder, key: Any, found: Any, expected: Any, args: list[Any]) -> Any:
     """Gives a rule's result the type and the aliases that NumPy's has."""
     if isinstance(expected, list | tuple):
+        if not isinstance(found, list | tuple):
+            raise Obstacle(f"{_describe(key)} has no native form here", OWN_MAP)
         pairs = zip(found, expected, strict=True)
         return type(expected)(_adopt(rec, key, *pair, args) for pair in pairs)
     if args and type(args[0]) is Traced and expected is args[0].example and key in _CONVERSIONS:
         return args[0]
+    if isinstance(expected, str | bytes):
+        rec.trace.expect_type(found.register)
+        return found
     if type(found) is not Traced:
         found = rec.open(rec.register(found))
     if not _agree(found.example, expected, rec.exact):
@@ -112,6 +122,8 @@ def _agree(found: Any, expected: Any, exact: bool) -> bool:
     found, expected = np.asarray(found), np.asarray(expected)
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
         return False
+    if found.dtype.hasobject:
+        return bool(found.tolist() == expected.tolist())
     if found.tobytes() == expected.tobytes():
         return True
     if expected.dtype.kind in "biu":
@@ -161,6 +173,7 @@ def _link(result: Traced, example: Any, key: Any, args: list[Any]) -> None:
     if not isinstance(example, np.ndarray):
         return
     is_index = key is operator.getitem
+    result.is_read_only = key in _READ_ONLY
     if is_index and not _is_basic(args[1]):
         return
     for parent in args[:1] if is_index else args:
@@ -171,6 +184,7 @@ def _link(result: Traced, example: Any, key: Any, args: list[Any]) -> None:
                 if type(parent) is Traced:
                     result.family = parent.family = parent.family or [parent]
                     result.family.append(result)
+                    result.is_read_only |= parent.is_read_only
                 return
 
 
@@ -182,9 +196,11 @@ def _lost() -> NoReturn:
 
 
 def write(rec: Recorder, target: Traced, contents: Traced) -> None:
-    """Replaces an array's items. Arrays that share its memory are worked out again if they are read."""
+    """Replaces an array's items. Those that share its memory are worked out again when read."""
     if is_array((target.family or [target])[0].parent):
         raise Obstacle("it writes into a captured array", "change a copy of it")
+    if target.is_read_only:
+        raise Obstacle("it writes into an array that may be read-only", "change a copy of it")
     target.become(contents)
     written, view = [target], target
     while view.key is not None:
@@ -263,6 +279,15 @@ def astype(rec: Recorder, value: Traced, dtype: Any) -> Traced:
     if value.dtype == dtype:
         return value
     return call(rec, "astype", lambda x, to: x.astype(to), [value, np.dtype(dtype)], {})  # type: ignore[no-any-return]
+
+
+def from_buffer(rec: Recorder, buffer: Traced, dtype: Any = float) -> Traced:
+    """`np.frombuffer`."""
+    expected = np.frombuffer(buffer.example, dtype)
+    if not expected.dtype.isnative:
+        raise Obstacle("np.frombuffer has no native form for this dtype", "use hr.io.decode_raw")
+    found = rec("decode_raw", buffer, out_type=expected.dtype, little_endian=np.little_endian)
+    return _adopt(rec, np.frombuffer, found, expected, [])
 
 
 def require_in_range(rec: Recorder, number: Traced, dtype: np.dtype[Any]) -> None:

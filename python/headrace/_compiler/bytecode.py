@@ -1,4 +1,4 @@
-"""The bytecode of CPython 3.11 to 3.13, as one small instruction set."""
+"""The bytecode of CPython 3.11 to 3.14, as one small instruction set."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any
 
 VERSION = sys.version_info[:2]
-IS_KNOWN_VERSION = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 13)
+IS_KNOWN_VERSION = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 14)
 NULL: Any = object()
 """Fills the stack slot beside a callable, and a variable that is not set."""
 
@@ -40,6 +40,7 @@ OPERATORS = {
 }
 IN_PLACE = {getattr(operator, f"i{name}"): OPERATORS[sign] for sign, name in _NAMES.items()}
 """The plain operator of each augmented assignment."""
+OPERATORS |= {"[]": operator.getitem}
 OPERATORS |= {f"{sign}=": getattr(operator, f"i{name}") for sign, name in _NAMES.items()}
 
 
@@ -53,7 +54,8 @@ _NONE: Op = "const", None
 _NOT = _apply(operator.not_, 1)
 _FIXED: dict[str, list[Op]] = {
     **{name: [] for name in ("NOP", "RESUME", "PRECALL", "KW_NAMES", "EXTENDED_ARG", "END_FOR")},
-    "COPY_FREE_VARS": [],
+    **{name: [] for name in ("COPY_FREE_VARS", "NOT_TAKEN")},
+    "POP_ITER": [_POP],
     "POP_TOP": [_POP],
     "PUSH_NULL": [_NULL],
     "RETURN_VALUE": [("return", None)],
@@ -105,6 +107,7 @@ _CONVERSIONS = (None, str, repr, ascii)
 def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
     """`constant` is the last one loaded. Jumps go to offsets."""
     name, number, value = instruction.opname, instruction.arg or 0, instruction.argval
+    name = name.replace("_BORROW", "")
     if name == "CALL_INTRINSIC_1":
         name = instruction.argrepr
     if name in _FIXED:
@@ -124,6 +127,10 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
     match name:
         case "LOAD_CONST":
             return [("const", value)]
+        case "LOAD_SMALL_INT":
+            return [("const", number)]
+        case "LOAD_COMMON_CONSTANT":
+            return [("const", (AssertionError, NotImplementedError, tuple, all, any)[number])]
         case "RETURN_CONST":
             return [("const", value), ("return", None)]
         case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST":
@@ -177,7 +184,8 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
         case "CALL_KW":
             return [_POP, ("call", (number, constant))]
         case "CALL_FUNCTION_EX":
-            return [*([] if number & 1 else [("build", (dict, 0))]), ("call_unpacked", None)]
+            has_keywords = VERSION >= (3, 14) or number & 1
+            return [*([] if has_keywords else [_NULL]), ("call_unpacked", None)]
         case "MAKE_FUNCTION":
             parts = (CLOSURE, ANNOTATIONS, KEYWORD_DEFAULTS, DEFAULTS)
             given = [("function_part", part) for part in parts if number & part]
@@ -188,7 +196,7 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
             return [("copy", 1), ("jump_if", (value, "TRUE" in name)), _POP]
         case "FOR_ITER":
             # From 3.12 on, the jump passes over the instructions that would pop the iterator.
-            return [("next", (value + 2 * (VERSION[1] - 11), None))]
+            return [("next", (value + 2 * min(VERSION[1] - 11, 2), None))]
     return [("unknown", name)]
 
 
@@ -281,6 +289,13 @@ def pop_many(stack: list[Any], count: int) -> list[Any]:
     items = stack[len(stack) - count :]
     del stack[len(stack) - count :]
     return items
+
+
+def pop_unpacked_call(stack: list[Any]) -> tuple[Any, Any, Any]:
+    """The callable, `*args` and `**kwargs` of a `call_unpacked`. The last may be `NULL`."""
+    kwargs = stack.pop()
+    function, (args,), _ = pop_call(stack, 1, ())
+    return function, args, kwargs
 
 
 def pop_call(stack: list[Any], count: int, names: tuple[str, ...]) -> tuple[Any, list[Any], Any]:

@@ -32,35 +32,10 @@ MOST_WATCHED_BYTES = 64 << 20
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), UnionType})
 _MAPPINGS = (dict, OrderedDict, MappingProxyType)
 CONTAINERS = (tuple, list, set, frozenset, *_MAPPINGS)
-_HARMLESS_HOOKS = frozenset(
-    f"__{name}__"
-    for name in [
-        "init",
-        "new",
-        "post_init",
-        "call",
-        "getattr",
-        "setattr",
-        "delattr",
-        "setitem",
-        "delitem",
-        "repr",
-        "str",
-        "eq",
-        "hash",
-        "getstate",
-        "setstate",
-        "getnewargs",
-        "reduce",
-        "copy",
-        "deepcopy",
-        "replace",
-        "dir",
-        "contains",
-        "init_subclass",
-        "class_getitem",
-    ]
-)
+_HARMLESS_HOOKS = known.words("""
+    init new post_init call getattr setattr delattr setitem delitem repr str getstate setstate
+    getnewargs reduce copy deepcopy replace dir init_subclass class_getitem annotate_func""")
+_WRITTEN_IN_C = 1 << 8
 _INERT_BASES = frozenset({object, SimpleNamespace, tuple, list, dict, OrderedDict})
 
 
@@ -72,9 +47,14 @@ def is_atom(value: Any) -> bool:
     if isinstance(value, np.generic):
         return not isinstance(value, np.void)
     if isinstance(value, enum.Enum):
-        return is_atom(value._value_)
-    pathlib = sys.modules.get("pathlib")
-    return bool(pathlib and isinstance(value, pathlib.PurePath) and cls.__module__[:7] == "pathlib")
+        own = (vars(base).values() for base in cls.__mro__ if base.__module__ != "enum")
+        has_code = any(_is_users_code(member) for members in own for member in members)
+        return is_atom(value._value_) and not has_code
+    return known.is_path_class(cls)
+
+
+def _is_users_code(member: Any) -> bool:
+    return type(member) in (FunctionType, property) and getattr(member, "__module__", 0) != "enum"
 
 
 def is_array(value: Any) -> bool:
@@ -83,27 +63,33 @@ def is_array(value: Any) -> bool:
 
 def is_inert(cls: type) -> bool:
     """Whether no operator or built-in function would run code of the class's own."""
-    return (
-        cls in CONTAINERS
-        or all(
-            base in _INERT_BASES
-            or base.__module__ == "typing"
-            or (
-                not base.__flags__ & (1 << 8)  # Immutable types are written in C.
-                and not any(
-                    name[:2] == "__" == name[-2:]
-                    and callable(member)
-                    and name not in _HARMLESS_HOOKS
-                    for name, member in vars(base).items()
-                )
-            )
-            for base in cls.__mro__
-        )
+    return cls in CONTAINERS or all(
+        base in _INERT_BASES
+        or base.__module__ in ("typing", "argparse")
+        or not (base.__flags__ & _WRITTEN_IN_C or any(map(_is_operator, vars(base).items())))
+        for base in cls.__mro__
     )
+
+
+def _is_operator(entry: tuple[str, Any]) -> bool:
+    name, member = entry
+    if not (name[:2] == "__" == name[-2:] and callable(member)) or name[2:-2] in _HARMLESS_HOOKS:
+        return False
+    return type(member) is not FunctionType or not is_generated(member)
+
+
+def is_generated(method: FunctionType) -> bool:
+    """Whether `dataclass` wrote it."""
+    return method.__code__.co_qualname.startswith("__create_fn__.")
 
 
 def is_container(value: Any) -> bool:
     return isinstance(value, CONTAINERS) and is_inert(type(value))
+
+
+def has_known_methods(value: Any) -> bool:
+    """Whether its built-in methods are those that `known` lists by name."""
+    return value is not None and (is_atom(value) or is_array(value) or is_container(value))
 
 
 def is_mapping(value: Any) -> bool:
@@ -226,11 +212,16 @@ class Captured:
     """Everything from outside that one analysis of a function, and its traces, have relied on."""
 
     def __init__(self) -> None:
+        self._variables: dict[Hashable, tuple[dict[str, Any], str, Any]] = {}
+        """Guards on globals and on modules' attributes, which are most, in a quicker form."""
         self._guards: dict[Hashable, Callable[[], bool]] = {}
         self._containers: dict[int, Any] = {}
         self._watched_bytes = 0
 
     def is_unchanged(self) -> bool:
+        for scope, name, value in list(self._variables.values()):
+            if scope.get(name, MISSING) is not value:
+                return False
         try:
             return all(guard() for guard in list(self._guards.values()))
         except RuntimeError:  # Another thread is changing a dict.
@@ -243,14 +234,15 @@ class Captured:
     def _guard(self, key: Hashable, guard: Callable[[], bool]) -> None:
         self._guards.setdefault(key, guard)
 
+    def _read_variable(self, scope: dict[str, Any], name: str) -> Any:
+        value = scope.get(name, MISSING)
+        self._variables.setdefault((id(scope), name), (scope, name, value))
+        return value
+
     def read_global(self, function: FunctionType, name: str) -> Any:
-        scope, builtins = function.__globals__, function.__builtins__  # type: ignore[attr-defined]
-
-        def read() -> Any:
-            return scope[name] if name in scope else builtins.get(name, MISSING)
-
-        value = read()
-        self._guard((id(scope), name), lambda: read() is value)
+        value = self._read_variable(function.__globals__, name)
+        if value is MISSING:
+            value = self._read_variable(function.__builtins__, name)
         return self._defined(value, name)
 
     def read_cell(self, cell: CellType, name: str) -> Any:
@@ -266,6 +258,9 @@ class Captured:
     def read_attribute(self, owner: Any, name: str) -> Any:
         """As `find_attribute`."""
         value = find_attribute(owner, name)
+        if type(owner) is ModuleType:
+            self._read_variable(vars(owner), name)
+            return self.watch(value)
         cls, own = type(owner), _own(owner, name)
         member = class_member(cls, name)
         self._guard(
@@ -277,7 +272,8 @@ class Captured:
     def read_hook(self, cls: type, name: str) -> Any:
         """A member of a class, unbound."""
         member = class_member(cls, name)
-        self._guard((id(cls), "hook", name), lambda: class_member(cls, name) is member)
+        if not cls.__flags__ & _WRITTEN_IN_C:
+            self._guard((id(cls), "hook", name), lambda: class_member(cls, name) is member)
         return member
 
     def read_module(self, name: str, whole: bool) -> ModuleType:
@@ -287,11 +283,13 @@ class Captured:
         return sys.modules[name if whole else name.partition(".")[0]]
 
     def watch_function(self, function: FunctionType) -> None:
-        def read() -> tuple[Any, ...]:
-            return function.__code__, function.__defaults__, function.__kwdefaults__
-
-        parts = read()
-        self._guard(id(function), lambda: _same(read(), parts))
+        code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
+        self._guard(
+            id(function),
+            lambda: function.__code__ is code
+            and function.__defaults__ is defaults
+            and function.__kwdefaults__ is keywords,
+        )
         self.watch(function.__defaults__)
         self.watch(function.__kwdefaults__)
 

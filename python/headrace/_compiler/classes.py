@@ -7,7 +7,7 @@ import dataclasses
 import os
 from types import FunctionType
 
-from headrace._compiler.captured import MISSING, Captured, is_inert
+from headrace._compiler.captured import MISSING, Captured, is_generated, is_inert
 
 RECORD = "record"
 """A named tuple or a dataclass that only stores its arguments."""
@@ -27,7 +27,7 @@ def construction(cls: type, captured: Captured) -> str | None:
     if new is not object.__new__:
         return None
     sets_plainly = captured.read_hook(cls, "__setattr__") is object.__setattr__
-    if dataclasses.is_dataclass(cls) and init.__code__.co_filename == "<string>":
+    if dataclasses.is_dataclass(cls) and type(init) is FunctionType and is_generated(init):
         factories = {field.default_factory for field in dataclasses.fields(cls)}
         only_stores = (
             factories <= {dataclasses.MISSING}

@@ -8,7 +8,7 @@ from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from headrace._compiler import bytecode
-from headrace._compiler.bytecode import NULL, Code, decode, pop_call, pop_many
+from headrace._compiler.bytecode import NULL, Code, decode, pop_call, pop_many, pop_unpacked_call
 from headrace._compiler.obstacle import OWN_MAP, Obstacle
 from headrace._compiler.traced import Symbolic, Unusual
 
@@ -116,8 +116,9 @@ def _run(closure: Closure, slots: list[Any]) -> Generator[Any, None, Any]:
             case "call":
                 stack.append(tracer.call(*pop_call(stack, *argument)))
             case "call_unpacked":
-                function, (args, kwargs), _ = pop_call(stack, 2, ())
-                stack.append(tracer.call(function, list(tracer.iterate(args)), dict(kwargs)))
+                function, args, kwargs = pop_unpacked_call(stack)
+                kwargs = {} if kwargs is NULL else dict(kwargs)
+                stack.append(tracer.call(function, list(tracer.iterate(args)), kwargs))
             case "build":
                 cls, count = argument
                 items = pop_many(stack, count)

@@ -68,14 +68,25 @@ _add(
 )
 _add(FRESH, posixpath, "basename dirname join normpath split splitext")
 _add(FRESH, sys.modules["os"], "fspath fsdecode fsencode")
-_KINDS.update({id(function): FRESH for function in bytecode.OPERATORS.values()})
+_KINDS.update({id(function): FRESH for function in bytecode.OPERATORS.values() if id(function) not in _KINDS})
 
-FRESH_METHODS = frozenset(["all", "any", "argmax", "argmin", "argsort", "astype", "clip", "cumprod", "cumsum", "dot", "flatten", "item", "max", "mean", "min", "nonzero", "prod", "repeat", "round", "std", "sum", "take", "tobytes", "tolist", "var", "bit_length", "is_integer", "capitalize", "casefold", "count", "decode", "encode", "endswith", "find", "format", "index", "isalnum", "isalpha", "isdigit", "islower", "isnumeric", "isspace", "isupper", "join", "ljust", "lower", "lstrip", "partition", "removeprefix", "removesuffix", "replace", "rfind", "rjust", "rpartition", "rsplit", "rstrip", "split", "splitlines", "startswith", "strip", "title", "upper", "zfill", "as_posix", "joinpath", "with_name", "with_suffix"])  # fmt: skip
-VIEW_METHODS = frozenset(
-    ["diagonal", "ravel", "reshape", "squeeze", "swapaxes", "transpose", "view"]
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+FRESH_METHODS = words("""
+    all any argmax argmin argsort astype clip cumprod cumsum dot flatten item max mean min nonzero
+    prod repeat round std sum take tobytes tolist type var bit_length is_integer
+    capitalize casefold count decode encode endswith find format index isalnum isalpha isdigit
+    islower isnumeric isspace isupper join ljust lower lstrip partition removeprefix removesuffix
+    replace rfind rjust rpartition rsplit rstrip split splitlines startswith strip title upper zfill
+    as_posix joinpath with_name with_suffix""")
+VIEW_METHODS = words("diagonal ravel reshape squeeze swapaxes transpose view")
+READING_METHODS = words("copy get items keys values _asdict _replace")
+CHANGING_METHODS = words(
+    "add append clear discard extend fill insert pop popitem remove reverse setdefault sort update"
 )
-READING_METHODS = frozenset(["copy", "get", "items", "keys", "values", "_asdict", "_replace"])
-CHANGING_METHODS = frozenset(["add", "append", "clear", "discard", "extend", "fill", "insert", "pop", "popitem", "remove", "reverse", "setdefault", "sort", "update"])  # fmt: skip
 METHODS = FRESH_METHODS | VIEW_METHODS | READING_METHODS | CHANGING_METHODS
 
 _PUBLIC_MODULES = ("headrace.image", "headrace.io", "headrace.random", "headrace.text")
@@ -84,6 +95,10 @@ _PUBLIC_MODULES = ("headrace.image", "headrace.io", "headrace.random", "headrace
 def is_ours(thing: Any) -> bool:
     """Whether a function or class is defined in headrace."""
     return str(getattr(thing, "__module__", "")).startswith("headrace.")
+
+
+def is_path_class(cls: type) -> bool:
+    return cls.__module__.startswith("pathlib") and "Path" in cls.__name__
 
 
 def is_frozen_dataclass(cls: type) -> bool:
@@ -107,7 +122,7 @@ def kind_of(function: Any) -> str | None:
     if isinstance(function, type):
         if is_ours(function) and is_frozen_dataclass(function):
             return HEADRACE
-        is_path = function.__module__.startswith("pathlib")
+        is_path = is_path_class(function)
         is_scalar = issubclass(function, np.generic) and function.__module__ in (
             "numpy",
             "ml_dtypes",
@@ -115,7 +130,7 @@ def kind_of(function: Any) -> str | None:
         is_error = (
             issubclass(function, BaseException) and type(function.__init__) is not FunctionType
         )
-        return FRESH if is_path or is_scalar or is_error else None
+        return VIEW if is_scalar else FRESH if is_path or is_error else None
     if type(function) is type(np.pad) and function.__module__ in ("numpy.linalg", "numpy.fft"):
         return FRESH
     return None

@@ -22,7 +22,7 @@ def _type_of(item: Any) -> Any:
         return (item.dtype, item.ndim) if item.ndim and item.dtype.kind in "biuf" else None
     if type(item) is int:
         return int if -(2**63) <= item < 2**63 else None
-    is_plain = type(item) in (*NUMBERS, str, bytes) or isinstance(item, np.integer | np.floating)
+    is_plain = type(item) in (*NUMBERS, str, bytes) or isinstance(item, np.integer | np.floating | np.character)
     return type(item) if is_plain else None
 
 
@@ -42,11 +42,12 @@ def pick(rec: Recorder, items: Sequence[Any], index: Traced) -> Any:
     found = rec.builtin({"pick": {}}, table, index)
     if is_array(expected):
         found.parent = expected
-    return found.as_kind(kind) if kind in NUMBERS else found
+        return found
+    return found.as_kind(kind)
 
 
 def can_find(keys: Any, key: Traced) -> bool:
-    is_text = key.kind in (str, bytes)
+    is_text = issubclass(key.kind, str | bytes)
     kinds = (str, bytes, type(None), *_INTEGERS, *((float,) if is_text else ()))
     return (is_text or issubclass(key.kind, _INTEGERS)) and all(
         is_atom(item) and isinstance(item, kinds) for item in keys
@@ -61,8 +62,10 @@ def find(rec: Recorder, keys: Any, key: Traced) -> Traced:
     def plain(item: Any) -> Any:
         if isinstance(item, _INTEGERS) and key.dtype is not None:
             return int(item)
-        if isinstance(item, key.kind) and key.dtype is None:
-            return list(item) if key.kind is bytes else str.__str__(item)
+        if isinstance(item, bytes) and issubclass(key.kind, bytes):
+            return list(item)
+        if isinstance(item, str) and issubclass(key.kind, str):
+            return str.__str__(item)
         return "" if key.dtype is not None else 0  # Of a type that no key will have.
 
     return rec.builtin({"find": [plain(item) for item in keys]}, key).as_kind(int)  # type: ignore[no-any-return]

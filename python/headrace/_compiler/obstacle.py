@@ -37,6 +37,7 @@ _REMEDIES = {
     "open": "read with hr.io.read_file instead",
     "np.fromfile": "use hr.io.decode_raw(hr.io.read_file(path), dtype) instead",
     "np.load": "read with hr.io.read_file and decode with hr.io instead",
+    "hr": "",
     "print": "remove it, or look at elements with ds.take(n)",
 }
 
@@ -54,6 +55,8 @@ def name_of(thing: Any) -> str:
     module = module or ("numpy" if type(thing).__module__ == "numpy" else "builtins")
     if module.startswith("numpy.random") or module in ("random", "_random"):
         return f"{'np.' * module.startswith('numpy')}random.{thing.__name__}"
+    if module.startswith("headrace."):
+        return f"hr.{thing.__name__}"
     if module in ("builtins", "__main__", "io", "_io", "_operator"):
         return str(thing.__name__)
     return f"{'np' if module.split('.')[0] == 'numpy' else module}.{thing.__name__}"

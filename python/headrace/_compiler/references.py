@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.captured import MISSING, class_member, is_atom
+from headrace._compiler.captured import MISSING, class_member, is_atom, is_our_record, parts_of
 from headrace._compiler.classes import is_library_code, is_library_file
+from headrace._compiler.known import words
 from headrace._compiler.obstacle import name_of
 
 _ATTRIBUTE_OPS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
@@ -58,7 +59,7 @@ def references(function: FunctionType) -> Iterator[tuple[str, Any]]:
                     continue
             elif op.opname == "IMPORT_NAME":
                 value = sys.modules.get(name, MISSING)
-            elif op.opname == "LOAD_FAST" and name in imported:
+            elif op.opname.startswith("LOAD_FAST") and name in imported:
                 name, value = imported[name]
 
 
@@ -160,6 +161,8 @@ class _Digest:
             if _is_library(value):
                 return self._note_library(value.__module__, value.__qualname__)
             parts = value.__qualname__, value.__bases__, _members(value)
+        elif is_our_record(value):
+            parts = parts_of(value)
         elif cls in (MethodType, staticmethod, classmethod):
             parts = value.__func__, getattr(value, "__self__", None)
         elif cls in (property, functools.cached_property):
@@ -203,45 +206,13 @@ def _is_global_generator(owner: Any) -> bool:
     )
 
 
-_RANDOM_MODULES = (
-    "numpy.random",
-    "random",
-    "_random",
-    "secrets",
-    "uuid",
-    "albumentations",
-    "imgaug",
-)
-_RANDOM_NAMES = frozenset(
-    [
-        "rand",
-        "randn",
-        "randint",
-        "randperm",
-        "rand_like",
-        "randn_like",
-        "randint_like",
-        "bernoulli",
-        "multinomial",
-        "normal",
-        "poisson",
-        "dropout",
-        "urandom",
-        "Generator",
-        "ColorJitter",
-        "AutoAugment",
-        "RandAugment",
-        "TrivialAugmentWide",
-        "AugMix",
-        "GaussianBlur",
-        "GaussianNoise",
-        "ElasticTransform",
-        "MixUp",
-        "CutMix",
-    ]
-)
-_FRAMEWORKS = ("torch", "torchvision", "tensorflow", "keras", "kornia", "timm", "posix", "nt")
-_RANDOM_METHODS = frozenset(["uniform_", "normal_", "bernoulli_", "random_", "exponential_"])
+_RANDOM_MODULES = words("numpy.random random _random secrets uuid albumentations imgaug")
+_FRAMEWORKS = words("torch torchvision tensorflow keras kornia timm posix nt")
+_RANDOM_NAMES = words("""
+    rand randn randint randperm rand_like randn_like randint_like bernoulli multinomial normal
+    poisson dropout Generator ColorJitter AutoAugment RandAugment TrivialAugmentWide AugMix
+    GaussianBlur GaussianNoise ElasticTransform MixUp CutMix""")
+_RANDOM_METHODS = words("uniform_ normal_ bernoulli_ random_ exponential_")
 
 
 def _is_random(thing: Any) -> bool:
@@ -303,13 +274,11 @@ def _attributes(owner: Any, names: set[str]) -> Iterator[Any]:
     state = getattr(owner, "__dict__", {})
     if isinstance(owner, ModuleType):
         yield from (state[name] for name in names if name in state and not _is_library(owner))
-    elif _is_library(cls):
-        # There is no telling which of its parts it uses, as with a `Compose` of transforms.
-        yield from state.values() if owner is not cls else ()
-    else:
-        is_all_used = any(_is_library(base) and base.__module__ not in ("builtins", "abc", "typing")
-                          for base in cls.__mro__ if hasattr(base, "forward"))  # fmt: skip
-        yield from (value for name, value in state.items() if is_all_used or name in names)
+    elif not (owner is cls and _is_library(cls)):
+        # There is no telling which parts a library's callable uses, as with a `Compose`.
+        hook = class_member(cls, "__call__")
+        uses_all = type(hook) is FunctionType and _is_library(hook)
+        yield from (value for name, value in state.items() if uses_all or name in names)
         for name in names:
             member = class_member(cls, name)
             if type(member).__name__ == "member_descriptor" and owner is not cls:

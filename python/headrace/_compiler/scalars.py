@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._compiler import arrays
+from headrace._compiler.known import words
 from headrace._compiler.obstacle import OWN_MAP, Obstacle, name_of
 from headrace._compiler.traced import NUMBERS, Recorder, Traced, Unusual, examples
 
@@ -20,33 +21,9 @@ _COMPARISONS = {operator.lt, operator.le, operator.eq, operator.ne, operator.gt,
 _ROUNDINGS = {round: np.rint, math.floor: np.floor, math.ceil: np.ceil, int: None, math.trunc: None}
 _MATH = {
     getattr(math, name): getattr(np, name)
-    for name in [
-        "sqrt",
-        "exp",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "expm1",
-        "sin",
-        "cos",
-        "tan",
-        "tanh",
-        "sinh",
-        "cosh",
-        "asin",
-        "acos",
-        "atan",
-        "atan2",
-        "fabs",
-        "radians",
-        "degrees",
-        "isnan",
-        "isinf",
-        "isfinite",
-        "copysign",
-        "pow",
-    ]
+    for name in words("""
+        sqrt exp log log2 log10 log1p expm1 sin cos tan tanh sinh cosh asin acos atan atan2 fabs
+        radians degrees isnan isinf isfinite copysign pow""")
 }
 _WHOLE_IN_FLOAT = 2**53
 
@@ -110,6 +87,8 @@ def operate(rec: Recorder, function: Any, operands: list[Any]) -> Traced:
     common = (
         float if type(expected) is float or float in kinds else bool if kinds == {bool} else int
     )
+    if function is operator.pow and float not in kinds:
+        rec.require(rec.call(operator.lt, [operands[1], 0], {}), "a power is an integer")
     if common is float and (function in _COMPARISONS or float not in kinds):
         # Python compares and divides integers exactly, however large.
         for operand in (operand for operand in operands if kind_of(operand) is int):

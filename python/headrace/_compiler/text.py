@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._compiler.known import is_path_class
 from headrace._compiler.obstacle import Obstacle
 from headrace._compiler.scalars import kind_of
 from headrace._compiler.traced import NUMBERS, Recorder, Traced, Unusual, examples, varies
@@ -61,6 +62,8 @@ def concat(rec: Recorder, parts: list[Any]) -> Any:
 
 def operate(rec: Recorder, function: Any, operands: list[Any]) -> Any:
     expected = function(*examples(operands))
+    if function is operator.mod and type(operands[0]) is str:
+        return _fill_percents(rec, *operands, expected)
     if function is operator.add and all(map(is_text, operands)):
         return concat(rec, operands)
     if function in (operator.eq, operator.ne) and type(expected) is bool:
@@ -92,8 +95,14 @@ def get_item(rec: Recorder, text: Any, index: Any) -> Any:
     )
 
 
+def fspath(path: Any) -> Any:
+    if type(path) is not Traced:
+        return os.fspath(path)
+    return path.as_kind(type(os.fspath(path.example))) if is_path_class(path.kind) else path
+
+
 def call_path_function(rec: Recorder, function: Any, args: list[Any]) -> Any:
-    args = [arg if type(arg) is Traced else os.fspath(arg) for arg in args]
+    args = [fspath(arg) for arg in args]
     return run(rec, PATH_FUNCTIONS[function], function(*examples(args)), *args)
 
 
@@ -140,11 +149,24 @@ def _fill_braces(rec: Recorder, template: str, args: Any, kwargs: Any, expected:
     return run(rec, "concat", expected, *parts)
 
 
+def _fill_percents(rec: Recorder, template: str, values: Any, expected: str) -> Any:
+    first, *pieces = re.split(r"%(s|(?:0\d+)?d)", template)
+    values = values if type(values) is tuple else (values,)
+    if "%" in "".join([first, *pieces]) or any(type(x) is float for x in examples(values)):
+        raise _unsupported("this format")
+    parts = [first]
+    for value, spec, literal in zip(values, pieces[::2], pieces[1::2], strict=True):
+        parts += rec.call(*((str, [value]) if spec == "s" else (format, [value, spec])), {}), literal
+    return run(rec, "concat", expected, *parts)
+
+
 def to_str(rec: Recorder, value: Any, spec: Any = "") -> Any:
     """`format(value, spec)`, which is also `str(value)`."""
     if type(value) is Traced and type(spec) is str:
-        if value.kind is str and spec in ("", "s"):
-            return value
+        if issubclass(value.kind, str) and spec in ("", "s"):
+            return value.as_kind(str)
+        if is_path_class(value.kind) and not spec:
+            return value.as_kind(str)
         is_integer = value.kind is int or issubclass(value.kind, np.integer)
         if is_integer and (found := re.fullmatch(r"(?:0(\d\d?))?d?", spec)):
             return run(rec, "from_int", format(value.example, spec), value, int(found[1] or 0))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from headrace._compiler.captured import Captured, is_array, is_mapping, is_our_record, parts_of
-from headrace._compiler.captured import without_atoms as _without_atoms
+from headrace._compiler.captured import without_atoms
+from headrace._compiler.known import is_path_class
 from headrace._compiler.obstacle import OWN_MAP, Obstacle
 from headrace._errors import PipelineError, WrongTypeError
 
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from headrace._native import Trace
 
 NUMBERS = (bool, int, float)
+ONE_SHOT = (Iterator, KeysView, ValuesView, ItemsView)
+"""What may hold traced values where `leaves` does not look."""
+LONGEST_LOOP = 256
+MOST_KERNELS = 4000
 _KINDS = {"str": str, "bytes": bytes, "object": object}
 
 
@@ -50,7 +55,7 @@ class Traced(Symbolic):
         family: All the traced arrays that may share memory with it, parents first.
     """
 
-    __slots__ = ("_example", "_register", "deferred", "dtype", "family", "is_constant", "key",
+    __slots__ = ("_example", "_register", "deferred", "dtype", "family", "is_constant", "is_read_only", "key",
                  "kind", "ndim", "parent", "recorder")  # fmt: skip
     __array_ufunc__ = None
 
@@ -61,7 +66,7 @@ class Traced(Symbolic):
             _KINDS[dtype] if self.dtype is None else np.ndarray if ndim else dtype.type
         )
         self._example: Any = None
-        self.is_constant = False
+        self.is_constant = self.is_read_only = False
         self.deferred: Callable[[], Traced] | None = None
         self.parent: Any = None
         self.key: Any = None
@@ -83,7 +88,7 @@ class Traced(Symbolic):
         return alone
 
     def as_kind(self, kind: type) -> Traced:
-        """The same number or 0-d array, as another type with the same dtype."""
+        """The same number, 0-d array or text, as another type that holds it."""
         other = self.settle().snapshot()
         other.kind, other._example, other._register = kind, None, self.register
         other.is_constant = False
@@ -109,7 +114,7 @@ class Traced(Symbolic):
             if self.kind is np.ndarray:
                 value = np.asarray(value)
                 value.flags.writeable = False
-            self._example = value.item() if self.kind in NUMBERS else value
+            self._example = value if isinstance(value, self.kind) and self.kind not in NUMBERS else self.kind(value)
         return self._example
 
     def check_known(self) -> None:
@@ -132,7 +137,10 @@ class Traced(Symbolic):
         return index if self.is_constant else operator.index(self.specialize())
 
     def __iter__(self) -> Iterator[Any]:
+        self.check_known()
         call = self.recorder.call
+        if len(self.example) > LONGEST_LOOP:
+            raise Obstacle("it loops over a long array", "use NumPy in place of the loop")
         count = operator.index(call(len, [self], {}))
         return (call(operator.getitem, [self, index], {}) for index in range(count))
 
@@ -154,7 +162,7 @@ def leaves(value: Any) -> Iterator[Any]:
     parts = () if isinstance(value, Symbolic) else parts_of(value)
     if not parts:
         yield value
-    for part in _without_atoms(parts):
+    for part in without_atoms(parts):
         yield from leaves(part)
 
 
@@ -197,6 +205,7 @@ class Recorder:
         self._constants: dict[Any, tuple[Any, int]] = {}
         self._shapes: dict[int, tuple[Traced, ...]] = {}
         self._forced: dict[int, int] = {}
+        self._kernels = 0
 
     def __call__(self, kernel: str, /, *inputs: Any, **params: Any) -> Any:
         """Calls a kernel that stands for an operation of Python's or NumPy's."""
@@ -230,6 +239,9 @@ class Recorder:
         return self.open(self.kernel("builtin", inputs, params, fails=False))
 
     def kernel(self, name: str, inputs: tuple[Any, ...], params: Any, fails: bool) -> int:
+        self._kernels += 1
+        if self._kernels > MOST_KERNELS:
+            raise Obstacle("it takes too many steps to trace", "use NumPy in place of the loop")
         holes: list[tuple[str, int]] = []
         params = self._template(params, "", holes) if varies(params) else examples(params)
         registers = [self.register(value) for value in inputs]
@@ -255,6 +267,8 @@ class Recorder:
     def register(self, value: Any) -> int:
         """The register for a value, which is converted as the engine converts any from Python."""
         if type(value) is Traced:
+            if is_path_class(value.kind):
+                raise Obstacle("it passes on a Path", "pass on str(path)")
             return value.register
         if not varies(value):
             return (

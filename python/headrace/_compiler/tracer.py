@@ -19,13 +19,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace import _kernel
-from headrace._compiler import arrays, bytecode, known, lookups, scalars, text
+from headrace._compiler import arrays, bytecode, known, lookups, paths, scalars, text
 from headrace._compiler.captured import (
     CONTAINERS,
     MISSING,
     Captured,
     Getter,
     find_attribute,
+    has_known_methods,
     is_array,
     is_atom,
     is_container,
@@ -49,11 +50,12 @@ from headrace._compiler.traced import (
     with_plain_constants,
 )
 
+from headrace._compiler.traced import ONE_SHOT
+from headrace._compiler import computing, structure
+
 if TYPE_CHECKING:
     from headrace._native import Trace
 
-_ONE_SHOT = (Iterator, KeysView, ValuesView, ItemsView)
-_HIGHER_ORDER = (map, filter, functools.reduce)
 
 
 def trace(
@@ -127,7 +129,7 @@ class Tracer:
     def iterate(self, value: Any) -> Iterator[Any]:
         if is_array(value):
             self.rec.watch(value)
-        elif not (is_container(value) or isinstance(value, _ONE_SHOT)):
+        elif not (is_container(value) or isinstance(value, ONE_SHOT)):
             self.check_plain(value)
         return iter(value)
 
@@ -139,6 +141,8 @@ class Tracer:
             owner.check_known()
             if callable(getattr(owner.kind, name)):
                 return BoundMethod(self, owner, name)
+            if paths.is_path(owner):
+                return paths.attribute(rec, owner, name)
             if name in ("dtype", "ndim", "itemsize"):
                 return owner.dtype.itemsize if name == "itemsize" else getattr(owner, name)
             if name == "shape":
@@ -193,7 +197,10 @@ class Tracer:
         if type(container) is Traced or is_array(container) or isinstance(container, np.generic):
             self.check_plain(key)
             if is_array(container) and container.dtype.kind in "OSU" and type(key) is Traced:
-                raise Obstacle("it indexes an array of strings", "index a list of them instead")
+                if container.ndim != 1 or not scalars.is_number(key):
+                    raise Obstacle("it indexes an array of strings", "index a list of them instead")
+                rec.watch(container)
+                return lookups.pick(rec, list(container), key)
             return arrays.get_item(rec, container, key)
         if not (is_container(container) or is_atom(container) or self.trusted):
             hook = self.captured.read_hook(type(container), "__getitem__")
@@ -229,18 +236,18 @@ class Tracer:
             return self._apply_kernel(args[0], args[1:], kwargs)
         kind = known.kind_of(function)
         if kind == known.STRUCTURE:
-            return self._arrange(function, args, kwargs)
+            return structure.arrange(self, function, args, kwargs)
         if kind == known.HEADRACE and not self.trusted:
             self.check_plain((args, kwargs), "gives headrace")
             self.rec.watch((args, kwargs))
         elif kind and kind != known.HEADRACE:
-            return self._compute(function, args, kwargs)
+            return computing.compute(self, function, args, kwargs)
         if type(function) is MethodType:
             return self.call(function.__func__, [function.__self__, *args], kwargs)
         if type(function) is functools.partial:
             return self.call(function.func, [*function.args, *args], function.keywords | kwargs)
         owner = function.__self__ if type(function) is BuiltinMethodType else None
-        if owner is not None and (is_atom(owner) or is_array(owner) or is_container(owner)):
+        if has_known_methods(owner):
             return self.call_method(owner, function.__name__, args, kwargs)
         if kind or self.trusted or known.is_ours(function):
             return self._call_ours(function, args, kwargs)
@@ -258,7 +265,7 @@ class Tracer:
         """Headrace's own code runs at full speed, as far as it does not touch the element."""
         self.trusted = True
         is_function = type(function) is FunctionType
-        is_one_shot = any(isinstance(arg, _ONE_SHOT) for arg in args)
+        is_one_shot = any(isinstance(arg, ONE_SHOT) for arg in args)
         if not varies((args, kwargs)) and not (is_function and is_one_shot):
             try:
                 with _kernel.Interception():
@@ -299,11 +306,13 @@ class Tracer:
             raise Obstacle(f"`.{name}()` has no native form", OWN_MAP)
         if is_container(receiver):
             return self._call_container_method(receiver, name, args, kwargs)
-        args = [list(arg) if isinstance(arg, _ONE_SHOT) else arg for arg in args]
+        args = [list(arg) if isinstance(arg, ONE_SHOT) else arg for arg in args]
         self.check_plain((args, kwargs))
         is_constant = not varies((receiver, args, kwargs))
         if text.is_text(receiver) and not is_constant:
             return text.call_method(rec, receiver, name, args, kwargs)
+        if paths.is_path(receiver) and not is_constant and not kwargs:
+            return paths.call_method(rec, receiver, name, args)
         if name == "fill" and kind_of(receiver) is np.ndarray:
             return self.set_item(receiver, ..., *args)
         if name in known.CHANGING_METHODS:
@@ -334,222 +343,15 @@ class Tracer:
             self.rec.watch((container, args))
         elif name in ("extend", "insert", "pop"):
             self.rec.watch(args[:1] if args and is_array(args[0]) else ())
-        return getattr(container, name)(*args, **self._with_traced_key(kwargs))
+        return getattr(container, name)(*args, **self.with_traced_key(kwargs))
 
-    def _with_traced_key(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+    def with_traced_key(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         return (
-            kwargs | {"key": self._callback(kwargs["key"])}
+            kwargs | {"key": self.callback(kwargs["key"])}
             if callable(kwargs.get("key"))
             else kwargs
         )
 
-    def _callback(self, function: Any) -> Any:
+    def callback(self, function: Any) -> Any:
         return None if function is None else lambda *args: self.call(function, list(args), {})
 
-    def _compute(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        rec = self.rec
-        if function in bytecode.IN_PLACE:
-            return self._operate_in_place(function, *args)
-        if function in arrays.UFUNCS and not kwargs:
-            return self._operate(function, args)
-        args = [list(arg) if isinstance(arg, _ONE_SHOT) else arg for arg in args]
-        self.check_plain((args, kwargs))
-        if not varies((args, kwargs)):
-            return arrays.call(rec, function, function, args, kwargs)
-        if isinstance(function, type) and issubclass(function, BaseException):
-            raise Unusual("it raises an exception")
-        for leaf in leaves((args, kwargs)):
-            if type(leaf) is Traced:
-                leaf.check_known()
-        first = args[0] if args else None
-        is_alone = len(args) == 1 and not kwargs and type(first) is Traced
-
-        if function is bytecode.join_text:
-            return text.concat(rec, args)
-        if function is format or (function is str and is_alone):
-            return text.to_str(rec, *args)
-        if function is str and kind_of(first) is bytes:
-            return text.call_method(rec, first, "decode", args[1:], kwargs)
-        if function in text.PATH_FUNCTIONS and not kwargs:
-            return text.call_path_function(rec, function, args)
-        if is_alone and text.is_text(first):
-            if function is os.fspath or function is kind_of(first):
-                return first
-            if function is int or function is float:
-                return text.to_number(rec, function, first)  # type: ignore[arg-type]
-        if scalars.handles(function) and not kwargs:
-            return scalars.call(rec, function, args)
-        if function is range:
-            return range(*args)
-        if function is divmod:
-            return self._operate(operator.floordiv, args), self._operate(operator.mod, args)
-        if function is pow and len(args) == 2:
-            return self._operate(operator.pow, args)
-        if function is math.prod and len(args) == 1:
-            return self._accumulate(operator.mul, first, kwargs.get("start", 1))
-        if is_alone and function in (np.shape, np.ndim, np.isscalar):
-            if function is np.shape:
-                return rec.shape(first)  # type: ignore[arg-type]
-            return first.ndim if function is np.ndim else first.kind is not np.ndarray  # type: ignore[union-attr]
-        return arrays.call(rec, function, function, args, kwargs)
-
-    def _operate(self, function: Any, operands: list[Any]) -> Any:
-        rec, kinds = self.rec, [kind_of(operand) for operand in operands]
-        if not any(issubclass(kind, np.ndarray | np.generic) for kind in kinds):
-            is_joining = function in (operator.add, operator.mul, operator.or_)
-            if any(map(is_container, operands)) and is_joining:
-                return function(*operands)
-        self.check_plain(operands)
-        if not varies(operands):
-            return arrays.fold(rec, function, function, operands, {})
-        if object in kinds:
-            raise Obstacle("it computes with a Python object in the element", OWN_MAP)
-        if any(map(text.is_text, operands)):
-            return text.operate(rec, function, operands)
-        if all(kind in NUMBERS for kind in kinds):
-            return scalars.operate(rec, function, operands)
-        if any(issubclass(kind, np.ndarray | np.generic) for kind in kinds):
-            return arrays.operate(rec, function, operands)
-        if not any(type(operand) is Traced for operand in operands):
-            # Containers compare their items, which records each test.
-            rec.watch(operands)
-            return function(*operands)
-        if all(kind in (*NUMBERS, type(None), tuple, list) for kind in kinds):
-            return function(*examples(operands))  # Unlike types: never equal, or an error.
-        raise Obstacle(f"`{function.__name__}` has no native form for these types", "use os.path")
-
-    def _operate_in_place(self, function: Any, target: Any, other: Any) -> Any:
-        plain = bytecode.IN_PLACE[function]
-        if type(target) is Traced and target.kind is np.ndarray:
-            self.check_plain(other)
-            return arrays.operate_in_place(self.rec, function, plain, target, other)
-        if is_array(target) or isinstance(target, list | dict | set):
-            self.check_own(target)
-            return function(target, self.iterate(other) if function is operator.iadd else other)
-        return self._operate(plain, [target, other])
-
-    def _accumulate(self, function: Any, items: Any, total: Any) -> Any:
-        for item in self.iterate(items):
-            total = self._operate(function, [total, item])
-        return total
-
-    def _is(self, a: Any, b: Any) -> bool:
-        if a is b:
-            return True
-        for one, other in ((a, b), (b, a)):
-            is_unique = (
-                other is None or other is ... or isinstance(other, type) or is_container(other)
-            )
-            if type(one) is Traced and not (
-                other is None or (is_unique and one.kind is not object)
-            ):
-                if kind_of(one) is bool and type(other) is bool:
-                    return bool(one) is other
-                if one.kind is object or issubclass(kind_of(other), one.kind):
-                    raise Obstacle("it compares values of the element with `is`", "use ==")
-        return False
-
-    def _is_in(self, item: Any, container: Any) -> Any:
-        rec = self.rec
-        if text.is_text(container) and varies((item, container)):
-            return text.contains(rec, container, item)
-        if type(container) is Traced or is_array(container):
-            found = self._operate(operator.eq, [container, item])
-            return self.call(bool, [self.call(np.any, [found], {})], {})
-        if isinstance(container, _ONE_SHOT):
-            container = list(container)
-        if type(item) is Traced and is_container(container) and lookups.can_find(container, item):
-            return lookups.contains(rec, container, item)
-        searched = list(container) if is_mapping(container) else container
-        self.check_plain((item, searched))
-        rec.watch((item, searched))
-        return item in container
-
-    def _is_instance(self, value: Any, classes: Any) -> bool:
-        if isinstance(classes, tuple | UnionType):
-            return any(
-                self._is_instance(value, cls) for cls in getattr(classes, "__args__", classes)
-            )
-        if type(classes) not in (type, abc.ABCMeta) and (
-            isinstance(value, Symbolic) or not self.trusted
-        ):
-            if not (isinstance(classes, type) and "__instancecheck__" not in vars(type(classes))):
-                raise unknown(classes, "tests against")
-        return issubclass(self._type(value), classes)
-
-    def _type(self, value: Any) -> type:
-        if type(value) is Traced:
-            value.check_known()
-            return value.kind
-        if isinstance(value, Symbolic):
-            return FunctionType if type(value) is Closure else BuiltinMethodType
-        return type(value)
-
-    def _arrange(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        rec = self.rec
-        if function is operator.getitem:
-            return self.get_item(*args)
-        if function is operator.is_:
-            return self._is(*args)
-        if function is bytecode.is_in:
-            return self._is_in(*args)
-        if function is isinstance:
-            return self._is_instance(*args)
-        if function is type:
-            return self._type(*args)
-        if function is hasattr:
-            return self.has_attribute(*args)
-        if function is getattr:
-            return (
-                self.attribute(*args[:2])
-                if len(args) == 2 or self.has_attribute(*args[:2])
-                else args[2]
-            )
-        if function in (slice, typing.cast, functools.partial, issubclass):
-            return function(*args, **kwargs)
-        first = args[0] if args else None
-        if function is callable:
-            return hasattr(self._type(first), "__call__") and callable(first)  # noqa: B004
-        if function is bool or function is operator.not_:
-            truth = scalars.to_bool(rec, first) if type(first) is Traced else self.truth(first)
-            return truth if function is bool else self._operate(operator.eq, [truth, False])
-        if function is len and type(first) is Traced:
-            first.check_known()
-            if text.is_text(first):
-                return text.run(rec, "len", len(first.example), first)
-            return rec.shape(first)[0]
-        if function is len and is_array(first):
-            return self.attribute(first, "shape")[0]
-        if function is operator.delitem:
-            self.check_own(first)
-        if function in _HIGHER_ORDER:
-            args = [self._callback(first), *args[1:]]
-        if function is sum:
-            items, start = list(self.iterate(first)), (*args, kwargs.get("start", 0))[1]
-            if not any(
-                isinstance(leaf, Symbolic) or is_array(leaf) for leaf in leaves((items, start))
-            ):
-                self.check_plain((items, start))
-                return sum(items, start)
-            if (
-                bytecode.VERSION >= (3, 12)
-                and sum(kind_of(x) is float for x in [*items, start]) > 2
-            ):
-                raise Obstacle("Python's sum of floats has no native form", "use np.sum or +")
-            return self._accumulate(operator.add, items, start)
-        if function in (min, max, sorted):
-            is_spread = function is not sorted and len(args) > 1
-            args = [args if is_spread else list(self.iterate(first))]
-            if "key" not in kwargs:
-                self.check_plain(args)
-            rec.watch(args)
-            if function is not sorted and args[0] and not kwargs and varies(args):
-                return scalars.extreme(rec, function, args[0])
-        if function in (all, any):
-            args = [map(self.truth, self.iterate(first))]
-        for arg in args[function in _HIGHER_ORDER : None if function in (zip, map) else 2]:
-            if is_array(arg):
-                rec.watch(arg)
-            elif not (is_container(arg) or isinstance(arg, _ONE_SHOT)):
-                self.check_plain(arg)
-        return function(*args, **(kwargs if function is dict else self._with_traced_key(kwargs)))

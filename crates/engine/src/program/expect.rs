@@ -9,9 +9,15 @@ pub enum Pattern {
     Array(DType, usize),
     Bytes,
     Str,
+    /// An array of strings, of this rank.
+    Texts(usize),
     /// Something that a trace only passes on.
     Other,
     Nest(Layout, Vec<Pattern>),
+}
+
+fn is_text(value: &Value) -> bool {
+    matches!(value, Value::Str(_) | Value::Bytes(_))
 }
 
 impl Pattern {
@@ -24,6 +30,9 @@ impl Pattern {
             Value::Str(_) => Self::Str,
             Value::Nest(layout, items) => {
                 Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
+            }
+            Value::Objects(all) if all.items.iter().all(is_text) => {
+                Self::Texts(all.shape.len())
             }
             Value::Objects(_) | Value::Opaque(_) | Value::Failed(_) => Self::Other,
         }
@@ -69,7 +78,7 @@ impl Pattern {
                 return Some(Spec::Nest(layout.clone(), items.collect::<Option<_>>()?));
             }
             (Self::Nest(..), _) | (_, Spec::Nest(..)) => return None,
-            (Self::None | Self::Other, _) => return Some(known.clone()),
+            (Self::None | Self::Texts(_) | Self::Other, _) => return Some(known.clone()),
             (Self::Array(dtype, rank), _) => (LeafType::Array(*dtype), *rank),
             (Self::Bytes, _) => (LeafType::Bytes, 0),
             (Self::Str, _) => (LeafType::Str, 0),

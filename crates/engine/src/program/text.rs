@@ -42,6 +42,8 @@ pub enum Text {
     Dirname,
     Splitext,
     JoinPath,
+    /// The path itself, unless `pathlib` would change it, or split its name unlike `os.path`.
+    NormalPath,
 }
 
 fn refusal() -> Error {
@@ -64,6 +66,7 @@ impl Text {
             Self::ToInt | Self::ToFloat => "parse_number",
             Self::FromInt => "format",
             Self::Basename | Self::Dirname | Self::Splitext | Self::JoinPath => "os.path",
+            Self::NormalPath => "pathlib",
         }
     }
 
@@ -162,6 +165,16 @@ impl Text {
                 let extension = name.rfind('.').map_or(0, |dot| name.len() - dot);
                 let (stem, extension) = path.split_at(path.len() - extension);
                 Value::tuple([like_first(stem), like_first(extension)])
+            }
+            Self::NormalPath => {
+                let path = text(0)?;
+                let mut parts = path.strip_prefix('/').unwrap_or(path).split('/');
+                let name = parts.next_back().unwrap_or_default();
+                let is_odd = name.is_empty() || name.starts_with('.') || name.ends_with('.');
+                if is_odd || parts.any(|part| part.is_empty() || part == ".") {
+                    return Err(refusal());
+                }
+                first.clone()
             }
             Self::JoinPath => {
                 let mut path = String::new();

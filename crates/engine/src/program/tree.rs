@@ -10,6 +10,7 @@ use super::{Expect, Register, Trace};
 pub struct Program {
     pub(super) root: Vec<Node>,
     traces: usize,
+    traced_steps: usize,
 }
 
 #[derive(Clone)]
@@ -26,6 +27,14 @@ pub(super) struct Node {
 }
 
 impl Program {
+    const MOST_TRACES: usize = 64;
+    const MOST_TRACED_STEPS: usize = 30_000;
+
+    /// Whether more tracing is unlikely to pay for itself.
+    pub fn is_full(&self) -> bool {
+        self.traces >= Self::MOST_TRACES || self.traced_steps >= Self::MOST_TRACED_STEPS
+    }
+
     /// How many traces it holds.
     pub fn traces(&self) -> usize {
         self.traces
@@ -34,7 +43,7 @@ impl Program {
     /// The program with a finished trace added. It is `None` if the trace adds nothing, or departs
     /// from an earlier one anywhere but at a test, as when something that it captured has changed.
     pub fn with(&self, trace: &Trace) -> Option<Self> {
-        let mut program = Self { root: self.root.clone(), traces: self.traces + 1 };
+        let mut program = Self { root: self.root.clone(), traces: self.traces + 1, traced_steps: self.traced_steps + trace.steps.len() };
         merge(&mut program.root, &trace.steps)?;
         annotate(&mut program.root);
         // Elements of another type may fare better.

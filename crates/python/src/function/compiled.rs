@@ -11,7 +11,6 @@ use pyo3::prelude::*;
 use super::trace::PyTrace;
 use crate::interpreter::{self, Callback};
 
-const MOST_TRACES: usize = 64;
 /// After this many elements that could not be traced, only one in `RETRY_EVERY` is tried.
 const PATIENCE: usize = 32;
 const RETRY_EVERY: usize = 128;
@@ -89,7 +88,7 @@ impl Compiled {
         element: Value,
         call: Call,
     ) -> bool {
-        if tried.traces() >= MOST_TRACES || interpreter::should_stop() {
+        if tried.is_full() || interpreter::should_stop() {
             return false;
         }
         let mut setbacks =
@@ -145,11 +144,12 @@ impl Compiled {
         let mut obstacles: Vec<_> = self.verdict.obstacle.iter().cloned().collect();
         for program in self.traced_programs() {
             obstacles.extend(program.obstacles());
-            if program.traces() >= MOST_TRACES {
-                obstacles.push(format!(
-                    "elements take more than {MOST_TRACES} different paths through it; choose with \
-                     np.where, and do not loop over a size that varies"
-                ));
+            if program.is_full() {
+                obstacles.push(
+                    "elements take too many different paths through it; choose with np.where, and \
+                     do not loop over a size that varies"
+                        .into(),
+                );
             }
         }
         obstacles

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use headrace_engine::program::{Hole, OnError, Op, Pattern, Register, Trace};
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Call, Error, Layout, Result, Value, catch_panic};
+use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -54,6 +55,7 @@ impl PyTrace {
             }
             Pattern::Bytes => leaf.call1((register, "bytes", 0)),
             Pattern::Str => leaf.call1((register, "str", 0)),
+            Pattern::Texts(rank) => leaf.call1((register, PyArrayDescr::object(py), *rank)),
             Pattern::Other => leaf.call1((register, "object", 0)),
             Pattern::Nest(layout, patterns) => {
                 let items = patterns.iter().enumerate().map(|(index, pattern)| {
