@@ -13,6 +13,9 @@ import weakref
 
 import numpy as np
 import pytest
+from PIL import Image
+
+import headrace as hr
 from compiler_support import (
     assert_same,
     compare,
@@ -22,9 +25,6 @@ from compiler_support import (
     is_native,
     outcomes,
 )
-from PIL import Image
-
-import headrace as hr
 
 FACTOR = 2
 NUMBERS = hr.Dataset.range(4)
@@ -86,7 +86,9 @@ def changing_cases():
     yield case(lambda x: x * local.shared, lambda: setattr(type(local), "shared", 3))
     yield case(lambda x: x * bound(), lambda: bound.keywords.update(by=3))
     yield case(lambda x: x * helper(), lambda: setattr(helper, "__defaults__", (3,)))
-    yield case(lambda x: x * replaced(), lambda: setattr(replaced, "__code__", (lambda: 3).__code__))
+    yield case(
+        lambda x: x * replaced(), lambda: setattr(replaced, "__code__", (lambda: 3).__code__)
+    )
     yield case(lambda x: x * len(hr.one_hot(0, depth)), lambda: depth.fill(3))
     yield case(lambda x: x * keys[x * 0], lambda: keys.update({0: 3}))
 

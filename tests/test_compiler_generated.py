@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from compiler_support import assert_same, elements, interpreted, is_native, outcomes
 
 import headrace as hr
+from compiler_support import assert_same, elements, interpreted, is_native, outcomes
 
 FUNCTIONS = int(os.environ.get("HEADRACE_GENERATED_FUNCTIONS", 240))
 GROUPS = 4
@@ -81,7 +81,9 @@ class Writer:
                 "$V[0] = $V[-1]", "$V[$I % 2, -1] = $N", "np.minimum($V, 60, out=a)",
                 "box['m'] = $M", "box['m'] += 1", "a[a > 40] = 1",
             )  # fmt: skip
-        names, value = (self.matrices, self.matrix()) if kind < 0.85 else (self.integers, self.integer())
+        names, value = (
+            (self.matrices, self.matrix()) if kind < 0.85 else (self.integers, self.integer())
+        )
         name = self.random.choice(names) if depth else f"v{len(self.matrices + self.integers)}"
         names += [name] * (name not in names)
         return f"{indent}{name} = {value}"
@@ -89,14 +91,18 @@ class Writer:
     def function(self):
         body = [self.statement("    ", 0) for _ in range(self.random.randint(2, 7))]
         kept = [name for name in self.matrices + self.integers if self.random.random() < 0.8]
-        return "\n".join(["def f(a, n):", "    box = {'m': a}", *body, f"    return box, {', '.join(kept)}"])
+        return "\n".join(
+            ["def f(a, n):", "    box = {'m': a}", *body, f"    return box, {', '.join(kept)}"]
+        )
 
 
 def source_for(seed):
     rng = np.random.default_rng(seed)
     dtype, labels = DTYPES[seed % len(DTYPES)], rng.integers(0, 4, 10)
     if seed % 2:
-        return hr.Dataset.from_tensor_slices((rng.integers(0, 99, (10, 4, 5)).astype(dtype), labels))
+        return hr.Dataset.from_tensor_slices(
+            (rng.integers(0, 99, (10, 4, 5)).astype(dtype), labels)
+        )
     return elements((rng.integers(0, 99, rng.integers(3, 7, 2)).astype(dtype), n) for n in labels)
 
 

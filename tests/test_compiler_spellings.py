@@ -13,6 +13,7 @@ import os
 import random
 import types
 import typing
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -476,7 +477,7 @@ class Dice(enum.Enum):
 
     @property
     def roll(self):
-        return random.randrange(self.value)
+        return random.random()
 
 
 class Fickle:
@@ -485,6 +486,8 @@ class Fickle:
 
 
 counter, fickle = Counter(), Fickle()
+lazy, proxy = types.ModuleType("lazy"), weakref.proxy(counter)
+lazy.__getattr__ = lambda name: random.random
 
 
 def count_globally(x):
@@ -570,9 +573,14 @@ IMPURE = {
     "attribute": (Counter(), "changes"),
     "property": (lambda x: counter.following, "changes"),
     "operator": (lambda x: counter + x, "Counter"),
-    "enum": (lambda x: Dice.FAIR.roll, "random.randrange"),
+    "enum": (lambda x: Dice.FAIR.roll, "random.random"),
+    "lazy module": (lambda x: lazy.draw(), "uses lazy"),
+    "proxy": (lambda x: proxy.following, "Proxy"),
     "equality": (lambda x: fickle == 1, "Fickle"),
-    "key": (lambda x: next(key(x) for key in {**{crop: 1, count_globally: 2}} if key is not crop), "COUNT"),
+    "key": (
+        lambda x: next(key(x) for key in {**{crop: 1, count_globally: 2}} if key is not crop),
+        "COUNT",
+    ),
     "len": (lambda x: len(counter), "Counter"),
     "out": (count_in_an_array(lambda t: np.add(t, 1, out=t)), "changes `tally`"),
     "positional out": (count_in_an_array(lambda t: np.add(t, 1, t)), "changes `tally`"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from abc import ABCMeta
 import functools
 import operator
 import sys
@@ -158,7 +159,9 @@ def bind_member(member: Any, owner: Any, cls: type) -> Any:
         return member.__func__
     if type(member) is classmethod:
         return MethodType(member.__func__, cls)
-    if owner is None or not hasattr(type(member), "__get__") or type(member) is functools.partial:
+    if not hasattr(type(member), "__get__") or type(member) is functools.partial:
+        return member
+    if owner is None and (type(member) is FunctionType or type(member).__flags__ & _WRITTEN_IN_C):
         return member
     if type(member) is FunctionType:
         return MethodType(member, owner)
@@ -173,10 +176,17 @@ def find_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, ModuleType):
         if value is MISSING and owner.__name__.split(".")[0] in ("numpy", "headrace"):
             return getattr(owner, name, MISSING)
+        if value is MISSING and (cls is not ModuleType or "__getattr__" in vars(owner)):
+            raise unknown(owner, "uses")
         return value
     if isinstance(owner, type):
-        return owner.__name__ if name == "__name__" else bind_member(value, None, owner)
-    if type(class_member(cls, "__getattribute__")) is FunctionType:
+        if name == "__name__":
+            return owner.__name__
+        if cls not in (type, ABCMeta) and (value is MISSING or hasattr(cls, name)):
+            raise unknown(owner, "reads attributes of")
+        return bind_member(value, None, owner)
+    is_proxy = not is_inert(cls) and value is MISSING and not hasattr(cls, name)
+    if type(class_member(cls, "__getattribute__")) is FunctionType or (is_proxy and cls.__flags__ & _WRITTEN_IN_C):
         raise unknown(owner, "reads attributes of")
     member = class_member(cls, name)
     if value is not MISSING and not hasattr(type(member), "__set__"):
@@ -286,9 +296,11 @@ class Captured:
         code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
         self._guard(
             id(function),
-            lambda: function.__code__ is code
-            and function.__defaults__ is defaults
-            and function.__kwdefaults__ is keywords,
+            lambda: (
+                function.__code__ is code
+                and function.__defaults__ is defaults
+                and function.__kwdefaults__ is keywords
+            ),
         )
         self.watch(function.__defaults__)
         self.watch(function.__kwdefaults__)

@@ -2,54 +2,33 @@
 
 from __future__ import annotations
 
-import abc
-import functools
 import math
 import operator
 import os
-import typing
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
-from types import BuiltinMethodType, FunctionType, MethodType, UnionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace import _kernel
-from headrace._compiler import arrays, bytecode, known, lookups, paths, scalars, text
+from headrace._compiler import arrays, bytecode, known, paths, scalars, text
 from headrace._compiler.captured import (
-    CONTAINERS,
-    MISSING,
-    Captured,
-    Getter,
-    find_attribute,
-    has_known_methods,
     is_array,
-    is_atom,
     is_container,
-    is_inert,
-    is_mapping,
-    is_our_record,
 )
-from headrace._compiler.classes import ORDINARY, RECORD, construction
-from headrace._compiler.frames import Closure
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
+from headrace._compiler.obstacle import OWN_MAP, Obstacle
 from headrace._compiler.scalars import kind_of
 from headrace._compiler.traced import (
     NUMBERS,
-    Recorder,
-    Symbolic,
+    ONE_SHOT,
     Traced,
     Unusual,
     examples,
     leaves,
     varies,
-    with_plain_constants,
 )
-
-from headrace._compiler.traced import ONE_SHOT
 
 if TYPE_CHECKING:
     from headrace._compiler.tracer import Tracer
+
 
 def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     rec = tracer.rec
@@ -82,7 +61,13 @@ def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
     if function is os.fspath:
         os.fspath(examples(first))
         return text.fspath(first)
-    if function is np.frombuffer and kind_of(first) is bytes and len(args) + len(kwargs) <= 2 and kwargs.keys() <= {"dtype"} and not varies((args[1:], kwargs)):
+    if (
+        function is np.frombuffer
+        and kind_of(first) is bytes
+        and len(args) + len(kwargs) <= 2
+        and kwargs.keys() <= {"dtype"}
+        and not varies((args[1:], kwargs))
+    ):
         return arrays.from_buffer(rec, *args, **kwargs)
     if is_alone and text.is_text(first):
         if function is kind_of(first):
@@ -104,6 +89,7 @@ def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
             return rec.shape(first)  # type: ignore[arg-type]
         return first.ndim if function is np.ndim else first.kind is not np.ndarray  # type: ignore[union-attr]
     return arrays.call(rec, function, function, args, kwargs)
+
 
 def operate(tracer: Tracer, function: Any, operands: list[Any]) -> Any:
     rec, kinds = tracer.rec, [kind_of(operand) for operand in operands]
@@ -133,6 +119,7 @@ def operate(tracer: Tracer, function: Any, operands: list[Any]) -> Any:
         return function(*examples(operands))  # Unlike types: never equal, or an error.
     raise Obstacle(f"`{function.__name__}` has no native form for these types", OWN_MAP)
 
+
 def _operate_in_place(tracer: Tracer, function: Any, target: Any, other: Any) -> Any:
     plain = bytecode.IN_PLACE[function]
     if type(target) is Traced and target.kind is np.ndarray:
@@ -143,8 +130,8 @@ def _operate_in_place(tracer: Tracer, function: Any, target: Any, other: Any) ->
         return function(target, tracer.iterate(other) if function is operator.iadd else other)
     return operate(tracer, plain, [target, other])
 
+
 def accumulate(tracer: Tracer, function: Any, items: Any, total: Any) -> Any:
     for item in tracer.iterate(items):
         total = operate(tracer, function, [total, item])
     return total
-

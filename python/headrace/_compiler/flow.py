@@ -2,35 +2,25 @@
 
 from __future__ import annotations
 
-import functools
-import operator
-import typing
-from collections.abc import Hashable, Iterable
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from headrace._compiler import bytecode, known
 from headrace._compiler.bytecode import NULL, Code, decode, pop_call, pop_many, pop_unpacked_call
 from headrace._compiler.captured import (
     MISSING,
-    Captured,
-    Getter,
-    has_known_methods,
-    is_array,
     is_atom,
-    is_container,
-    is_inert,
-    is_mapping,
-    is_our_record,
-    parts_of,
-    without_atoms,
 )
-from headrace._compiler.classes import ORDINARY, RECORD, construction, is_library_code
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
-
-from headrace._compiler.origins import ANY, KEYS, NOTHING, Arguments, Heap, Lambda, Made, Method, Origin, Outside, Value, union
+from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle
+from headrace._compiler.origins import (
+    ANY,
+    KEYS,
+    NOTHING,
+    Arguments,
+    Lambda,
+    Outside,
+    Value,
+    union,
+)
 
 if TYPE_CHECKING:
     from headrace._compiler.purity import Analysis

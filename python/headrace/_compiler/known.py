@@ -68,7 +68,9 @@ _add(
 )
 _add(FRESH, posixpath, "basename dirname join normpath split splitext")
 _add(FRESH, sys.modules["os"], "fspath fsdecode fsencode")
-_KINDS.update({id(function): FRESH for function in bytecode.OPERATORS.values() if id(function) not in _KINDS})
+_KINDS.update(
+    {id(function): FRESH for function in bytecode.OPERATORS.values() if id(function) not in _KINDS}
+)
 
 
 def words(text: str) -> frozenset[str]:

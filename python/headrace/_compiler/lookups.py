@@ -22,7 +22,9 @@ def _type_of(item: Any) -> Any:
         return (item.dtype, item.ndim) if item.ndim and item.dtype.kind in "biuf" else None
     if type(item) is int:
         return int if -(2**63) <= item < 2**63 else None
-    is_plain = type(item) in (*NUMBERS, str, bytes) or isinstance(item, np.integer | np.floating | np.character)
+    is_plain = type(item) in (*NUMBERS, str, bytes) or isinstance(
+        item, np.integer | np.floating | np.character
+    )
     return type(item) if is_plain else None
 
 

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import functools
-import operator
-import typing
 from collections.abc import Hashable, Iterable
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from headrace._compiler import bytecode, known
-from headrace._compiler.bytecode import NULL, Code, decode, pop_call, pop_many
+from headrace._compiler.bytecode import Code
 from headrace._compiler.captured import (
     MISSING,
     Captured,
-    Getter,
-    has_known_methods,
     is_array,
     is_atom,
     is_container,
@@ -27,7 +22,6 @@ from headrace._compiler.captured import (
     parts_of,
     without_atoms,
 )
-from headrace._compiler.classes import ORDINARY, RECORD, construction, is_library_code
 from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
 
 ANY: Any = object()
@@ -259,4 +253,3 @@ class Heap:
             if (isinstance(origin, Made) and origin.cls not in (None, int))
             or (isinstance(origin, Outside) and is_container(origin.thing))
         )
-

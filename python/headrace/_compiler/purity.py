@@ -9,14 +9,14 @@ from __future__ import annotations
 import functools
 import operator
 import typing
-from collections.abc import Hashable, Iterable
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from collections.abc import Hashable
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from headrace._compiler import bytecode, known
-from headrace._compiler.bytecode import NULL, Code, decode, pop_call, pop_many
+from headrace._compiler.bytecode import NULL, Code, decode
 from headrace._compiler.captured import (
     MISSING,
     Captured,
@@ -25,17 +25,24 @@ from headrace._compiler.captured import (
     is_array,
     is_atom,
     is_container,
-    is_inert,
-    is_mapping,
-    is_our_record,
-    parts_of,
-    without_atoms,
 )
 from headrace._compiler.classes import ORDINARY, RECORD, construction, is_library_code
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
-
 from headrace._compiler.flow import Flow
-from headrace._compiler.origins import ANY, KEYS, NOTHING, Arguments, Heap, Lambda, Made, Method, Origin, Outside, Value, union
+from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
+from headrace._compiler.origins import (
+    ANY,
+    KEYS,
+    NOTHING,
+    Arguments,
+    Heap,
+    Lambda,
+    Made,
+    Method,
+    Origin,
+    Outside,
+    Value,
+    union,
+)
 
 DEEPEST_CALL = 40
 _SIZES = frozenset({"shape", "dtype", "ndim", "size", "nbytes", "itemsize"})
@@ -297,14 +304,14 @@ class Analysis(Heap):
             name = function.__name__
             first_out = function.nin if type(function) is np.ufunc else _OUT_POSITIONS.get(name)
             self._check_outputs(name, given, first_out)
-        return (
-            self.views(everything) if kind == known.VIEW or "copy" in given.kwargs else self.data
-        )
+        return self.views(everything) if kind == known.VIEW or "copy" in given.kwargs else self.data
 
     def _arrange(self, function: Any, given: Arguments) -> Value:
         first, everything = given.at(0), given.all()
         if id(function) in _ONLY_LOOKING:
             return self.atom if function is not type else self.data
+        if function is bool and is_atom(self.constant(first)):
+            return self.outside(bool(self.constant(first)), "a constant")
         if function is typing.cast:
             return given.at(1)
         if function is operator.getitem:
@@ -342,14 +349,14 @@ class Analysis(Heap):
         if function is dict:
             items = self.items(first)
             pairs = self.items(self.containers(items))
-            return self.make(dict, {ANY: items | pairs | given.more, KEYS: self.keys(first), **given.kwargs})
+            return self.make(
+                dict, {ANY: items | pairs | given.more, KEYS: self.keys(first), **given.kwargs}
+            )
         if function is zip or function is enumerate:
             columns = [self.iterated(arg) for arg in given.args]
             columns = [self.atom, self.iterated(everything)] if function is enumerate else columns
             held: dict[Any, Value] = dict(enumerate(columns))
-            return self.make(
-                list, {ANY: self.make(tuple, held | {ANY: self.iterated(given.more)})}
-            )
+            return self.make(list, {ANY: self.make(tuple, held | {ANY: self.iterated(given.more)})})
         if function is iter and len(given.args) > 1:
             raise unknown(iter)
         takes_many = function in (min, max) and (len(given.args) > 1 or given.more)
@@ -388,7 +395,11 @@ class Analysis(Heap):
                 added = self.items(given.more.union(*given.args))
                 added = added.union(*given.kwargs.values())
                 added |= self.items(self.containers(added)) if name == "update" else NOTHING
-                self.hold(self.containers(receiver), KEYS, NOTHING if name == "extend" else self.keys(everything))
+                self.hold(
+                    self.containers(receiver),
+                    KEYS,
+                    NOTHING if name == "extend" else self.keys(everything),
+                )
             if name == "sort":
                 self.call(given.kwargs.get("key", NOTHING), Arguments([self.items(receiver)]))
             self.hold(receiver, ANY, added)
@@ -439,5 +450,3 @@ class Analysis(Heap):
         else:
             self._done.add((key, "again"))
         return self._results.get(key, NOTHING)
-
-

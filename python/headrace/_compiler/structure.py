@@ -4,50 +4,29 @@ from __future__ import annotations
 
 import abc
 import functools
-import math
 import operator
-import os
 import typing
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
-from types import BuiltinMethodType, FunctionType, MethodType, UnionType
+from types import BuiltinMethodType, FunctionType, UnionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace import _kernel
-from headrace._compiler import arrays, bytecode, known, lookups, paths, scalars, text
+from headrace._compiler import bytecode, computing, lookups, scalars, text
 from headrace._compiler.captured import (
-    CONTAINERS,
-    MISSING,
-    Captured,
-    Getter,
-    find_attribute,
-    has_known_methods,
     is_array,
-    is_atom,
     is_container,
-    is_inert,
     is_mapping,
-    is_our_record,
 )
-from headrace._compiler.classes import ORDINARY, RECORD, construction
 from headrace._compiler.frames import Closure
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
+from headrace._compiler.obstacle import Obstacle, unknown
 from headrace._compiler.scalars import kind_of
 from headrace._compiler.traced import (
-    NUMBERS,
-    Recorder,
+    ONE_SHOT,
     Symbolic,
     Traced,
-    Unusual,
-    examples,
     leaves,
     varies,
-    with_plain_constants,
 )
-
-from headrace._compiler.traced import ONE_SHOT
-from headrace._compiler import computing
 
 if TYPE_CHECKING:
     from headrace._compiler.tracer import Tracer
@@ -59,17 +38,14 @@ def _is(tracer: Tracer, a: Any, b: Any) -> bool:
     if a is b:
         return True
     for one, other in ((a, b), (b, a)):
-        is_unique = (
-            other is None or other is ... or isinstance(other, type) or is_container(other)
-        )
-        if type(one) is Traced and not (
-            other is None or (is_unique and one.kind is not object)
-        ):
+        is_unique = other is None or other is ... or isinstance(other, type) or is_container(other)
+        if type(one) is Traced and not (other is None or (is_unique and one.kind is not object)):
             if kind_of(one) is bool and type(other) is bool:
                 return bool(one) is other
             if one.kind is object or issubclass(kind_of(other), one.kind):
                 raise Obstacle("it compares values of the element with `is`", "use ==")
     return False
+
 
 def _is_in(tracer: Tracer, item: Any, container: Any) -> Any:
     rec = tracer.rec
@@ -87,6 +63,7 @@ def _is_in(tracer: Tracer, item: Any, container: Any) -> Any:
     rec.watch((item, searched))
     return item in container
 
+
 def _is_instance(tracer: Tracer, value: Any, classes: Any) -> bool:
     if isinstance(classes, tuple | UnionType):
         return any(
@@ -96,6 +73,7 @@ def _is_instance(tracer: Tracer, value: Any, classes: Any) -> bool:
         raise unknown(classes, "tests against")
     return issubclass(_type(tracer, value), classes)
 
+
 def _type(tracer: Tracer, value: Any) -> type:
     if type(value) is Traced:
         value.check_known()
@@ -103,6 +81,7 @@ def _type(tracer: Tracer, value: Any) -> type:
     if isinstance(value, Symbolic):
         return FunctionType if type(value) is Closure else BuiltinMethodType
     return type(value)
+
 
 def arrange(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     rec = tracer.rec
@@ -145,15 +124,10 @@ def arrange(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
         args = [tracer.callback(first), *args[1:]]
     if function is sum:
         items, start = list(tracer.iterate(first)), (*args, kwargs.get("start", 0))[1]
-        if not any(
-            isinstance(leaf, Symbolic) or is_array(leaf) for leaf in leaves((items, start))
-        ):
+        if not any(isinstance(leaf, Symbolic) or is_array(leaf) for leaf in leaves((items, start))):
             tracer.check_plain((items, start))
             return sum(items, start)
-        if (
-            bytecode.VERSION >= (3, 12)
-            and sum(kind_of(x) is float for x in [*items, start]) > 2
-        ):
+        if bytecode.VERSION >= (3, 12) and sum(kind_of(x) is float for x in [*items, start]) > 2:
             raise Obstacle("Python's sum of floats has no native form", "use np.sum or +")
         return computing.accumulate(tracer, operator.add, items, start)
     if function in (min, max, sorted):

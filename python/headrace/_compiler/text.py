@@ -156,7 +156,10 @@ def _fill_percents(rec: Recorder, template: str, values: Any, expected: str) -> 
         raise _unsupported("this format")
     parts = [first]
     for value, spec, literal in zip(values, pieces[::2], pieces[1::2], strict=True):
-        parts += rec.call(*((str, [value]) if spec == "s" else (format, [value, spec])), {}), literal
+        parts += (
+            rec.call(*((str, [value]) if spec == "s" else (format, [value, spec])), {}),
+            literal,
+        )
     return run(rec, "concat", expected, *parts)
 
 

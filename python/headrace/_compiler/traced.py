@@ -9,8 +9,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from headrace._compiler.captured import Captured, is_array, is_mapping, is_our_record, parts_of
-from headrace._compiler.captured import without_atoms
+from headrace._compiler.captured import (
+    Captured,
+    is_array,
+    is_mapping,
+    is_our_record,
+    parts_of,
+    without_atoms,
+)
 from headrace._compiler.known import is_path_class
 from headrace._compiler.obstacle import OWN_MAP, Obstacle
 from headrace._errors import PipelineError, WrongTypeError
@@ -55,8 +61,8 @@ class Traced(Symbolic):
         family: All the traced arrays that may share memory with it, parents first.
     """
 
-    __slots__ = ("_example", "_register", "deferred", "dtype", "family", "is_constant", "is_read_only", "key",
-                 "kind", "ndim", "parent", "recorder")  # fmt: skip
+    __slots__ = ("_example", "_register", "deferred", "dtype", "family", "is_constant",
+                 "is_read_only", "key", "kind", "ndim", "parent", "recorder")  # fmt: skip
     __array_ufunc__ = None
 
     def __init__(self, recorder: Recorder, register: int | None, dtype: Any, ndim: int) -> None:
@@ -114,7 +120,11 @@ class Traced(Symbolic):
             if self.kind is np.ndarray:
                 value = np.asarray(value)
                 value.flags.writeable = False
-            self._example = value if isinstance(value, self.kind) and self.kind not in NUMBERS else self.kind(value)
+            self._example = (
+                value
+                if isinstance(value, self.kind) and self.kind not in NUMBERS
+                else self.kind(value)
+            )
         return self._example
 
     def check_known(self) -> None:

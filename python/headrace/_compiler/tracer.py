@@ -6,20 +6,26 @@ become instructions. Nothing that `known` does not list is ever run.
 
 from __future__ import annotations
 
-import abc
 import functools
-import math
 import operator
-import os
-import typing
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
-from types import BuiltinMethodType, FunctionType, MethodType, UnionType
+from collections.abc import Iterator
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace import _kernel
-from headrace._compiler import arrays, bytecode, known, lookups, paths, scalars, text
+from headrace._compiler import (
+    arrays,
+    bytecode,
+    computing,
+    known,
+    lookups,
+    paths,
+    scalars,
+    structure,
+    text,
+)
 from headrace._compiler.captured import (
     CONTAINERS,
     MISSING,
@@ -39,23 +45,19 @@ from headrace._compiler.frames import Closure
 from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
 from headrace._compiler.scalars import kind_of
 from headrace._compiler.traced import (
-    NUMBERS,
+    ONE_SHOT,
     Recorder,
     Symbolic,
     Traced,
     Unusual,
-    examples,
     leaves,
     varies,
+    examples,
     with_plain_constants,
 )
 
-from headrace._compiler.traced import ONE_SHOT
-from headrace._compiler import computing, structure
-
 if TYPE_CHECKING:
     from headrace._native import Trace
-
 
 
 def trace(
@@ -196,11 +198,11 @@ class Tracer:
             return text.get_item(rec, container, key)
         if type(container) is Traced or is_array(container) or isinstance(container, np.generic):
             self.check_plain(key)
-            if is_array(container) and container.dtype.kind in "OSU" and type(key) is Traced:
+            if container.dtype is not None and container.dtype.kind in "SU" and varies(key):
                 if container.ndim != 1 or not scalars.is_number(key):
                     raise Obstacle("it indexes an array of strings", "index a list of them instead")
                 rec.watch(container)
-                return lookups.pick(rec, list(container), key)
+                return lookups.pick(rec, list(examples(container)), key)
             return arrays.get_item(rec, container, key)
         if not (is_container(container) or is_atom(container) or self.trusted):
             hook = self.captured.read_hook(type(container), "__getitem__")
@@ -354,4 +356,3 @@ class Tracer:
 
     def callback(self, function: Any) -> Any:
         return None if function is None else lambda *args: self.call(function, list(args), {})
-

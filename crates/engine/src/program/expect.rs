@@ -31,9 +31,7 @@ impl Pattern {
             Value::Nest(layout, items) => {
                 Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
             }
-            Value::Objects(all) if all.items.iter().all(is_text) => {
-                Self::Texts(all.shape.len())
-            }
+            Value::Objects(all) if all.items.iter().all(is_text) => Self::Texts(all.shape.len()),
             Value::Objects(_) | Value::Opaque(_) | Value::Failed(_) => Self::Other,
         }
     }

@@ -43,7 +43,11 @@ impl Program {
     /// The program with a finished trace added. It is `None` if the trace adds nothing, or departs
     /// from an earlier one anywhere but at a test, as when something that it captured has changed.
     pub fn with(&self, trace: &Trace) -> Option<Self> {
-        let mut program = Self { root: self.root.clone(), traces: self.traces + 1, traced_steps: self.traced_steps + trace.steps.len() };
+        let mut program = Self {
+            root: self.root.clone(),
+            traces: self.traces + 1,
+            traced_steps: self.traced_steps + trace.steps.len(),
+        };
         merge(&mut program.root, &trace.steps)?;
         annotate(&mut program.root);
         // Elements of another type may fare better.
