@@ -206,7 +206,7 @@ def write(rec: Recorder, target: Traced, contents: Traced) -> None:
     while view.key is not None:
         before = view.parent.snapshot(), *view.key, view.snapshot()
         view = view.parent
-        view.deferred = lambda before=before: _updated(rec, *before)  # type: ignore[misc]
+        view.deferred = lambda before=before: _updated(rec, *before)
         written.append(view)
     above = set()
     while view.parent is not None:
@@ -219,7 +219,7 @@ def write(rec: Recorder, target: Traced, contents: Traced) -> None:
             other.deferred = _lost
         else:
             source = other.parent.snapshot(), *other.key
-            other.deferred = lambda source=source: get_item(rec, *source).settle()  # type: ignore[misc]
+            other.deferred = lambda source=source: get_item(rec, *source).settle()
 
 
 def get_item(rec: Recorder, array: Any, index: Any) -> Any:
@@ -233,7 +233,7 @@ def _assigned(array: np.ndarray, index: Any, value: Any) -> np.ndarray:
 
 
 def _updated(rec: Recorder, array: Traced, index: Any, value: Any) -> Traced:
-    return call(rec, operator.setitem, _assigned, [array, index, value], {})  # type: ignore[no-any-return]
+    return call(rec, operator.setitem, _assigned, [array, index, value], {})
 
 
 def set_item(rec: Recorder, array: Traced, index: Any, value: Any) -> None:
@@ -278,7 +278,7 @@ def astype(rec: Recorder, value: Traced, dtype: Any) -> Traced:
     value = strong(value)
     if value.dtype == dtype:
         return value
-    return call(rec, "astype", lambda x, to: x.astype(to), [value, np.dtype(dtype)], {})  # type: ignore[no-any-return]
+    return call(rec, "astype", lambda x, to: x.astype(to), [value, np.dtype(dtype)], {})
 
 
 def from_buffer(rec: Recorder, buffer: Traced, dtype: Any = float) -> Traced:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import enum
-from abc import ABCMeta
 import functools
 import operator
 import sys
+from abc import ABCMeta
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable
 from types import (
@@ -107,7 +107,7 @@ def parts_of(value: Any) -> Collection[Any]:
     if type(value) is slice:
         return value.start, value.stop, value.step
     if is_container(value):
-        return (*value, *value.values()) if is_mapping(value) else value  # type: ignore[no-any-return]
+        return (*value, *value.values()) if is_mapping(value) else value
     if is_our_record(value):
         return [getattr(value, name) for name in value.__dataclass_fields__]
     return ()
@@ -137,7 +137,7 @@ class _Field(NamedTuple):
     value: int
 
 
-_STORED = (MemberDescriptorType, type(_Field.value))
+_STORED: Any = (MemberDescriptorType, type(_Field.value))
 
 
 def _own(owner: Any, name: str) -> Any:
@@ -186,7 +186,9 @@ def find_attribute(owner: Any, name: str) -> Any:
             raise unknown(owner, "reads attributes of")
         return bind_member(value, None, owner)
     is_proxy = not is_inert(cls) and value is MISSING and not hasattr(cls, name)
-    if type(class_member(cls, "__getattribute__")) is FunctionType or (is_proxy and cls.__flags__ & _WRITTEN_IN_C):
+    if type(class_member(cls, "__getattribute__")) is FunctionType or (
+        is_proxy and cls.__flags__ & _WRITTEN_IN_C
+    ):
         raise unknown(owner, "reads attributes of")
     member = class_member(cls, name)
     if value is not MISSING and not hasattr(type(member), "__set__"):
@@ -252,7 +254,7 @@ class Captured:
     def read_global(self, function: FunctionType, name: str) -> Any:
         value = self._read_variable(function.__globals__, name)
         if value is MISSING:
-            value = self._read_variable(function.__builtins__, name)
+            value = self._read_variable(function.__builtins__, name)  # type: ignore[attr-defined]
         return self._defined(value, name)
 
     def read_cell(self, cell: CellType, name: str) -> Any:

@@ -70,7 +70,7 @@ def find(rec: Recorder, keys: Any, key: Traced) -> Traced:
             return str.__str__(item)
         return "" if key.dtype is not None else 0  # Of a type that no key will have.
 
-    return rec.builtin({"find": [plain(item) for item in keys]}, key).as_kind(int)  # type: ignore[no-any-return]
+    return rec.builtin({"find": [plain(item) for item in keys]}, key).as_kind(int)
 
 
 def contains(rec: Recorder, keys: Any, key: Traced) -> Any:

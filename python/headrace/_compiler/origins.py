@@ -115,7 +115,7 @@ class Heap:
     def origin(self, key: Hashable, cls: type[Origin], *args: Any) -> Value:
         if key not in self._origins:
             self._origins[key] = frozenset({cls(*args)})
-        return self._origins[key]  # type: ignore[no-any-return]
+        return self._origins[key]
 
     def outside(self, thing: Any, label: str) -> Value:
         is_bound = type(thing) in (MethodType, BuiltinMethodType)

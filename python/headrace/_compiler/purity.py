@@ -47,7 +47,7 @@ from headrace._compiler.origins import (
 DEEPEST_CALL = 40
 _SIZES = frozenset({"shape", "dtype", "ndim", "size", "nbytes", "itemsize"})
 _ONLY_LOOKING = frozenset(map(id, (isinstance, issubclass, callable, type, operator.is_)))
-_TESTS = frozenset(map(id, (len, bool, all, any, operator.not_, bytecode.is_in)))
+_TESTS = {id(test) for test in (len, bool, all, any, operator.not_, bytecode.is_in)}
 _OUT_POSITIONS = {"clip": 3, "round": 2, "around": 2, "dot": 2, "take": 3, "concatenate": 2}
 _OUT_POSITIONS |= dict.fromkeys(("sum", "prod", "mean", "std", "var", "cumsum", "cumprod"), 3)
 _OUT_POSITIONS |= dict.fromkeys(("max", "min", "amax", "amin", "any", "all", "stack"), 2)
@@ -98,7 +98,7 @@ class Analysis(Heap):
             hook = None if is_array(thing) else self.captured.read_hook(type(thing), "__getitem__")
             if type(hook) is FunctionType:
                 found |= self.call(self.outside(hook, "it"), Arguments([one, key]))
-            elif is_array(thing) and np.ndim(thing) == 1 and not may_slice:
+            elif is_array(thing) and getattr(thing, "ndim", 0) == 1 and not may_slice:
                 self.use(one, deep=False)
                 found |= self.data
             else:
@@ -268,7 +268,7 @@ class Analysis(Heap):
     def _construct(self, cls: type, given: Arguments) -> Value:
         how = construction(cls, self.captured)
         if how == RECORD:
-            defaults = (cls.__new__ if issubclass(cls, tuple) else cls.__init__).__defaults__  # type: ignore[misc]
+            defaults = (cls.__new__ if issubclass(cls, tuple) else cls.__init__).__defaults__
             shared = self.items(self.outside(defaults or (), "a default"))
             return self.make(cls, {ANY: given.all() | shared})
         if how != ORDINARY:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import dis
 import enum
 import functools
@@ -140,7 +141,7 @@ class _Digest:
             and cls.__module__ == "numpy"
         ):
             self._note(value.dtype, value.shape)
-            self.hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+            self.hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         elif cls is CodeType:
             counts = value.co_argcount, value.co_kwonlyargcount, value.co_flags & 0x2C
             self._note(sys.version_info[:2], value.co_code, value.co_exceptiontable, counts)
@@ -161,6 +162,8 @@ class _Digest:
             if _is_library(value):
                 return self._note_library(value.__module__, value.__qualname__)
             parts = value.__qualname__, value.__bases__, _members(value)
+        elif _is_global_generator(getattr(value, "__self__", None)):
+            self._note(name_of(value))
         elif is_our_record(value):
             parts = parts_of(value)
         elif cls in (MethodType, staticmethod, classmethod):
@@ -169,8 +172,6 @@ class _Digest:
             parts = [getattr(value, "fget", None) or value.func]
         elif callable(value) and hasattr(value, "__wrapped__"):
             parts = [value.__wrapped__]
-        elif _is_global_generator(getattr(value, "__self__", None)):
-            self._note(name_of(value))
         else:
             parts = self._reduced(value, label)
         yield from ((label, part) for part in parts)
@@ -180,7 +181,8 @@ class _Digest:
         if type(value) is np.ufunc:
             return [value.__name__, np.__version__]
         try:
-            reduced = value.__reduce_ex__(4)
+            reduce = copyreg.dispatch_table.get(type(value))
+            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
         except Exception:
             raise UnknownContentError(f"{label} holds a {name_of(type(value))}") from None
         if isinstance(reduced, str):

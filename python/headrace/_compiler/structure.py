@@ -66,9 +66,8 @@ def _is_in(tracer: Tracer, item: Any, container: Any) -> Any:
 
 def _is_instance(tracer: Tracer, value: Any, classes: Any) -> bool:
     if isinstance(classes, tuple | UnionType):
-        return any(
-            _is_instance(tracer, value, cls) for cls in getattr(classes, "__args__", classes)
-        )
+        options = classes if isinstance(classes, tuple) else classes.__args__
+        return any(_is_instance(tracer, value, cls) for cls in options)
     if type(classes) not in (type, abc.ABCMeta) and "__instancecheck__" in vars(type(classes)):
         raise unknown(classes, "tests against")
     return issubclass(_type(tracer, value), classes)

@@ -63,7 +63,7 @@ def concat(rec: Recorder, parts: list[Any]) -> Any:
 def operate(rec: Recorder, function: Any, operands: list[Any]) -> Any:
     expected = function(*examples(operands))
     if function is operator.mod and type(operands[0]) is str:
-        return _fill_percents(rec, *operands, expected)
+        return _fill_percents(rec, operands[0], operands[1], expected)
     if function is operator.add and all(map(is_text, operands)):
         return concat(rec, operands)
     if function in (operator.eq, operator.ne) and type(expected) is bool:

@@ -314,7 +314,7 @@ class Recorder:
 
     def shape(self, array: Traced) -> tuple[Any, ...]:
         if array.settle().is_constant:
-            return array.example.shape  # type: ignore[no-any-return]
+            return array.example.shape
         if array.register not in self._shapes:
             sizes = (self("dim", array, axis=axis).as_kind(int) for axis in range(array.ndim))
             self._shapes[array.register] = tuple(sizes)

@@ -50,9 +50,9 @@ from headrace._compiler.traced import (
     Symbolic,
     Traced,
     Unusual,
+    examples,
     leaves,
     varies,
-    examples,
     with_plain_constants,
 )
 
