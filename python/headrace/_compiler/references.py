@@ -83,7 +83,7 @@ def _members(cls: type) -> dict[str, Any]:
     return {
         name: member
         for name, member in vars(cls).items()
-        if name != "_abc_impl"
+        if name not in ("_abc_impl", "__annotate__", "__annotate_func__")
         and not hasattr(member, "__objclass__")
         and (
             not name.startswith("__")
