@@ -5,6 +5,7 @@ pub mod emit;
 mod raster;
 mod region;
 mod scratch;
+mod shuffle;
 pub mod transpose;
 pub mod weights;
 

@@ -135,13 +135,15 @@ impl Singles {
         Self { definition: definition.clone(), entries, codes, ends, counts }
     }
 
+    /// The symbol at the top of `bits`, if its code is short.
+    #[inline(always)]
+    pub fn look_up(&self, bits: u64) -> Option<&Entry> {
+        Some(&self.entries[(bits >> (64 - SINGLE_BITS)) as usize]).filter(|entry| entry.len != 0)
+    }
+
     /// The symbol at the top of `bits`, unless no code matches.
     #[inline(always)]
-    pub fn get(&self, bits: u64) -> Option<Entry> {
-        let entry = self.entries[(bits >> (64 - SINGLE_BITS)) as usize];
-        if entry.len != 0 {
-            return Some(entry);
-        }
+    pub fn search(&self, bits: u64) -> Option<Entry> {
         let top = (bits >> 48) as u32;
         let shorter = self.ends.iter().map(|&end| u32::from(end <= top)).sum::<u32>() as usize;
         let later = (self.ends.get(shorter)? - 1 - top) >> (15 - shorter);

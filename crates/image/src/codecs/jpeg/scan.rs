@@ -6,7 +6,7 @@
 use multiversion::multiversion;
 
 use super::ffi::{MOST_BLOCKS, Scan};
-use super::huffman::{AcTables, END, Singles};
+use super::huffman::{AcTables, END, Entry, Singles};
 use crate::pixels::Rect;
 
 /// A block in row order. libjpeg hands it over zeroed.
@@ -101,11 +101,18 @@ impl Bits {
     /// Reads one symbol, and gives its advance and value.
     #[inline(always)]
     fn symbol(&mut self, window: &Window, table: &Singles) -> Result<(usize, i16), Fault> {
-        let entry = table.get(self.word).ok_or(Fault::BadCode)?;
+        match table.look_up(self.word) {
+            Some(entry) => Ok(self.take(window, entry)),
+            None => Ok(self.take(window, &table.search(self.word).ok_or(Fault::BadCode)?)),
+        }
+    }
+
+    #[inline(always)]
+    fn take(&mut self, window: &Window, entry: &Entry) -> (usize, i16) {
         self.refill(window);
         let value = entry.value(self.word);
         self.consume(entry.len);
-        Ok((entry.advance.into(), value))
+        (entry.advance.into(), value)
     }
 
     #[inline(always)]

@@ -167,6 +167,23 @@ static void take_over_scan(j_decompress_ptr info, const uint8_t *data, size_t le
   info->entropy->decode_mcu = read_mcu;
 }
 
+static boolean ignore_mcu(j_decompress_ptr info, JBLOCKROW *blocks) {
+  (void)info, (void)blocks;
+  return TRUE;
+}
+
+/* Called before each row of each scan of a progressive file. Once the rest of a scan is of no use
+ * it is left undecoded, and the library searches for the next marker. */
+static void drop_unused(j_common_ptr common) {
+  j_decompress_ptr info = (j_decompress_ptr)common;
+  Rect region = ((Request *)info->client_data)->region;
+  size_t down = (size_t)info->min_DCT_scaled_size * info->max_v_samp_factor;
+  jpeg_component_info *part = info->cur_comp_info[0];
+  int unused_ac = info->Ss > 0 && (!part->component_needed || part->DCT_scaled_size == 1);
+  if (unused_ac || info->input_iMCU_row > (region.top + region.height + 2) / down)
+    info->entropy->decode_mcu = ignore_mcu;
+}
+
 static void decode(j_decompress_ptr info, const uint8_t *data) {
   Request *request = info->client_data;
   Rect region = request->region;
@@ -178,7 +195,10 @@ static void decode(j_decompress_ptr info, const uint8_t *data) {
       request->channels == 1 ? JCS_GRAYSCALE : request->channels == 3 ? JCS_RGB : JCS_CMYK;
   /* Smoothing would make a pixel depend on the region. It applies only to unfinished files. */
   info->do_block_smoothing = FALSE;
+  struct jpeg_progress_mgr progress = {.progress_monitor = drop_unused};
+  if (info->progressive_mode) info->progress = &progress;
   jpeg_start_decompress(info);
+  info->progress = NULL;
 
   /* Upsampling takes the sides of a region for the sides of the image, so they are moved out. */
   size_t spare = info->max_h_samp_factor > 1 ? 4 : 0;
