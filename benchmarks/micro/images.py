@@ -1,13 +1,15 @@
 """Times `hr.image` beside its peers: `python -m benchmarks.micro.images PART [--photos DIR]`.
 
-`functions` and `decoding` give one thread's CPU time for a call. `headrace` and `torch` run the
-`photos` workload with RandAugment. `accuracy` compares reduced-scale decoding with `exact=True`.
+`small` and `large` give one thread's CPU time for each function, and `decoding` for each format.
+`headrace` and `torch` run the `photos` workload with RandAugment. `accuracy` compares decoding at
+reduced scale with `exact=True`.
 """
 
 from __future__ import annotations
 
 import argparse
 import io
+import itertools
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -23,7 +25,6 @@ from benchmarks import workloads as w
 from headrace import image as im
 
 Call = Callable[[], Any]
-SIZES = {"224²": (224, 224), "3 MP": (1500, 2000)}
 
 
 def microseconds(call: Call | None, seconds: float = 0.05) -> str:
@@ -40,7 +41,7 @@ def microseconds(call: Call | None, seconds: float = 0.05) -> str:
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(row)} |", flush=True)
 
 
@@ -182,17 +183,16 @@ def sample(photos: Path | None, size: tuple[int, int]) -> Image.Image:
     return mosaic
 
 
-def functions(photos: Path | None) -> None:
+def functions(photos: Path | None, size: tuple[int, int]) -> None:
     import cv2
     import torch
 
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
-    tables = [augmentations(np.array(sample(photos, size))) for size in SIZES.values()]
-    peers = ("headrace", "torchvision", "OpenCV")
+    calls = augmentations(np.array(sample(photos, size)))
     print_table(
-        ["µs", *(f"{peer}, {size}" for size in SIZES for peer in peers)],
-        ([name, *(microseconds(call) for t in tables for call in t[name])] for name in tables[0]),
+        [f"µs at {size[1]}x{size[0]}", "headrace", "torchvision", "OpenCV"],
+        ([name, *map(microseconds, peers)] for name, peers in calls.items()),
     )
 
 
@@ -313,21 +313,26 @@ def accuracy(photos: Path | None) -> None:
         errors = ((reduced.astype(np.float32) - exact) ** 2).mean(axis=(1, 2, 3))
         differ = errors > 0
         psnr = 10 * np.log10(255**2 / errors[differ])
-        changed = (classes(reduced[differ]) != classes(exact[differ])).sum() if differ.any() else 0
         figures = [f"{psnr.mean():.1f}", f"{psnr.min():.1f}"] if differ.any() else ["", ""]
-        same = f"{1 - changed / len(paths):.1%}"
-        return [f"{name} to {size}²", f"{differ.sum()} of {len(paths)}", *figures, same]
+        noise = np.random.default_rng(0).integers(-1, 2, exact.shape, np.int16)
+        truth, noisy = classes(exact), (exact + noise).clip(0, 255).astype(np.uint8)
+        same = [f"{np.mean(classes(images) == truth):.1%}" for images in (reduced, noisy)]
+        return [f"{name} to {size}²", f"{differ.sum()} of {len(paths)}", *figures, *same]
 
     small = inputs.source_photos(photos)
     large = sorted(inputs.prepare("large", photos).folder.glob("images/*/000[0-3].jpg"))
     print_table(
-        ["Crops", "Reduced", "Mean dB", "Worst dB", "Same top class"],
+        ["Crops", "Reduced", "Mean dB", "Worst dB", "Same top class", "The same under ±1 of noise"],
         [row("photos", small, 224), row("photos", small, 96), row("12 MP", large, 224)],
     )
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (functions, decoding, headrace, torch, accuracy)}
+    parts: dict[str, Callable[[Path | None], None]] = {
+        "small": partial(functions, size=(224, 224)),
+        "large": partial(functions, size=(1500, 2000)),
+        **{part.__name__: part for part in (decoding, headrace, torch, accuracy)},
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--photos", type=Path, help="JPEGs to use")
