@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use crate::plan::{Epochs, Seeds};
-use crate::runtime::{Purpose, ReadAhead, Run, generation};
+use crate::runtime::{Purpose, ReadAhead, Run, activity, generation};
 use crate::stats::{Event, Meter, Stats};
 use crate::{
     Chunk, Column, Error, ErrorKind, Function, Pass, Plan, Result, State, Stream, Task, Value,
@@ -291,6 +291,7 @@ impl Stream for Delivery {
             task.then(move |chunk| {
                 let _unfinished = unfinished;
                 let Chunk { ids, column } = chunk.force();
+                activity::count(ids.len());
                 Ok(Chunk { ids, column: Column::Rows(column.into_exclusive_rows()) })
             })
         }))

@@ -230,9 +230,10 @@ fn unplanned(uid: u64) -> &'static str {
 
 fn totals(ledgers: &[Ledger], plan: &Plan) -> BTreeMap<(u64, &'static str), Tally> {
     let planned: BTreeSet<_> = plan.steps().iter().map(|step| step.step.uid).chain([0]).collect();
- let mut totals = BTreeMap::<_, Tally>::new();
+    let mut totals = BTreeMap::<_, Tally>::new();
     for ((uid, part), tally) in ledgers.iter().flat_map(|ledger| &ledger.tallies) {
-        let total = totals.entry((if planned.contains(uid) { *uid } else { NESTED }, *part)).or_default();
+        let total =
+            totals.entry((if planned.contains(uid) { *uid } else { NESTED }, *part)).or_default();
         *total = Tally {
             time: total.time + tally.time,
             cpu: total.cpu + tally.cpu,

@@ -108,6 +108,10 @@ impl PyPlan {
         json::to_python(py, &self.0.options())
     }
 
+    fn id(&self) -> u64 {
+        self.0.as_written().step.uid
+    }
+
     fn label(&self) -> String {
         self.0.as_written().label()
     }

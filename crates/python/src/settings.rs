@@ -10,6 +10,12 @@ fn set_seed(seed: Option<u64>) {
     plan::set_seed(seed);
 }
 
+/// Calls `function` without moving on the sequence of seeds that `set_seed` began.
+#[pyfunction]
+fn aside<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    plan::in_callback(|| function.call0())
+}
+
 /// Sets the limits named in `changes`, and returns them all.
 #[pyfunction]
 fn set_limits(changes: BTreeMap<String, u64>) -> BTreeMap<&'static str, u64> {
@@ -31,6 +37,7 @@ fn kernel_names() -> Vec<&'static str> {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_seed, module)?)?;
+    module.add_function(wrap_pyfunction!(aside, module)?)?;
     module.add_function(wrap_pyfunction!(set_limits, module)?)?;
     module.add_function(wrap_pyfunction!(operator_names, module)?)?;
     module.add_function(wrap_pyfunction!(kernel_names, module)?)

@@ -109,8 +109,12 @@ impl Caller {
             input.fetch(positions, pass)?
         } else {
             let pace = &plan.step.input_pace;
-            let fetch =
-                |piece: &[u64]| paced(pace, piece.len(), || Ok(input.fetch(piece, pass)?.force()));
+            let fetch = |piece: &[u64]| {
+                paced(pace, piece.len(), || {
+                    let _span = activity::step(input);
+                    Ok(input.fetch(piece, pass)?.force())
+                })
+            };
             let pieces =
                 pool::map(positions.chunks(pace.piece_of(positions.len())).collect(), fetch);
             Chunk::concat(pieces.into_iter().collect::<Result<_>>()?)?

@@ -247,8 +247,9 @@ impl Plan {
             return Ok(Chunk { ids: Vec::new(), column: Column::Rows(Vec::new()) });
         }
         let _span = activity::step(self);
+        let fetched = self.operator.fetch(self, positions, pass);
         activity::count(positions.len());
-        self.operator.fetch(self, positions, pass).map_err(|error| error.in_step(self.name))
+        fetched.map_err(|error| error.in_step(self.name))
     }
 
     /// Starts a pass. The stream may be called again after its end.

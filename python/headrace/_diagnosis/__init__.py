@@ -1,0 +1,1 @@
+"""Profiles, previews and logs. Nothing here is imported until it is used."""
