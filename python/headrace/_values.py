@@ -90,8 +90,7 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
 def as_parameter(value: Any) -> Any:
     """`value` one step nearer to JSON."""
     if isinstance(value, (type, np.dtype)) or type(value).__name__ in ("DType", "dtype"):
-        dtype = as_dtype(value)
-        return {"S": "bytes", "O": "bytes", "U": "str"}.get(dtype.kind, dtype.name)
+        return _type_name(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "__dataclass_fields__"):
@@ -103,6 +102,12 @@ def as_parameter(value: Any) -> Any:
     if isinstance(value, range):
         return list(value)
     raise WrongTypeError(f"an argument cannot be of type {type(value).__name__}")
+
+
+@functools.lru_cache(typed=True)
+def _type_name(value: Any) -> str:
+    dtype = as_dtype(value)
+    return {"S": "bytes", "O": "bytes", "U": "str"}.get(dtype.kind, dtype.name)
 
 
 def dataset_of(plan: Plan) -> Dataset:

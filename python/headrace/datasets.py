@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace import _native
 from headrace._errors import DataError, StorageError
+from headrace.io import decode_idx, read_file
 
 Split = tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]
 
@@ -57,14 +59,13 @@ def fashion_mnist(folder: str | os.PathLike[str] | None = None) -> tuple[Split, 
     """Zalando's pictures of clothes: `(train_images, train_labels), (test_images, test_labels)`.
 
     Images are uint8 of shape `(n, 28, 28)`. The four IDX files are read from `folder`, from
-    Debian's `/usr/share/datasets`, or from headrace's cache. Missing ones are downloaded and checked.
+    Debian's `/usr/share/datasets`, or from headrace's cache. Missing ones are downloaded and
+    checked.
     """
     return _load(_FASHION_MNIST, folder)
 
 
 def _load(source: _Source, folder: str | os.PathLike[str] | None) -> tuple[Split, Split]:
-    from headrace import _native
-
     if folder is None:
         system = os.path.join("/usr/share/datasets", source.name)
         folder = (
@@ -76,17 +77,8 @@ def _load(source: _Source, folder: str | os.PathLike[str] | None) -> tuple[Split
         unpacked = path.removesuffix(".gz")
         if not (os.path.exists(path) or os.path.exists(unpacked)):
             _download(source.url + name, md5, path)
-        arrays.append(_read_idx(path if os.path.exists(path) else unpacked))
+        arrays.append(decode_idx(read_file(path if os.path.exists(path) else unpacked)))
     return (arrays[0], arrays[1]), (arrays[2], arrays[3])
-
-
-def _read_idx(path: str) -> np.ndarray[Any, Any]:
-    import gzip
-
-    with (gzip.open if path.endswith(".gz") else open)(path, "rb") as file:
-        data = file.read()
-    shape = np.frombuffer(data, ">u4", data[3], 4)
-    return np.frombuffer(data, np.uint8, offset=4 + shape.nbytes).reshape(shape).copy()
 
 
 def _download(url: str, md5: str, path: str) -> None:

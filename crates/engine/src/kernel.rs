@@ -1,7 +1,9 @@
 //! Built-in functions of one element.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
+use crate::plan::standalone_call;
 use crate::random::{self, Rng, hash_bytes, mix};
 use crate::runtime::activity;
 use crate::{Column, Error, Result, Spec, Value};
@@ -19,7 +21,35 @@ pub struct Call {
     pub exact: bool,
 }
 
+thread_local! {
+    static CURRENT: Cell<Option<Call>> = const { Cell::new(None) };
+}
+
 impl Call {
+    /// Runs a user's function so that the kernels which it calls draw from this call.
+    pub fn scope<T>(&mut self, function: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Call>);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0);
+            }
+        }
+
+        let _outer = Restore(CURRENT.replace(Some(*self)));
+        let result = function();
+        *self = CURRENT.get().unwrap_or(*self);
+        result
+    }
+
+    /// Gives `work` the call in whose [scope](Call::scope) the thread is, or else a fresh one.
+    pub fn with_current<T>(work: impl FnOnce(&mut Call) -> T) -> T {
+        let Some(mut call) = CURRENT.get() else { return work(&mut standalone_call()) };
+        let result = work(&mut call);
+        CURRENT.set(Some(call));
+        result
+    }
+
     /// The generator for one use of the random function `name`. With a `seed` of its own, the
     /// function draws the same wherever it is used on this element.
     pub fn rng(&mut self, name: &str, seed: Option<u64>) -> Rng {

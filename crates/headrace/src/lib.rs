@@ -1,10 +1,79 @@
-//! The input pipeline for machine learning.
+//! The input pipeline for machine learning: read, decode, transform, shuffle and batch.
+//!
+//! Write the pipeline the plain way. It runs on all cores, ahead of the loop that reads it, and
+//! its output depends only on its seeds and the epoch.
+//!
+//! ```
+//! use headrace::ndarray::{Array2, Ix2};
+//! use headrace::{Dataset, Tensor, TensorExt};
+//!
+//! # fn main() -> headrace::Result<()> {
+//! let features = Array2::from_shape_fn((10, 3), |(row, _)| row as f32);
+//! let labels: Vec<i64> = (0..10).collect();
+//! let dataset = Dataset::from_tensor_slices((features, labels))?
+//!     .filter(|(_, label): (Tensor, i64)| Ok(label % 2 == 0))?
+//!     .shuffle(1)?
+//!     .batch(4)?;
+//!
+//! for batch in dataset.iter::<(Tensor, Vec<i64>)>() {
+//!     let (features, labels) = batch?;
+//!     assert_eq!(features.view::<f32, Ix2>()?[[0, 2]], labels[0] as f32);
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! Closures call the built-in functions of [`image`], [`io`] and [`random`]. Images are decoded
+//! only when they are written into their batch, and only as far as a crop or a resize needs.
+//!
+//! ```
+//! use headrace::{Dataset, Tensor, image, io};
+//!
+//! # fn main() -> headrace::Result<()> {
+//! # let folder = tempfile::tempdir()?;
+//! # let (photos, photo) = (folder.path().to_str().unwrap(), Tensor::from_slice(&[40, 60, 3], &[90u8; 7200])?);
+//! # std::fs::create_dir(folder.path().join("cat"))?;
+//! # std::fs::write(folder.path().join("cat/a.png"), image::encode_png(photo)?.as_bytes()?)?;
+//! let (files, class_names) = Dataset::image_folder(photos)?;
+//! let dataset = files
+//!     .map(|(path, label): (String, i64)| {
+//!         let image = image::decode_image(io::read_file(path)?, 3)?;
+//!         let image = image::random_flip_left_right(image::random_resized_crop(image, [224, 224])?)?;
+//!         Ok((image::normalize(image, &[0.5; 3], &[0.25; 3])?, label))
+//!     })?
+//!     .shuffle(1)?
+//!     .batch(64)?;
+//! let (images, _labels): (Tensor, Tensor) = dataset.get(0)?;
+//! assert_eq!((images.shape(), &class_names[0][..]), (&[1, 224, 224, 3][..], "cat"));
+//! # Ok(()) }
+//! ```
+//!
+//! Steps and functions mean what their namesakes do in the Python manual. Their rarer arguments
+//! are reached by name, through [`Dataset::then`] and [`call`].
 
+#![deny(missing_docs)]
+
+#[doc(hidden)]
 pub mod cli;
+mod convert;
+mod dataset;
+mod functions;
+mod iter;
 
 use std::sync::LazyLock;
 
+pub use convert::{FromValue, IntoValue, TensorExt};
+pub use dataset::{Dataset, Source};
+pub use functions::{call, cast, image, io, one_hot, random};
+pub use headrace_engine as engine;
 use headrace_engine::Registry;
+pub use headrace_engine::plan::set_seed;
+pub use headrace_engine::stats::Stats;
+pub use headrace_engine::{
+    Cardinality, DType, Error, ErrorKind, Options, Result, Spec, State, Tensor, Value, limits,
+};
+pub use iter::Iter;
+pub use ndarray;
+pub use serde_json::json;
 
 /// Every kernel and operator, by name.
 pub fn registry() -> &'static Registry {

@@ -26,6 +26,11 @@ fn set_limits(changes: BTreeMap<String, u64>) -> BTreeMap<&'static str, u64> {
 }
 
 #[pyfunction]
+fn cache_folder() -> std::path::PathBuf {
+    headrace_formats::source::cache_folder().unwrap_or_else(|| std::env::temp_dir().join("headrace"))
+}
+
+#[pyfunction]
 fn operator_names() -> Vec<&'static str> {
     headrace::registry().operator_names().collect()
 }
@@ -38,6 +43,7 @@ fn kernel_names() -> Vec<&'static str> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_seed, module)?)?;
     module.add_function(wrap_pyfunction!(aside, module)?)?;
+    module.add_function(wrap_pyfunction!(cache_folder, module)?)?;
     module.add_function(wrap_pyfunction!(set_limits, module)?)?;
     module.add_function(wrap_pyfunction!(operator_names, module)?)?;
     module.add_function(wrap_pyfunction!(kernel_names, module)?)

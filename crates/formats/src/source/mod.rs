@@ -12,7 +12,7 @@ mod streams;
 
 pub use cursor::by_index;
 pub use format::{Access, Format, Index, Records, Rows};
-pub use offsets::{IndexStore, Offsets};
+pub use offsets::{IndexStore, Offsets, cache_folder};
 pub use operator::{FileSource, parts};
 
 pub(crate) use files::paths_in;

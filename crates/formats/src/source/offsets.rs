@@ -145,7 +145,8 @@ fn save(path: &str, bytes: &[u8]) -> Result<()> {
     writer.finish()
 }
 
-fn cache_folder() -> Option<PathBuf> {
+/// `HEADRACE_CACHE`, or else a folder in the user's cache folder.
+pub fn cache_folder() -> Option<PathBuf> {
     let chosen = std::env::var_os("HEADRACE_CACHE").filter(|folder| !folder.is_empty());
     chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("headrace")))
 }

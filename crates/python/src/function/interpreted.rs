@@ -7,7 +7,7 @@ use pyo3::types::PyTuple;
 
 use crate::interpreter::{self, Callback};
 use crate::values::{self, Reader};
-use crate::{errors, kernel};
+use crate::{errors};
 
 /// Takes the GIL once for all of `rows`, which must be exclusive.
 pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> Column {
@@ -18,7 +18,7 @@ pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> C
         let unpacks = wrapper.getattr(intern!(py, "unpacks"))?.is_truthy()?;
         let mut call_one = |row: Value, call: &mut Call| {
             let argument = values::to_python(py, row)?;
-            let result = kernel::with_call(call, || match argument.cast_exact::<PyTuple>() {
+            let result = call.scope(|| match argument.cast_exact::<PyTuple>() {
                 Ok(arguments) if unpacks => function.call1(arguments),
                 _ => function.call1((&argument,)),
             });

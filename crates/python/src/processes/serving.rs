@@ -14,7 +14,6 @@ use pyo3::types::PyTuple;
 use super::message::{self, Header, Outgoing};
 use super::worker::own;
 use crate::errors::Raise;
-use crate::kernel;
 use crate::values::{self, PyObject, Reader};
 
 #[pyclass(frozen, module = "headrace._native")]
@@ -66,7 +65,7 @@ impl Server {
             let mut call = read_call(&mut request).raise()?;
             let argument = codec.read(&mut request).and_then(Value::into_exclusive).raise()?;
             let argument = values::to_python(py, argument)?;
-            let result = kernel::with_call(&mut call, || match argument.cast_exact::<PyTuple>() {
+            let result = call.scope(|| match argument.cast_exact::<PyTuple>() {
                 Ok(arguments) if unpacks => function.call1(arguments),
                 _ => function.call1((&argument,)),
             });

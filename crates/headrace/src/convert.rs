@@ -1,0 +1,201 @@
+//! Rust's own types, to and from elements.
+
+use std::collections::BTreeMap;
+
+use headrace_engine::half::{bf16, f16};
+use headrace_engine::{Layout, Scalar, shape_text};
+use ndarray::{Array, ArrayView, Dimension};
+
+use crate::{Dataset, Error, Result, Tensor, Value};
+
+/// A type that an element can be read as. Nothing is cast: the dtype must be the type's own.
+pub trait FromValue: Sized {
+    /// Fails if the element has another structure, dtype or rank.
+    fn from_value(value: Value) -> Result<Self>;
+}
+
+/// A type that can be an element.
+pub trait IntoValue {
+    /// Fails only for want of memory.
+    fn into_value(self) -> Result<Value>;
+}
+
+/// Views a [`Tensor`] as an `ndarray`.
+pub trait TensorExt {
+    /// The items, without a copy. Fails on another dtype or rank.
+    fn view<T: Scalar, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>>;
+}
+
+impl TensorExt for Tensor {
+    fn view<T: Scalar, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>> {
+        let view = ArrayView::from_shape(self.shape(), self.items()?)
+            .and_then(ArrayView::into_dimensionality);
+        view.map_err(|_| {
+            Error::wrong_type(format!(
+                "expected {} axes, found shape {}",
+                D::NDIM.unwrap_or(0),
+                shape_text(self.shape())
+            ))
+        })
+    }
+}
+
+impl FromValue for Value {
+    fn from_value(value: Value) -> Result<Self> {
+        Ok(value)
+    }
+}
+
+impl FromValue for Tensor {
+    fn from_value(value: Value) -> Result<Self> {
+        value.to_tensor()
+    }
+}
+
+impl FromValue for String {
+    fn from_value(value: Value) -> Result<Self> {
+        value.as_str().map(Self::from)
+    }
+}
+
+impl FromValue for bool {
+    fn from_value(value: Value) -> Result<Self> {
+        value.truth()
+    }
+}
+
+impl FromValue for Vec<String> {
+    fn from_value(value: Value) -> Result<Self> {
+        let Value::Objects(objects) = &value else {
+            return Err(value.is_not("an array of strings"));
+        };
+        objects.items.iter().map(|item| item.as_str().map(String::from)).collect()
+    }
+}
+
+impl<T: Scalar, D: Dimension> FromValue for Array<T, D> {
+    fn from_value(value: Value) -> Result<Self> {
+        Ok(value.to_tensor()?.view()?.to_owned())
+    }
+}
+
+impl<T: FromValue> FromValue for BTreeMap<String, T> {
+    fn from_value(value: Value) -> Result<Self> {
+        let Value::Nest(Layout::Dict(keys), items) = value else {
+            return Err(value.is_not("a dict"));
+        };
+        keys.iter()
+            .zip(items)
+            .map(|(key, item)| Ok((key.to_string(), T::from_value(item)?)))
+            .collect()
+    }
+}
+
+impl FromValue for Dataset {
+    fn from_value(value: Value) -> Result<Self> {
+        let nested = value.opaque::<headrace_engine::NestedDataset>();
+        nested.map(|nested| nested.plan.clone().into()).ok_or_else(|| value.is_not("a dataset"))
+    }
+}
+
+macro_rules! as_they_are {
+    ($($type:ty),*) => {$(
+        impl IntoValue for $type {
+            fn into_value(self) -> Result<Value> {
+                Ok(self.into())
+            }
+        }
+    )*};
+}
+
+as_they_are!(Value, Tensor, bool, &str);
+
+macro_rules! numbers {
+    ($($type:ty),*) => {$(
+        as_they_are!($type);
+
+        impl FromValue for $type {
+            fn from_value(value: Value) -> Result<Self> {
+                Ok(*value.to_tensor()?.view::<$type, ndarray::Ix0>()?.into_scalar())
+            }
+        }
+
+        impl FromValue for Vec<$type> {
+            fn from_value(value: Value) -> Result<Self> {
+                Ok(value.to_tensor()?.view::<$type, ndarray::Ix1>()?.to_vec())
+            }
+        }
+
+        impl IntoValue for Vec<$type> {
+            fn into_value(self) -> Result<Value> {
+                Tensor::from_slice(&[self.len()], &self).map(Value::from)
+            }
+        }
+    )*};
+}
+
+numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64);
+
+impl IntoValue for String {
+    fn into_value(self) -> Result<Value> {
+        Ok(Value::Str(self.into()))
+    }
+}
+
+impl IntoValue for Vec<String> {
+    fn into_value(self) -> Result<Value> {
+        Ok(Value::objects(self.into_iter().map(|text| Value::Str(text.into())).collect()))
+    }
+}
+
+impl<T: Scalar, D: Dimension> IntoValue for Array<T, D> {
+    fn into_value(self) -> Result<Value> {
+        let standard = self.as_standard_layout();
+        Tensor::from_slice(self.shape(), standard.as_slice().unwrap_or_default()).map(Value::from)
+    }
+}
+
+impl<T: IntoValue> IntoValue for BTreeMap<String, T> {
+    fn into_value(self) -> Result<Value> {
+        let entries: Result<Vec<_>> =
+            self.into_iter().map(|(key, item)| Ok((key, item.into_value()?))).collect();
+        entries.map(Value::dict)
+    }
+}
+
+impl IntoValue for Dataset {
+    fn into_value(self) -> Result<Value> {
+        Ok(self.plan().clone().into())
+    }
+}
+
+macro_rules! tuples {
+    ($($len:literal: ($($T:ident $item:ident),*))*) => {$(
+        impl<$($T: FromValue),*> FromValue for ($($T,)*) {
+            fn from_value(value: Value) -> Result<Self> {
+                let [$($item),*] = items_of::<$len>(value)?;
+                Ok(($($T::from_value($item)?,)*))
+            }
+        }
+
+        impl<$($T: IntoValue),*> IntoValue for ($($T,)*) {
+            fn into_value(self) -> Result<Value> {
+                let ($($item,)*) = self;
+                Ok(Value::tuple([$($item.into_value()?),*]))
+            }
+        }
+    )*};
+}
+
+tuples!(2: (A a, B b) 3: (A a, B b, C c) 4: (A a, B b, C c, D d) 5: (A a, B b, C c, D d, E e));
+
+fn items_of<const N: usize>(value: Value) -> Result<[Value; N]> {
+    let other = match value {
+        Value::Nest(layout @ (Layout::Tuple | Layout::Named(_)), items) => match items.try_into() {
+            Ok(items) => return Ok(items),
+            Err(items) => Value::Nest(layout, items),
+        },
+        other => other,
+    };
+    Err(other.is_not(&format!("a tuple of {N}")))
+}

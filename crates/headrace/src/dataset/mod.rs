@@ -1,0 +1,103 @@
+//! The `Dataset` type, and the questions that it can answer.
+
+mod own_sources;
+mod sources;
+mod steps;
+
+use std::marker::PhantomData;
+
+use headrace_engine::{Json, Parts, Plan};
+pub use own_sources::Source;
+
+use crate::{Cardinality, FromValue, Iter, Result, Spec, registry};
+
+/// A recipe for a sequence of elements. It is cheap to clone, and methods return new datasets.
+#[derive(Clone)]
+#[must_use]
+pub struct Dataset(Plan);
+
+impl From<Plan> for Dataset {
+    fn from(plan: Plan) -> Self {
+        Self(plan)
+    }
+}
+
+impl std::fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Dataset ending in {}", self.0.as_written().label())
+    }
+}
+
+impl Dataset {
+    /// Any step in the [`registry`], from its parts.
+    pub fn build(name: &str, parts: Parts) -> Result<Self> {
+        registry().plan(name, parts).map(Self)
+    }
+
+    /// This dataset followed by any step in the [`registry`] that takes only parameters.
+    ///
+    /// ```
+    /// # use headrace::{Dataset, json};
+    /// # fn main() -> headrace::Result<()> {
+    /// let fixed = json!({"seed": 7, "reshuffle_each_iteration": false});
+    /// let dataset = Dataset::range(0..9)?.then("shuffle", fixed)?.batch(9)?;
+    /// assert_eq!(dataset.iter::<Vec<i64>>().next().transpose()?, dataset.iter().next().transpose()?);
+    /// # Ok(()) }
+    /// ```
+    pub fn then(&self, name: &str, params: Json) -> Result<Self> {
+        Self::build(name, self.parts(params))
+    }
+
+    fn parts(&self, params: Json) -> Parts {
+        Parts { params, inputs: vec![self.0.clone()], ..Parts::default() }
+    }
+
+    /// The engine's view of it.
+    pub fn plan(&self) -> &Plan {
+        &self.0
+    }
+
+    /// A new pass, with a new order and new random draws, whose elements are read as `T`.
+    pub fn iter<T: FromValue>(&self) -> Iter<T> {
+        Iter(headrace_engine::Iter::new(self.0.clone()), PhantomData)
+    }
+
+    /// The element that the next pass will give at `index`. The dataset must be indexed.
+    pub fn get<T: FromValue>(&self, index: i64) -> Result<T> {
+        T::from_value(self.0.get(index)?)
+    }
+
+    /// The number of elements, if that is known.
+    pub fn cardinality(&self) -> Result<Cardinality> {
+        self.0.cardinality()
+    }
+
+    /// The elements' structure, types and shapes.
+    pub fn element_spec(&self) -> Result<Spec> {
+        self.0.element_spec()
+    }
+
+    /// The plan as text.
+    pub fn explain(&self) -> Result<String> {
+        self.0.explain()
+    }
+
+    /// The number of the next pass.
+    pub fn epoch(&self) -> u64 {
+        self.0.epoch()
+    }
+
+    /// Sets the number of the next pass, from which its order and random draws follow.
+    pub fn set_epoch(&self, epoch: u64) {
+        self.0.set_epoch(epoch);
+    }
+}
+
+impl IntoIterator for &Dataset {
+    type Item = Result<crate::Value>;
+    type IntoIter = Iter;
+
+    fn into_iter(self) -> Iter {
+        self.iter()
+    }
+}
