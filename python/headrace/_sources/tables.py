@@ -36,7 +36,7 @@ class CsvDataset(FileDataset):
         field_delim: By default whichever of `,`, `;`, tab and `|` fits. With a space after it, as
             in `", "`, any spaces at the start of a cell are dropped.
         use_quote_delim: Whether double quotes enclose cells.
-        na_value: Text, or a list of it, that stands for an empty cell.
+        na_value: Text, or a list of it, that marks a missing number, or text with a default.
         decimal: `"."` or `","`.
         thousands: The character between groups of digits.
         skip_rows: How many lines come before the header.

@@ -59,18 +59,32 @@ pub fn replace_rows(column: Column, changes: impl IntoIterator<Item = (usize, Va
     Column::Rows(rows)
 }
 
-/// A nest of columns, filled by calling `parse` for each of `rows`. Rows may fail.
-pub fn build(
+/// A nest of columns, filled by calling `parse` with each of `records`, its row and the columns.
+/// Rows may fail.
+pub fn build<T>(
     layout: &Layout,
-    leaves: impl Iterator<Item = Leaf>,
-    rows: usize,
-    mut parse: impl FnMut(usize, &mut [Cells]) -> Result<()>,
+    leaves: &[Leaf],
+    records: &[T],
+    mut parse: impl FnMut(&T, usize, &mut [Cells]) -> Result<()>,
 ) -> Result<Column> {
-    let mut cells: Vec<_> = leaves.map(|leaf| Cells::new(leaf, rows)).collect::<Result<_>>()?;
-    let failure = |row| Some((row, Value::Failed(parse(row, &mut cells).err()?)));
-    let failures: Vec<_> = (0..rows).filter_map(failure).collect();
-    let columns = cells.into_iter().map(|cells| cells.finish(rows)).collect();
-    Ok(replace_rows(Column::nest(layout.clone(), columns, rows), failures))
+    // Room is made before a record is looked at, and short bad ones must not take up much.
+    const MOST_CELLS: usize = 1 << 20;
+    let part = |records: &[T]| {
+        let rows = records.len();
+        let cells = leaves.iter().map(|&leaf| Cells::new(leaf, rows));
+        let mut cells: Vec<_> = cells.collect::<Result<_>>()?;
+        let failure =
+            |(row, record)| Some((row, Value::Failed(parse(record, row, &mut cells).err()?)));
+        let failures: Vec<_> = records.iter().enumerate().filter_map(failure).collect();
+        let columns = cells.into_iter().map(|cells| cells.finish(rows)).collect();
+        Ok(replace_rows(Column::nest(layout.clone(), columns, rows), failures))
+    };
+    let parts = records.chunks(MOST_CELLS.div_ceil(leaves.len().max(1))).map(part);
+    if records.is_empty() {
+        let columns = leaves.iter().map(|&leaf| Ok(Cells::new(leaf, 0)?.finish(0)));
+        return Ok(Column::nest(layout.clone(), columns.collect::<Result<_>>()?, 0));
+    }
+    Column::concat(parts.collect::<Result<_>>()?)
 }
 
 /// A list as one array if its items are arrays of one type and shape, else as an array of objects.

@@ -35,9 +35,9 @@ impl Table {
 
     /// One row for each of `records`. Rows may fail.
     pub fn parse(&self, uses: &[Use], header: &[u8], records: &[&[u8]]) -> Result<Column> {
-        let (leaves, is_plain) = (self.fields.iter().map(|f| f.leaf), self.notation.is_plain());
-        cells::build(&self.layout, leaves, records.len(), |row, cells| {
-            let record = records[row];
+        let (leaves, is_plain) =
+            (Vec::from_iter(self.fields.iter().map(|f| f.leaf)), self.notation.is_plain());
+        cells::build(&self.layout, &leaves, records, |&record, row, cells| {
             if uses.len() > 1 && record == header && !header.is_empty() {
                 return Err(Error::data("the header is repeated")
                     .remedy("Remove it, or pass the files that were joined as a list"));

@@ -72,22 +72,24 @@ impl Table {
 
     /// One row for each of `lines`. Rows may fail.
     pub fn parse(&self, lines: &[impl AsRef<[u8]>]) -> Result<Column> {
-        let leaves = self.columns.iter().map(JsonColumn::leaf);
-        // The row that last set each column, and the items of the list being read.
-        let (mut set_by, mut scratch) = (vec![usize::MAX; self.columns.len()], Vec::new());
-        cells::build(&self.layout, leaves, lines.len(), |row, cells| {
+        let leaves = Vec::from_iter(self.columns.iter().map(JsonColumn::leaf));
+        // The line that last set each column, and the items of the list being read.
+        let (mut set_by, mut scratch) = (vec![0; self.columns.len()], Vec::new());
+        let mut number = 0usize;
+        cells::build(&self.layout, &leaves, lines, |line, row, cells| {
+            number += 1;
             let (mut next, mut found) = (0, 0);
-            Scanner::new(cells::text(lines[row].as_ref())?).record(|scanner| {
+            Scanner::new(cells::text(line.as_ref())?).record(|scanner| {
                 let Some(position) = self.find(scanner, next)? else { return scanner.skip_value() };
                 let column = &self.columns[position];
-                if std::mem::replace(&mut set_by[position], row) == row {
+                if std::mem::replace(&mut set_by[position], number) == number {
                     return Err(repeated(&column.field.name));
                 }
                 (next, found) = (position + 1, found + 1);
                 column.read(scanner, &mut cells[position], row, &mut scratch)
             })?;
             if found < self.columns.len() {
-                for position in (0..cells.len()).filter(|&position| set_by[position] != row) {
+                for position in (0..cells.len()).filter(|&position| set_by[position] != number) {
                     cells[position].set(row, self.columns[position].missing());
                 }
             }
