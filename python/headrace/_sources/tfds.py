@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -13,8 +14,8 @@ from headrace._dataset import Dataset, core
 from headrace._errors import DataError, MissingKeyError, NotFoundError, PipelineError
 from headrace._paths import Path, as_path
 from headrace._sources.records import IndexChoice, index_folder
-from headrace._sources.tfds_features import decoder
-from headrace.io import read_file
+from headrace.io import parse_tfds_example, read_file
+from headrace.io._tfds import parse_json, plan_decoding
 
 _INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -64,23 +65,16 @@ class TfdsDataset(Dataset):
         choice, indexes = index_folder(index)
         records = core.build(file_format, {"index": choice}, values=[paths, indexes, bounds])
         keys = _supervised_keys(self.info) if as_supervised else None
-        function = decoder(_read_json(f"{folder}/features.json"), decode, keys)
+        features = read_file(f"{folder}/features.json")
+        # A feature that cannot be decoded is an error now, and not at the first example.
+        plan_decoding(features, decode, repr(keys))
+        function = functools.partial(parse_tfds_example, features=features, decode=decode, keys=keys)
         super().__init__(*records.map(function)._recipe or ())
-
-
-def _read_json(path: str) -> Any:
-    import json
-
-    try:
-        return json.loads(read_file(path))
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        name = path.rpartition("/")[2]
-        raise DataError(f"TfdsDataset: {name} is damaged: {error}. Copy it again.") from None
 
 
 def _find(folder: str) -> tuple[str, dict[str, Any]]:
     try:
-        return folder, _read_json(f"{folder}/{_INFO}")
+        return folder, parse_json(read_file(f"{folder}/{_INFO}"), _INFO)
     except NotFoundError as missing:
         try:
             found = list(Dataset.list_files(f"{folder}/**/{_INFO}"))
@@ -90,7 +84,7 @@ def _find(folder: str) -> tuple[str, dict[str, Any]]:
     if len(folders) > 1:
         names = ", ".join(path.removeprefix(f"{folder}/") for path in folders)
         raise PipelineError(f"TfdsDataset: the folder holds several datasets. Add one of: {names}.")
-    return folders[0], _read_json(found[0])
+    return folders[0], parse_json(read_file(found[0]), _INFO)
 
 
 def _select(info: dict[str, Any], piece: str) -> Iterator[tuple[str, int, int]]:

@@ -10,6 +10,7 @@ from headrace.io._examples import (
 )
 from headrace.io._features import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 from headrace.io._files import read_file
+from headrace.io._tfds import parse_tfds_example
 from headrace.io._writer import TFRecordWriter
 from headrace.io.arrays import decode_csv, decode_idx, decode_npy, decode_npz
 
@@ -30,6 +31,7 @@ __all__ = [
     "parse_single_example",
     "parse_single_sequence_example",
     "parse_tensor",
+    "parse_tfds_example",
     "read_file",
     "serialize_tensor",
 ]

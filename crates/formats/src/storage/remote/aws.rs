@@ -13,6 +13,7 @@ use object_store::aws::{
 use object_store::{Certificate, CredentialProvider, StaticCredentialProvider};
 use serde::Deserialize;
 
+use super::connector::Connector;
 use super::failure::explain;
 use super::places::{Manner, Settings, Store, is_machine_of};
 
@@ -29,7 +30,9 @@ pub async fn connect(bucket: &str, settings: &Settings, mut manner: Manner) -> R
             manner.options = manner.options.with_root_certificate(certificate);
         }
     }
-    let base = AmazonS3Builder::new().with_client_options(manner.options.clone());
+    let base = AmazonS3Builder::new()
+        .with_http_connector(Connector)
+        .with_client_options(manner.options.clone());
     let options = settings.options::<Key>("AWS_");
     let mut builder = options.fold(base, |builder, (key, value)| builder.with_config(key, value));
     builder = builder.with_bucket_name(bucket).with_retry(manner.retry);

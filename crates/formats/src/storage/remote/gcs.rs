@@ -10,11 +10,15 @@ use object_store::gcp::{
     GcpCredential, GoogleCloudStorageBuilder as Builder, GoogleConfigKey as Key,
 };
 
+use super::connector::Connector;
 use super::failure::explain;
 use super::places::{Manner, Settings, Store, is_machine_of};
 
 pub async fn connect(bucket: &str, settings: &Settings, manner: Manner) -> Result<Store> {
-    let base = Builder::new().with_client_options(manner.options).with_retry(manner.retry);
+    let base = Builder::new()
+        .with_http_connector(Connector)
+        .with_client_options(manner.options)
+        .with_retry(manner.retry);
     if let Some(host) = settings.get("STORAGE_EMULATOR_HOST") {
         let scheme = if host.contains("://") { "" } else { "http://" };
         let url = format!("{scheme}{}", host.trim_end_matches('/'));

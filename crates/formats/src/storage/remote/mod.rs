@@ -1,6 +1,7 @@
 //! Buckets and HTTP. Requests run on a runtime of their own, and callers wait without a compute slot.
 
 mod aws;
+mod connector;
 mod download;
 mod failure;
 mod gcs;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Error, Result};
-use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::path::Path;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
 use tokio::sync::OnceCell;
 
+use super::connector::Connector;
 use super::failure::{FIRST_PAUSE, explain};
 use super::http::Url;
 use super::runtime::MOST_REQUESTS;
@@ -94,7 +95,7 @@ impl Settings {
     }
 
     pub async fn http(&self) -> Result<&HttpClient> {
-        let connect = async || ReqwestConnector::default().connect(&self.manner(false).options);
+        let connect = async || Connector.connect(&self.manner(false).options);
         self.http.get_or_try_init(connect).await.map_err(explain)
     }
 

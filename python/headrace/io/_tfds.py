@@ -11,11 +11,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from headrace import io
 from headrace._errors import DataError, MissingKeyError
 from headrace._values import as_dtype
 from headrace.image import decode_image
-from headrace.io._features import Feature
+from headrace.io._arrays import decode_compressed, decode_raw
+from headrace.io._examples import parse_single_example
+from headrace.io._features import Feature, FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 
 Decode: TypeAlias = Callable[[Any], Any]
 Node: TypeAlias = dict[str, Any]
@@ -41,21 +42,39 @@ _KINDS = {
 }
 
 
-def decoder(features: Node, decode_images: bool, keys: Any) -> Decode:
-    """The function of a record. With `keys`, a nest of names, it reads and gives only those."""
-    planner = _Planner(decode_images)
-    kind, content = _unwrap(features, "")
-    if keys is None:
-        assemble = planner.plan(features, "", ())
-    else:
-        assemble = planner.select(
-            content.get("features", {}) if kind == "featuresDict" else {}, keys
-        )
-    return functools.partial(decode_example, planner.stored, assemble)
+def parse_tfds_example(
+    serialized: Any, features: str | bytes, decode: bool = True, keys: Any = None
+) -> Any:
+    """The nested dict that a record of a TFDS dataset stands for. `TfdsDataset` calls it.
+
+    Args:
+        features: The contents of the dataset's `features.json`.
+        decode: With `False`, images and video frames stay encoded, as `bytes`.
+        keys: A tuple or dict of top-level names, to read only those and give them in that form.
+    """
+    stored, assemble = plan_decoding(features, decode, repr(keys))
+    return assemble(parse_single_example(serialized, stored))
 
 
-def decode_example(stored: dict[str, Feature], assemble: Decode, record: bytes) -> Any:
-    return assemble(io.parse_single_example(record, stored))
+@functools.lru_cache(maxsize=64)
+def plan_decoding(features: str | bytes, decode: bool, keys: str) -> tuple[dict[str, Feature], Decode]:
+    """The stored features, and the function of their parsed dict. `keys` is text, to be hashable."""
+    import ast
+
+    planner, root = _Planner(decode), parse_json(features, "features.json")
+    if keys == "None":
+        return planner.stored, planner.plan(root, "", ())
+    top_level = _unwrap(root, "")[1].get("features", {})
+    return planner.stored, planner.select(top_level, ast.literal_eval(keys))
+
+
+def parse_json(text: str | bytes, name: str) -> Any:
+    import json
+
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise DataError(f"TfdsDataset: {name} is damaged: {error}. Copy it again.") from None
 
 
 def _unwrap(node: Node, name: str) -> tuple[str, Node]:
@@ -160,16 +179,16 @@ class _Planner:
         whole = (*lengths, *shape)
         if -1 not in whole:
             default = _least(dtype) if is_optional else None
-            self.stored[name] = io.FixedLenFeature(whole, dtype, default)
+            self.stored[name] = FixedLenFeature(whole, dtype, default)
         elif -1 not in whole[1:]:
-            self.stored[name] = io.FixedLenSequenceFeature(whole[1:], dtype, allow_missing=True)
+            self.stored[name] = FixedLenSequenceFeature(whole[1:], dtype, allow_missing=True)
         elif len(lengths) > 1:
             rows = [f"{name}/ragged_row_lengths_{depth}" for depth in range(len(lengths) - 1)]
-            self.stored.update(dict.fromkeys(rows, io.VarLenFeature(np.int64)))
+            self.stored.update(dict.fromkeys(rows, VarLenFeature(np.int64)))
             values = self.field(f"{name}/ragged_flat_values", (-1,), shape, dtype)
             return functools.partial(_ragged, values, rows)
         else:
-            self.stored[name] = io.VarLenFeature(dtype)
+            self.stored[name] = VarLenFeature(dtype)
             return functools.partial(_reshaped, name, whole)
         return functools.partial(_item, name)
 
@@ -224,8 +243,8 @@ def _decode_nested(decode: Any, depth: int, fields: Any) -> Any:
 
 
 def _decode_array(compression: str, dtype: Any, shape: Any, data: bytes) -> Any:
-    expanded = io.decode_compressed(data, compression) if compression else data
-    return io.decode_raw(expanded, dtype).reshape(shape)
+    expanded = decode_compressed(data, compression) if compression else data
+    return decode_raw(expanded, dtype).reshape(shape)
 
 
 def _decode_image(channels: int, dtype: str, data: bytes) -> Any:
