@@ -58,4 +58,7 @@ def test_real_files(samples):
     paths = list(samples.glob("corpus/array_record/*/*"))
     assert paths
     for path in paths:
-        assert list(hr.ArrayRecordDataset(path)) == array_record.ArrayRecordReader(str(path)).read_all()
+        assert (
+            list(hr.ArrayRecordDataset(path))
+            == array_record.ArrayRecordReader(str(path)).read_all()
+        )

@@ -14,9 +14,9 @@ import threading
 import numpy as np
 import pytest
 from PIL import Image
-from servers import KEY, SECRET, bucket, s3_servers, web  # noqa: F401
 
 import headrace as hr
+from servers import KEY, SECRET, bucket, s3_servers, web  # noqa: F401
 
 RECORDS = [random.Random(i).randbytes(3000) for i in range(100)]
 
@@ -79,7 +79,9 @@ def test_records_in_a_bucket(bucket, scheme):
     assert sorted(streamed.shuffle(5)) == sorted(RECORDS)
     for index in [True, f"{root}/indexes"]:
         local = hr.TFRecordDataset(bucket.folder / "train*").shuffle(seed=1)
-        assert list(hr.TFRecordDataset(f"{root}/train*", index=index).shuffle(seed=1)) == list(local)
+        assert list(hr.TFRecordDataset(f"{root}/train*", index=index).shuffle(seed=1)) == list(
+            local
+        )
     assert len(os.listdir(bucket.folder / "indexes")) == 3
     write(f"{root}/train", RECORDS[::-1], num_shards=3)
     with pytest.raises(hr.StorageError, match="has changed"):

@@ -9,9 +9,9 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image
-from servers import bucket, s3_servers  # noqa: F401
 
 import headrace as hr
+from servers import bucket, s3_servers  # noqa: F401
 
 
 def tensor(shape, dtype, **more):
@@ -78,7 +78,14 @@ def test_split_slices(tmp_path, index):
         assert list(dataset) == list(numbers)
         assert list(dataset.skip(9)) == list(numbers)[9:]
         assert sorted(dataset.shuffle(4)) == sorted(numbers)
-    for split in ["valid", "train[:101%]", "train[9:3]", "train[:31]", "train[1%:2shard]", "train["]:
+    for split in [
+        "valid",
+        "train[:101%]",
+        "train[9:3]",
+        "train[:31]",
+        "train[1%:2shard]",
+        "train[",
+    ]:
         with pytest.raises(ValueError, match="TfdsDataset"):
             hr.TfdsDataset(tmp_path, split)
 

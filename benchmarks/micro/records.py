@@ -73,7 +73,9 @@ def jobs_of(loader: str, folder: Path, records: list[bytes]) -> Jobs:
     if loader == "headrace":
         return shared_jobs(hr, hr.io, folder, records) | {
             "ArrayRecord": partial(count_batched, lambda: hr.ArrayRecordDataset(path)),
-            "ArrayRecord, shuffled": partial(count_batched, lambda: hr.ArrayRecordDataset(path).shuffle()),
+            "ArrayRecord, shuffled": partial(
+                count_batched, lambda: hr.ArrayRecordDataset(path).shuffle()
+            ),
         }
     if loader == "tf.data":
         import tensorflow as tf
@@ -96,7 +98,9 @@ def time_readers(loader: str, rounds: int) -> None:
     for size, count in COUNTS.items():
         with tempfile.TemporaryDirectory() as folder:
             os.environ["HEADRACE_CACHE"] = folder
-            for name, job in jobs_of(loader, Path(folder), write_inputs(Path(folder), count)).items():
+            for name, job in jobs_of(
+                loader, Path(folder), write_inputs(Path(folder), count)
+            ).items():
                 times = []
                 for _ in range(rounds):
                     start = time.perf_counter()
@@ -150,7 +154,9 @@ def time_remote(folder: Path, rounds: int) -> None:
     server = multiprocessing.Process(target=serve_slowly, args=(listener, folder), daemon=True)
     server.start()
     endpoint = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    os.environ.update(AWS_ENDPOINT_URL_S3=endpoint, AWS_ACCESS_KEY_ID="a", AWS_SECRET_ACCESS_KEY="b")
+    os.environ.update(
+        AWS_ENDPOINT_URL_S3=endpoint, AWS_ACCESS_KEY_ID="a", AWS_SECRET_ACCESS_KEY="b"
+    )
     names = sorted(path.name for path in folder.glob("low/*.png"))
     for _, root in itertools.product(range(rounds), [str(folder), "s3://pairs"]):
         batches = pairs(root, names)
@@ -160,7 +166,9 @@ def time_remote(folder: Path, rounds: int) -> None:
         while time.perf_counter() - start < 2:
             count += len(next(batches)[0])
         rate, cost = count / (time.perf_counter() - start), (time.process_time() - cpu) / count
-        print(f"{'S3' if '://' in root else 'disk':6}{rate:7.0f} pairs/s{cost * 1e6:7.0f} µs of CPU each")
+        print(
+            f"{'S3' if '://' in root else 'disk':6}{rate:7.0f} pairs/s{cost * 1e6:7.0f} µs of CPU each"
+        )
 
 
 def main() -> None:

@@ -68,7 +68,9 @@ class TfdsDataset(Dataset):
         features = read_file(f"{folder}/features.json")
         # A feature that cannot be decoded is an error now, and not at the first example.
         plan_decoding(features, decode, repr(keys))
-        function = functools.partial(parse_tfds_example, features=features, decode=decode, keys=keys)
+        function = functools.partial(
+            parse_tfds_example, features=features, decode=decode, keys=keys
+        )
         super().__init__(*records.map(function)._recipe or ())
 
 

@@ -57,7 +57,9 @@ def parse_tfds_example(
 
 
 @functools.lru_cache(maxsize=64)
-def plan_decoding(features: str | bytes, decode: bool, keys: str) -> tuple[dict[str, Feature], Decode]:
+def plan_decoding(
+    features: str | bytes, decode: bool, keys: str
+) -> tuple[dict[str, Feature], Decode]:
     """The stored features, and the function of their parsed dict. `keys` is text, to be hashable."""
     import ast
 
