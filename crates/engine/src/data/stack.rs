@@ -205,6 +205,15 @@ impl Slot {
                     .zip(columns)
                     .try_for_each(|(slot, column)| slot.write_column(column, offset, of))
             }
+            (Self::Objects(shape, all), Column::Rows(values))
+                if shape.is_empty()
+                    && values
+                        .iter()
+                        .all(|value| matches!(value, Value::Str(_) | Value::Bytes(_))) =>
+            {
+                all.lock()[offset..][..values.len()].clone_from_slice(values);
+                Ok(())
+            }
             (_, Column::Rows(values)) => values
                 .iter()
                 .enumerate()

@@ -267,7 +267,12 @@ impl Value {
         self.map_leaves(&mut |leaf| match leaf {
             Self::Lazy(lazy) => Ok(lazy.compute()?.into()),
             Self::Tensor(tensor) => Ok(tensor.into_exclusive()?.into()),
-            Self::Objects(objects) => {
+            Self::Objects(objects)
+                if !objects
+                    .items
+                    .iter()
+                    .all(|item| matches!(item, Self::Str(_) | Self::Bytes(_))) =>
+            {
                 let Objects { shape, items } = Arc::unwrap_or_clone(objects);
                 let items = items.into_iter().map(Self::into_exclusive).collect::<Result<_>>()?;
                 Ok(Self::Objects(Arc::new(Objects { shape, items })))
