@@ -206,6 +206,15 @@ def test_random_tables_match_the_csv_module_in_order_and_by_position(write):
         assert list(dataset.shuffle(seed=1)) == [table[position] for position in order]
 
 
+def test_short_decimals_are_rounded_as_python_rounds_them(write):
+    rng = random.Random(0)
+    cells = [
+        f"{rng.uniform(-1, 1) * 10 ** rng.randrange(9):.{rng.randrange(12)}f}" for _ in range(5000)
+    ]
+    (batch,) = hr.CsvDataset(write("\n".join(["x", *cells]))).batch(len(cells))
+    assert batch["x"].tobytes() == np.array([float(cell) for cell in cells]).tobytes()
+
+
 def test_a_pickled_dataset_resumes(write):
     dataset = hr.CsvDataset(write("x\n" + "\n".join(map(str, range(50)))), np.float32)
     iterator = iter(dataset)

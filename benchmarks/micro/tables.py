@@ -30,6 +30,7 @@ SIZES = {
     "csv": (2_000, 1_000_000),
     "jsonl": (2_000, 400_000),
     "parquet": (2_000, 4_000_000),
+    "numbers": (2_000, 4_000_000),  # Parquet without the column of text
     "webdataset": (128, 10_000),
     "npy": (128, 4_000),
 }
@@ -53,6 +54,8 @@ def write(kind: str, count: int, path: Path) -> None:
         pd.DataFrame(table(count)).to_json(path, orient="records", lines=True)
     elif kind == "parquet":
         pd.DataFrame(table(count)).to_parquet(path)
+    elif kind == "numbers":
+        pd.DataFrame(table(count)).drop(columns="name").to_parquet(path)
     elif kind == "webdataset":
         with tarfile.open(path, "w") as tar:
             for n in range(count):
@@ -167,8 +170,8 @@ def with_numpy() -> dict[str, Callable[[str], Batches]]:
 
 READERS = {
     "headrace": (with_headrace, list(SIZES)),
-    "pyarrow": (with_pyarrow, ["csv", "jsonl", "parquet"]),
-    "pyarrow-whole": (with_pyarrow_whole, ["csv", "jsonl", "parquet"]),
+    "pyarrow": (with_pyarrow, ["csv", "jsonl", "parquet", "numbers"]),
+    "pyarrow-whole": (with_pyarrow_whole, ["csv", "jsonl", "parquet", "numbers"]),
     "pandas": (with_pandas, ["csv"]),
     "json": (with_json, ["jsonl"]),
     "webdataset": (with_webdataset, ["webdataset"]),
@@ -178,7 +181,7 @@ READERS = {
 
 def measure(reader: str, kind: str, folder: Path) -> None:
     """Prints the best of several passes over each input."""
-    read = READERS[reader][0]()[kind]
+    read = READERS[reader][0]()["parquet" if kind == "numbers" else kind]
     for count, passes in zip(SIZES[kind], [20, 3], strict=True):
         path, timings = folder / f"{count}.{kind}", []
         for _ in range(passes):

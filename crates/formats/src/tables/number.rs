@@ -40,9 +40,42 @@ pub fn short_integer(text: &[u8]) -> Option<(i64, usize)> {
     is_plain.then_some((if start == 1 { value.wrapping_neg() } else { value }, end))
 }
 
+/// A decimal of up to 15 digits. It and its power of ten are both exact, so their quotient is the
+/// correctly rounded value.
+#[inline(always)]
+fn short_decimal(text: &[u8]) -> Option<(f64, usize)> {
+    const POWERS: [f64; 16] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let (start, mut digits) = (usize::from(*text.first()? == b'-'), 0i64);
+    let mut read_digits = |mut at: usize| {
+        while let Some(digit @ 0..=9) = text.get(at).map(|byte| byte.wrapping_sub(b'0')) {
+            (digits, at) = (digits.wrapping_mul(10).wrapping_add(digit.into()), at + 1);
+        }
+        at
+    };
+    let point = read_digits(start);
+    let end = if text.get(point) == Some(&b'.') { read_digits(point + 1) } else { point };
+    let has_exponent = text.get(end).is_some_and(|byte| byte | 0x20 == b'e');
+    if point == start
+        || end - start > 15
+        || has_exponent
+        || (point > start + 1 && text[start] == b'0')
+    {
+        return None;
+    }
+    let size = digits as f64 / POWERS[(end - point).saturating_sub(1)];
+    // Signs are too random to branch on.
+    Some((f64::from_bits(size.to_bits() | (start as u64) << 63), end))
+}
+
 /// The float that `text` starts with and its length, if nothing about it needs a closer look.
 #[inline]
 pub fn plain_float(text: &[u8]) -> Option<(f64, usize)> {
+    short_decimal(text).or_else(|| long_float(text))
+}
+
+#[inline(never)]
+fn long_float(text: &[u8]) -> Option<(f64, usize)> {
     let (value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
     (value.abs() < EXACT_FLOATS as f64 && !has_leading_zero(text)).then_some((value, length))
 }

@@ -133,7 +133,7 @@ impl Table {
 }
 
 /// Stores the next cell if it is an ordinary number.
-#[inline]
+#[inline(always)]
 fn quick(source: &mut Row, cells: &mut Cells, row: usize) -> Option<()> {
     let Cells::Numbers { dtype, items, .. } = cells else { return None };
     let mut put = |bytes: &[u8]| items[row * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
