@@ -166,9 +166,7 @@ def time_remote(folder: Path, rounds: int) -> None:
         while time.perf_counter() - start < 2:
             count += len(next(batches)[0])
         rate, cost = count / (time.perf_counter() - start), (time.process_time() - cpu) / count
-        print(
-            f"{'S3' if '://' in root else 'disk':6}{rate:7.0f} pairs/s{cost * 1e6:7.0f} µs of CPU each"
-        )
+        print(f"{'S3' if '://' in root else 'disk':6}{rate:7.0f}/s{cost * 1e6:7.0f} µs of CPU")
 
 
 def main() -> None:

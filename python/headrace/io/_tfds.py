@@ -60,7 +60,7 @@ def parse_tfds_example(
 def plan_decoding(
     features: str | bytes, decode: bool, keys: str
 ) -> tuple[dict[str, Feature], Decode]:
-    """The stored features, and the function of their parsed dict. `keys` is text, to be hashable."""
+    """The stored features, and the function of their parsed dict. `keys` is a hashable `repr`."""
     import ast
 
     planner, root = _Planner(decode), parse_json(features, "features.json")
