@@ -99,7 +99,7 @@ def main():
 
     sides = [hr.Dataset.list_files(pattern).map(load) for pattern in (args.small, args.large)]
     train, shown = hr.Dataset.zip(*sides).split([len(sides[0]) - 4, 4])
-    loader = train.shuffle().batch(batch_size).to_torch(device)
+    loader = train.shuffle(seed=1).batch(batch_size).to_torch(device)
     (shown,) = shown.batch(4).to_torch(device)
 
     generator = make_generator(*((12, 1, 3) if args.quick else (64, 16, 9))).to(device)

@@ -1,6 +1,6 @@
 """`to_jax`. JAX fixes its devices when it starts, so the cases get processes of their own."""
 
-from tests import jobs
+import jobs
 
 BOTH_RANKS = """
 import subprocess, sys

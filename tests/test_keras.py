@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from tests import jobs
+import jobs
 
 
 @pytest.mark.parametrize("backend", ["jax", "torch", "tensorflow"])

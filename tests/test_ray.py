@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 import headrace as hr
-from tests import jobs
+import jobs
 
 
 def test_on_a_cluster_of_two_nodes(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from tests import jobs
+import jobs
 
 
 def test_in_one_process():

@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import itertools
 import os
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterable
@@ -38,7 +36,7 @@ def photos(adapter: str, folder: Path | None) -> tuple[Run, Run]:
         import keras
 
         # What Keras does with a batch is included, since a model is the only way to read one.
-        model = keras.Sequential([keras.layers.Lambda(lambda x: x[:, -1, -1])])
+        model = keras.Sequential([keras.layers.Lambda(lambda x: x[:, -1, -1] + 0)])
         model.compile(jit_compile=backend == "jax")
         data = dataset.to_keras()
         return lambda: model.predict(data, verbose=0), reading(lambda: dataset)
@@ -132,20 +130,20 @@ def two_heads(peer: str, folder: Path, steps: int = 8, size: int = 32) -> tuple[
 
 
 def compare(ours: Run, theirs: Run, rounds: int) -> None:
-    def timed(run: Run) -> float:
-        start = time.perf_counter()
-        run()
-        return time.perf_counter() - start
+    """CPU time is this process's alone, and so leaves out a DataLoader's workers."""
 
-    seconds = [
-        timed(run) for run in itertools.islice(itertools.cycle([ours, theirs]), 2 * rounds + 2)
-    ]
-    mine, others = seconds[2::2], seconds[3::2]
-    ratios = [other / own for own, other in zip(mine, others, strict=True)]
-    print(
-        f"{statistics.median(mine):.3f} s against {statistics.median(others):.3f} s; relative speed "
-        f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    )
+    def timed(run: Run) -> Any:
+        start = np.array([time.perf_counter(), time.process_time()])
+        run()
+        return np.array([time.perf_counter(), time.process_time()]) - start
+
+    seconds = np.array([(timed(ours), timed(theirs)) for _ in range(1 + rounds)][1:])
+    for clock, (mine, others) in zip(("wall", "CPU"), seconds.T, strict=True):
+        ratios = others / mine
+        print(
+            f"{clock}: {np.median(mine):.3f} s against {np.median(others):.3f} s; relative speed "
+            f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+        )
 
 
 def main() -> None:

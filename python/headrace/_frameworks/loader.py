@@ -82,7 +82,7 @@ class Batches:
 
     def stats(self) -> Any:
         """The figures of the iterator beneath, once the pass has begun."""
-        return None if self._source is None else self._source.stats()  # type: ignore[attr-defined]
+        return None if self._source is None else self._source.stats()
 
 
 class Loader:

@@ -1,0 +1,92 @@
+"""Every example's quick mode, which must learn."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from servers import bucket, s3_servers  # noqa: F401
+
+import headrace as hr
+import jobs
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+needs_fashion_mnist = pytest.mark.skipif(
+    not Path("/usr/share/datasets/fashion-mnist").exists(), reason="needs dataset-fashion-mnist"
+)
+
+
+@pytest.fixture
+def quick(tmp_path):
+    def run(name, *arguments):
+        program = EXAMPLES / f"{name}.py"
+        return jobs.run(program, "--quick", *arguments, cwd=tmp_path, KERAS_BACKEND="jax")
+
+    return run
+
+
+def figures(text, label):
+    """The number after each `label`."""
+    return [float(x) for x in re.findall(rf"{label}:? +(-?[\d.]+)", text)]
+
+
+@needs_fashion_mnist
+def test_lenet(quick):
+    jobs.require("jax", "tqdm")
+    text = quick("lenet")
+    assert figures(text, "test accuracy")[0] > 60
+    assert len(figures(text, "(?:in the loop|with the pipeline)")) == 2
+
+
+@needs_fashion_mnist
+def test_eight_replicas(quick):
+    jobs.require("jax", "keras")
+    text = quick("eight_replicas")
+    (on_eight, on_one), accuracies = figures(text, "test loss"), figures(text, "accuracy")
+    assert "on 8 devices" in text
+    assert on_eight == pytest.approx(on_one, abs=2e-5)
+    assert accuracies[0] == accuracies[1] > 60
+
+
+def test_two_heads(quick):
+    jobs.require("jax", "keras")
+    text = quick("two_heads")
+    assert figures(text, "variance explained")[0] > 50
+    assert figures(text, "validation accuracy")[0] > 90
+
+
+def test_srgan_reads_a_bucket_and_resumes(quick, bucket, tmp_path):  # noqa: F811
+    jobs.require("torch", "tqdm")
+    rng, (rows, columns) = np.random.default_rng(0), np.indices((32, 32))
+    for side in ("small", "large"):
+        (bucket.folder / side).mkdir()
+    for index in range(64):
+        row, column, radius = rng.uniform(6, 20, 3)
+        disc = np.hypot(rows - row, columns - column) < radius
+        large = rng.integers(0, 256, (2, 3), np.uint8)[disc.astype(int)]
+        for side, image in {"small": hr.image.resize(large, (8, 8)), "large": large}.items():
+            (bucket.folder / side / f"{index}.png").write_bytes(hr.image.encode_png(image))
+    patterns = [f"{bucket.s3}/{side}/*.png" for side in ("small", "large")]
+    quick("srgan", *patterns, "--epochs=3")
+    text = quick("srgan", *patterns, "--epochs=15")
+    assert figures(text, "epoch") == list(range(4, 16))
+    # Plain grey, which is the best that mispaired images could teach, scores about 11 dB.
+    assert figures(text, "PSNR")[-1] > 15
+    picture = hr.image.decode_png((tmp_path / "srgan/latest.png").read_bytes())
+    assert picture.shape == (4 * 32, 3 * 32, 3)
+
+
+def test_table(quick, tmp_path):
+    jobs.require("jax", "keras", "pandas", "tensorflow", "tensorboard")
+    text = quick("table")
+    assert "column ['age'], row 1" in text
+    assert figures(text, "noise in 100 rows")[0] > 90
+    assert figures(text, "test accuracy")[0] > 90
+    assert list(tmp_path.glob("logs/train/events.*"))
+
+
+def test_language_model(quick):
+    jobs.require("torch", "tqdm")
+    text = quick("language_model")
+    before, after = figures(text, "loss before"), figures(text, "loss after")
+    assert len(after) == 2 and max(after) < min(before) - 2
