@@ -72,10 +72,12 @@ struct Cycle {
 }
 
 impl Cycle {
-    /// Opens the next dataset and, if datasets are slow to read, those that are ready after it.
+    /// Opens the next dataset and, if datasets are slow to read, the rest of the first cycle and
+    /// those that are ready after it.
     fn open_more(&mut self, skipping: bool) -> Result<()> {
+        let needed = self.ahead.min(1 + self.unused_slots);
         while let Some(datasets) = &mut self.datasets
-            && (self.upcoming.is_empty()
+            && (self.upcoming.len() < needed
                 || (self.upcoming.len() < self.ahead && datasets.is_ready()))
         {
             let inner = match datasets.next() {

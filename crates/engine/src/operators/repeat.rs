@@ -80,6 +80,12 @@ impl Rounds {
             && self.round.saturating_sub(self.rounds_to_last_element) >= MOST_EMPTY_ROUNDS
         {
             if self.rounds_to_last_element == 0 {
+                if self.input.cardinality()? != Cardinality::Known(0) {
+                    log::warn!(
+                        "repeat: {} gives no elements, so the dataset ends",
+                        self.input.label()
+                    );
+                }
                 return Ok(None);
             }
             return Err(Error::data(format!(

@@ -66,6 +66,7 @@ impl Operator for Shard {
             shard: *self,
             input: plan.inputs[0].open(pass)?,
             read: 0,
+            comes_ready: false,
             ready: Outbox::default(),
         }))
     }
@@ -76,6 +77,8 @@ struct Striding {
     input: Box<dyn Stream>,
     /// How many of the input's elements have gone by.
     read: u64,
+    /// Whether the input's last task left no work to save.
+    comes_ready: bool,
     ready: Outbox,
 }
 
@@ -86,22 +89,25 @@ impl Stream for Striding {
                 return Ok(Some(task));
             }
             check_cancelled()?;
-            let (shard, start) = (self.shard, self.read);
-            let first = shard.among(start);
-            let end = if want >= MANY_ROWS {
-                shard.source(first + want as u64 - 1).saturating_add(1)
-            } else {
-                shard.source(first).max(start + 1)
-            };
+            let (shard, first) = (self.shard, self.shard.among(self.read));
+            let is_costly = want < MANY_ROWS && !self.comes_ready;
+            if is_costly {
+                self.read += self.input.skip(shard.source(first) - self.read)?;
+            }
+            let (start, last) =
+                (self.read, if is_costly { first } else { first + want as u64 - 1 });
+            let end = shard.source(last).saturating_add(1);
             let Some(task) = self.input.next((end - start).min(MOST_PULLED) as usize)? else {
                 return Ok(None);
             };
             self.read += task.rows() as u64;
+            self.comes_ready = matches!(task, Task::Ready(_));
             let mut rows = Vec::from_iter(
                 (first..shard.among(self.read)).map(|own| (shard.source(own) - start) as usize),
             );
             let Task::Ready(chunk) = task else {
                 if rows.is_empty() {
+                    super::refuse_gap(&task.run()?)?;
                     continue;
                 }
                 return Ok(Some(Task::new(rows.len(), move || {
