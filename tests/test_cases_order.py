@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import stream_of
 
 import headrace as hr
+from harness import stream_of
 
 Dataset = hr.Dataset
 

@@ -9,9 +9,9 @@ import random
 
 import numpy as np
 import pytest
-from harness import assert_fits, plain
 
 import headrace as hr
+from harness import assert_fits, plain
 
 tf = pytest.importorskip("tensorflow")
 
@@ -91,13 +91,12 @@ def zip_windows(lib, size, parts):
     return lib.Dataset.zip(nest).padded_batch(size)
 
 
-def draw_step(rng, theirs):
+def draw_step(rng, theirs, is_endless):
     """A step that suits the dataset so far, with its description."""
     shapes = [spec.shape for spec in tf.nest.flatten(theirs.element_spec)]
     is_leaf = isinstance(theirs.element_spec, tf.TensorSpec)
     is_fixed = all(shape.is_fully_defined() for shape in shapes)
     is_small = all(shape.rank < 3 for shape in shapes)
-    is_endless = theirs.cardinality() == tf.data.INFINITE_CARDINALITY
     a, b, c = (rng.randint(1, 4) for _ in range(3))
     n, drop = rng.randrange(9), rng.random() < 0.5
 
@@ -225,12 +224,13 @@ def without_optimizations(dataset):
 
 
 def compare(seed, story):
+    """Whether there was anything to compare: tf.data cannot start a few of its own pipelines."""
     rng = random.Random(seed)
     text, source = draw_source(rng)
     story.append(text)
-    ours, theirs = source(Ours), source(Theirs)
+    ours, theirs, is_endless = source(Ours), source(Theirs), False
     for _ in range(rng.randint(1, 5)):
-        text, step = draw_step(rng, theirs)
+        text, step = draw_step(rng, theirs, is_endless)
         story.append(text)
         try:
             theirs = step(Theirs, theirs)
@@ -238,15 +238,18 @@ def compare(seed, story):
             story[-1] += " (left out, since tf.data refuses it)"
         else:
             ours = step(Ours, ours)
+            is_endless = text.startswith("repeat()") or (is_endless and not text.startswith("take"))
     ours = ours.with_options(hr.Options(threads=rng.choice([1, 2, 8]), optimize=seed % 4 > 0))
-    expected, they_fail = outcome(
-        without_optimizations(theirs).as_numpy_iterator(), tf.errors.OpError
-    )
+    try:
+        reference = without_optimizations(theirs).as_numpy_iterator()
+    except tf.errors.InvalidArgumentError:
+        return False
+    expected, they_fail = outcome(reference, tf.errors.OpError)
     found, we_fail = outcome(iter(ours), hr.Error)
     assert list(map(plain, found)) == list(map(plain, expected))
     assert we_fail == they_fail
     if we_fail:
-        return
+        return True
 
     length, their_length = ours.cardinality(), int(theirs.cardinality())
     # Both take an input of unknown length not to be empty when they repeat it for ever.
@@ -270,6 +273,7 @@ def compare(seed, story):
     assert list(map(plain, rest)) == list(map(plain, found[position:])), f"from {position}"
     if ours._plan.is_indexed() and position < len(found):
         assert plain(ours[position]) == plain(found[position])
+    return True
 
 
 def rests_on_tracing(step):
@@ -279,11 +283,14 @@ def rests_on_tracing(step):
 
 @pytest.mark.parametrize("start", range(FIRST, FIRST + PIPELINES, GROUP))
 def test_random_pipelines_agree_with_tf_data(start):
-    failures = []
+    failures, unstarted = [], []
     for seed in range(start, min(start + GROUP, FIRST + PIPELINES)):
         story = []
         try:
-            compare(seed, story)
+            if not compare(seed, story):
+                unstarted.append(seed)
         except Exception as error:
             failures.append(f"seed {seed}: {' | '.join(story)}\n  {error!r:.400}")
     assert not failures, "\n".join(failures)
+    print("tf.data could not start:", unstarted)
+    assert len(unstarted) <= 3

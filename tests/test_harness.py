@@ -1,8 +1,8 @@
 """Every registered operator, through the same checks."""
 
 import pytest
-from harness import CASES, CHECKS, ELSEWHERE, Inputs
 
+from harness import CASES, CHECKS, ELSEWHERE, Inputs
 from headrace import _native
 
 

@@ -6,9 +6,9 @@ import threading
 
 import numpy as np
 import pytest
-from harness import stream_of
 
 import headrace as hr
+from harness import stream_of
 
 Dataset = hr.Dataset
 Pair = collections.namedtuple("Pair", "left right")
