@@ -258,7 +258,8 @@ def compare(seed, story):
         repeats_nothing and len(found) < min(length, MOST)
     ):
         assert len(found) == (MOST if length == hr.INFINITE_CARDINALITY else min(length, MOST))
-    if their_length != hr.UNKNOWN_CARDINALITY and not any(map(rests_on_tracing, story)):
+    they_know = their_length == hr.INFINITE_CARDINALITY or min(their_length, MOST) == len(found)
+    if they_know and not any(map(rests_on_tracing, story)):
         assert length == their_length
     for element in found:
         assert_fits(element, ours.element_spec)

@@ -45,7 +45,7 @@ class Batching(Core):
         row_splits_dtype: Any = None,
         name: str | None = None,
     ) -> Dataset:
-        """Like `batch`, but a leaf with axes becomes an object array that holds each row's array."""
+        """Like `batch`, but a leaf with axes becomes an object array of the rows' arrays."""
         return cast("Dataset", self).batch(batch_size, drop_remainder, collate_fn=_ragged)
 
     def unbatch(self, name: str | None = None) -> Dataset:
