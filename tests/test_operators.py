@@ -202,6 +202,14 @@ def test_interleave_reads_its_datasets_at_once():
     assert lists(dataset) == [0, 1, 2, 10, 11, 12]
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_function_may_read_the_window_that_it_is_given(threads):
+    sums = Dataset.range(40).window(2).map(sum)
+    firsts = Dataset.range(40).window(2).map(lambda window: next(iter(window)))
+    both = Dataset.zip(sums, firsts).with_options(hr.Options(threads=threads))
+    assert list(both) == [(2 * n + 1, n) for n in range(0, 40, 2)]
+
+
 def test_the_default_cycle_does_not_depend_on_the_machine():
     dataset = Dataset.range(17).interleave(lambda x: Dataset.from_tensors(x).repeat(2))
     assert lists(dataset) == [*range(16), *range(16), 16, 16]

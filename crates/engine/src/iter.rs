@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use crate::plan::{Epochs, Seeds};
-use crate::runtime::{Purpose, ReadAhead, Run, activity, generation};
+use crate::runtime::{Purpose, ReadAhead, Run, activity, generation, pool};
 use crate::stats::{Event, Meter, Stats};
 use crate::{
     Chunk, Column, Error, ErrorKind, Function, Pass, Plan, Result, State, Stream, Task, Value,
@@ -132,7 +132,8 @@ impl Iter {
         };
         if !source.wait(Duration::ZERO) {
             meter.waiting(&self.plan);
-            if !source.wait(timeout) {
+            // The consumer may be a step's function, on a compute slot that this pass needs.
+            if !pool::waiting(|| source.wait(timeout)) {
                 return Ok(false);
             }
         }
