@@ -31,7 +31,7 @@ def jpegs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jpegs")
     for index in range(8):
         noise = np.random.default_rng(index).integers(0, 256, (600, 600, 3), np.uint8)
-        Image.fromarray(noise).save(folder / f"{index}.jpg", quality=95)
+        Image.fromarray(noise).save(folder / f"{index}.jpg", quality=100)
 
     def load(path):
         return hr.image.resize(hr.image.decode_image(hr.io.read_file(path)), (32, 32))
@@ -76,7 +76,7 @@ def test_a_computing_function_is_told_which_line_keeps_it_in_python():
 
 
 def test_decoding_is_named_and_a_slow_consumer_is_not_blamed_on_the_input(jpegs):
-    assert jpegs.profile(0.3).to_dict()["bound"] == "decoding"
+    assert jpegs.profile(0.5).to_dict()["bound"] == "decoding"
     report = Dataset.range(1000).batch(2).profile(0.3, step=0.05).to_dict()
     assert (report["bound"], report["advice"]) == ("consumer", [])
 

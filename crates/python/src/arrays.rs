@@ -125,6 +125,17 @@ pub fn from_scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
     {
         return Ok(None);
     }
+    // The commonest types are read without making an array.
+    for dtype in [DType::I64, DType::F32, DType::F64, DType::U8, DType::I32, DType::Bool] {
+        if descriptor(py, dtype)?.typeobj().is(object.get_type()) {
+            let read = |item: &mut [u8]| {
+                // SAFETY: the scalar is of this dtype, and `item` has room for one such.
+                unsafe { PY_ARRAY_API.PyArray_ScalarAsCtype(py, object.as_ptr(), item.as_mut_ptr().cast()) };
+                Ok(())
+            };
+            return Tensor::build_bytes(dtype, &[], read).map(Some).raise();
+        }
+    }
     // SAFETY: the object is a NumPy scalar, and the call returns a new reference to an array.
     let array = unsafe {
         Bound::from_owned_ptr_or_err(

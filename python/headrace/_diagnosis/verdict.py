@@ -40,8 +40,11 @@ def judge(measured: Measurement) -> Verdict:
 
     parts = [(step, part) for step in measured.steps for part in step.parts]
     is_busy = measured.cpu > 0.6 * measured.threads * measured.seconds
-    # Busy cores make waits for storage long too, so then only CPU time counts.
-    cost = {id(part): part.cpu_seconds if is_busy else part.seconds for _, part in parts}
+    # Time off the CPU counts only for storage, and not if busy cores are what make it long.
+    cost = {
+        id(part): part.seconds if part.kind == STORAGE and not is_busy else part.cpu_seconds
+        for _, part in parts
+    }
     by_kind = {
         kind: sum(cost[id(part)] for _, part in parts if part.kind == kind)
         for kind in (STORAGE, DECODING, PYTHON, COMPUTE)

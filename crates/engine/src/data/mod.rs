@@ -1,6 +1,7 @@
 //! Elements, and chunks of them.
 
 pub mod buffer;
+mod builder;
 mod chunk;
 mod column;
 mod dtype;
@@ -10,6 +11,7 @@ pub mod stack;
 mod tensor;
 mod value;
 
+pub use builder::ColumnBuilder;
 pub use chunk::{Chunk, Element, FileName, Id};
 pub use column::Column;
 pub use dtype::{DType, Scalar};

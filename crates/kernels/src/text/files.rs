@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use headrace_engine::{Error, Result, limits};
-use parking_lot::Mutex;
+use headrace_engine::sync::Mutex;
 
 /// A file's length and time of change.
 type Version = (u64, SystemTime);

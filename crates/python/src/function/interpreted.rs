@@ -1,19 +1,19 @@
 //! Calling the function itself, once for each element.
 
-use headrace_engine::{Call, Column, Error, Value};
+use headrace_engine::{Call, Column, ColumnBuilder, Error, Value};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::interpreter::{self, Callback};
 use crate::values::{self, Reader};
-use crate::{errors};
+use crate::errors::{self, Raise};
 
 /// Takes the GIL once for all of `rows`, which must be exclusive.
 pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> Column {
     let len = rows.len();
     let results = interpreter::attach(|py| {
-        let (wrapper, mut reader) = (callback.get(py)?, Reader::copying());
+        let (wrapper, mut reader) = (callback.get(py)?, Reader::viewing());
         let function = wrapper.getattr(intern!(py, "call"))?;
         let unpacks = wrapper.getattr(intern!(py, "unpacks"))?.is_truthy()?;
         let mut call_one = |row: Value, call: &mut Call| {
@@ -24,13 +24,17 @@ pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> C
             });
             reader.read(&result?)
         };
-        let results = rows.into_iter().zip(calls).map(|(row, call)| match row {
-            Value::Failed(_) => row,
-            _ if interpreter::should_stop() => Value::Failed(Error::cancelled()),
-            _ => call_one(row, call)
-                .unwrap_or_else(|error| Value::Failed(errors::from_python(py, error))),
-        });
-        Ok(results.collect())
+        let mut results = ColumnBuilder::new(len);
+        for (row, call) in rows.into_iter().zip(calls) {
+            let result = match row {
+                Value::Failed(_) => row,
+                _ if interpreter::should_stop() => Value::Failed(Error::cancelled()),
+                _ => call_one(row, call).unwrap_or_else(|error| Value::Failed(errors::from_python(py, error))),
+            };
+            // Copied before the next call, which may write into the same array.
+            results.push(result).raise()?;
+        }
+        Ok(results.finish())
     });
-    Column::from_rows(results.unwrap_or_else(|error| vec![Value::Failed(error); len]))
+    results.unwrap_or_else(|error| Column::Rows(vec![Value::Failed(error); len]))
 }

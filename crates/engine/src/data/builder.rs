@@ -1,0 +1,101 @@
+//! Copying values into a column as they come.
+
+use crate::{Buffer, Column, DType, Layout, Result, Shape, Tensor, Value};
+
+/// A column of more than this is not set aside on the word of its first row.
+const MOST_BYTES: usize = 256 << 20;
+
+/// Takes values that view memory which is about to change, and copies each array once: into its
+/// row of a dense column for as long as the values agree in form.
+pub struct ColumnBuilder {
+    len: usize,
+    held: Held,
+}
+
+enum Held {
+    Rows(Vec<Value>),
+    /// The shape counts the rows so far.
+    Dense(DType, Shape, Buffer),
+    Nest(Layout, Vec<ColumnBuilder>),
+}
+
+impl ColumnBuilder {
+    /// A builder for up to `len` rows.
+    pub fn new(len: usize) -> Self {
+        Self { len, held: Held::Rows(Vec::new()) }
+    }
+
+    /// After an error the builder is of no further use.
+    pub fn push(&mut self, value: Value) -> Result<()> {
+        if matches!(&self.held, Held::Rows(rows) if rows.is_empty()) {
+            self.shape_for(&value)?;
+        }
+        match (&mut self.held, value) {
+            (Held::Dense(dtype, shape, buffer), Value::Tensor(row)) if row.dtype() == *dtype && row.shape() == &shape[1..] => {
+                let bytes = row.bytes();
+                buffer[shape[0] * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
+                shape[0] += 1;
+            }
+            (Held::Nest(layout, parts), Value::Nest(theirs, items)) if *layout == theirs && parts.len() == items.len() => {
+                parts.iter_mut().zip(items).try_for_each(|(part, item)| part.push(item))?;
+            }
+            (Held::Rows(rows), value) => rows.push(value.into_exclusive()?),
+            (_, value) => {
+                let mut rows = std::mem::replace(self, Self::new(self.len)).finish().into_rows();
+                rows.push(value.into_exclusive()?);
+                self.held = Held::Rows(rows);
+            }
+        }
+        Ok(())
+    }
+
+    fn shape_for(&mut self, first: &Value) -> Result<()> {
+        match first {
+            Value::Tensor(row) if row.bytes().len().saturating_mul(self.len) <= MOST_BYTES => {
+                let shape = std::iter::once(0).chain(row.shape().iter().copied()).collect();
+                self.held = Held::Dense(row.dtype(), shape, Buffer::new(row.bytes().len() * self.len)?);
+            }
+            Value::Nest(layout, items) if !items.is_empty() => {
+                self.held = Held::Nest(layout.clone(), items.iter().map(|_| Self::new(self.len)).collect());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Column {
+        match self.held {
+            Held::Rows(rows) => Column::Rows(rows),
+            Held::Dense(dtype, shape, mut buffer) => {
+                buffer.truncate(shape.iter().product::<usize>() * dtype.size());
+                Column::Dense(Tensor::from_buffer(dtype, &shape, buffer))
+            }
+            Held::Nest(layout, parts) => Column::Nest(layout, parts.into_iter().map(Self::finish).collect()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn value() -> impl Strategy<Value = Value> {
+        let array = prop::collection::vec(any::<u16>(), 0..3).prop_map(|items| Tensor::from_slice(&[items.len()], &items).unwrap().into());
+        let leaf = prop_oneof![4 => any::<i64>().prop_map(Value::from), 2 => array, 1 => Just("text".into())];
+        leaf.prop_recursive(2, 6, 2, |inner| prop::collection::vec(inner, 0..3).prop_map(Value::tuple))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn rows_come_back_as_they_went_in(rows in prop::collection::vec(value(), 0..5)) {
+            let mut builder = ColumnBuilder::new(rows.len());
+            rows.iter().for_each(|row| builder.push(row.clone()).unwrap());
+            prop_assert_eq!(builder.finish().into_rows(), rows.clone());
+            prop_assert_eq!(Column::from_rows(rows.clone()).into_rows(), rows);
+        }
+    }
+}
