@@ -130,7 +130,13 @@ pub fn from_scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
         if descriptor(py, dtype)?.typeobj().is(object.get_type()) {
             let read = |item: &mut [u8]| {
                 // SAFETY: the scalar is of this dtype, and `item` has room for one such.
-                unsafe { PY_ARRAY_API.PyArray_ScalarAsCtype(py, object.as_ptr(), item.as_mut_ptr().cast()) };
+                unsafe {
+                    PY_ARRAY_API.PyArray_ScalarAsCtype(
+                        py,
+                        object.as_ptr(),
+                        item.as_mut_ptr().cast(),
+                    )
+                };
                 Ok(())
             };
             return Tensor::build_bytes(dtype, &[], read).map(Some).raise();

@@ -1,11 +1,48 @@
 //! Calling a kernel on plain values.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use headrace_engine::random::{hash_bytes, mix};
+use headrace_engine::{Blob, Value};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::json;
 use crate::plan::released;
 use crate::values::{self, Reader};
+
+/// How many files each thread remembers having read.
+const RECENT_FILES: usize = 8;
+
+thread_local! {
+    /// Python's `bytes` cannot carry the name of its file, so errors find it by the contents.
+    static RECENT: RefCell<VecDeque<(u64, Arc<str>)>> = const { RefCell::new(VecDeque::new()) };
+}
+
+fn mark(data: &[u8]) -> u64 {
+    let ends = data.len().min(256);
+    mix(mix(hash_bytes(&data[..ends]), hash_bytes(&data[data.len() - ends..])), data.len() as u64)
+}
+
+fn remember_file(result: &Value) {
+    if let Value::Bytes(Blob { data, file: Some(file) }) = result {
+        RECENT.with_borrow_mut(|recent| {
+            recent.push_front((mark(data), file.clone()));
+            recent.truncate(RECENT_FILES);
+        });
+    }
+}
+
+fn recall_file(input: &mut Value) {
+    if let Value::Bytes(Blob { data, file }) = input {
+        let wanted = mark(data);
+        *file = RECENT.with_borrow(|recent| {
+            recent.iter().find(|(mark, _)| *mark == wanted).map(|(_, file)| file.clone())
+        });
+    }
+}
 
 #[pyfunction]
 pub fn call_kernel<'py>(
@@ -14,7 +51,10 @@ pub fn call_kernel<'py>(
     params: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, params, mut reader) = (params.py(), json::from_python(params)?, Reader::viewing());
-    let inputs: Vec<_> = inputs.iter().map(|input| reader.read(&input)).collect::<PyResult<_>>()?;
-    let result = released(py, || headrace::call(name, &inputs, params)?.into_exclusive());
-    values::to_python(py, result?)
+    let mut inputs: Vec<_> =
+        inputs.iter().map(|input| reader.read(&input)).collect::<PyResult<_>>()?;
+    inputs.iter_mut().for_each(recall_file);
+    let result = released(py, || headrace::call(name, &inputs, params)?.into_exclusive())?;
+    remember_file(&result);
+    values::to_python(py, result)
 }

@@ -27,7 +27,8 @@ fn set_limits(changes: BTreeMap<String, u64>) -> BTreeMap<&'static str, u64> {
 
 #[pyfunction]
 fn cache_folder() -> std::path::PathBuf {
-    headrace_formats::source::cache_folder().unwrap_or_else(|| std::env::temp_dir().join("headrace"))
+    headrace_formats::source::cache_folder()
+        .unwrap_or_else(|| std::env::temp_dir().join("headrace"))
 }
 
 #[pyfunction]

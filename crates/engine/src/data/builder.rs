@@ -31,12 +31,16 @@ impl ColumnBuilder {
             self.shape_for(&value)?;
         }
         match (&mut self.held, value) {
-            (Held::Dense(dtype, shape, buffer), Value::Tensor(row)) if row.dtype() == *dtype && row.shape() == &shape[1..] => {
+            (Held::Dense(dtype, shape, buffer), Value::Tensor(row))
+                if row.dtype() == *dtype && row.shape() == &shape[1..] =>
+            {
                 let bytes = row.bytes();
                 buffer[shape[0] * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
                 shape[0] += 1;
             }
-            (Held::Nest(layout, parts), Value::Nest(theirs, items)) if *layout == theirs && parts.len() == items.len() => {
+            (Held::Nest(layout, parts), Value::Nest(theirs, items))
+                if *layout == theirs && parts.len() == items.len() =>
+            {
                 parts.iter_mut().zip(items).try_for_each(|(part, item)| part.push(item))?;
             }
             (Held::Rows(rows), value) => rows.push(value.into_exclusive()?),
@@ -53,10 +57,12 @@ impl ColumnBuilder {
         match first {
             Value::Tensor(row) if row.bytes().len().saturating_mul(self.len) <= MOST_BYTES => {
                 let shape = std::iter::once(0).chain(row.shape().iter().copied()).collect();
-                self.held = Held::Dense(row.dtype(), shape, Buffer::new(row.bytes().len() * self.len)?);
+                self.held =
+                    Held::Dense(row.dtype(), shape, Buffer::new(row.bytes().len() * self.len)?);
             }
             Value::Nest(layout, items) if !items.is_empty() => {
-                self.held = Held::Nest(layout.clone(), items.iter().map(|_| Self::new(self.len)).collect());
+                self.held =
+                    Held::Nest(layout.clone(), items.iter().map(|_| Self::new(self.len)).collect());
             }
             _ => {}
         }
@@ -70,7 +76,9 @@ impl ColumnBuilder {
                 buffer.truncate(shape.iter().product::<usize>() * dtype.size());
                 Column::Dense(Tensor::from_buffer(dtype, &shape, buffer))
             }
-            Held::Nest(layout, parts) => Column::Nest(layout, parts.into_iter().map(Self::finish).collect()),
+            Held::Nest(layout, parts) => {
+                Column::Nest(layout, parts.into_iter().map(Self::finish).collect())
+            }
         }
     }
 }
@@ -82,9 +90,12 @@ mod tests {
     use super::*;
 
     fn value() -> impl Strategy<Value = Value> {
-        let array = prop::collection::vec(any::<u16>(), 0..3).prop_map(|items| Tensor::from_slice(&[items.len()], &items).unwrap().into());
+        let array = prop::collection::vec(any::<u16>(), 0..3)
+            .prop_map(|items| Tensor::from_slice(&[items.len()], &items).unwrap().into());
         let leaf = prop_oneof![4 => any::<i64>().prop_map(Value::from), 2 => array, 1 => Just("text".into())];
-        leaf.prop_recursive(2, 6, 2, |inner| prop::collection::vec(inner, 0..3).prop_map(Value::tuple))
+        leaf.prop_recursive(2, 6, 2, |inner| {
+            prop::collection::vec(inner, 0..3).prop_map(Value::tuple)
+        })
     }
 
     proptest! {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use headrace_engine::{Error, Result, limits};
 use headrace_engine::sync::Mutex;
+use headrace_engine::{Error, Result, limits};
 
 /// A file's length and time of change.
 type Version = (u64, SystemTime);

@@ -5,9 +5,9 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+use crate::errors::{self, Raise};
 use crate::interpreter::{self, Callback};
 use crate::values::{self, Reader};
-use crate::errors::{self, Raise};
 
 /// Takes the GIL once for all of `rows`, which must be exclusive.
 pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> Column {
@@ -29,7 +29,8 @@ pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> C
             let result = match row {
                 Value::Failed(_) => row,
                 _ if interpreter::should_stop() => Value::Failed(Error::cancelled()),
-                _ => call_one(row, call).unwrap_or_else(|error| Value::Failed(errors::from_python(py, error))),
+                _ => call_one(row, call)
+                    .unwrap_or_else(|error| Value::Failed(errors::from_python(py, error))),
             };
             // Copied before the next call, which may write into the same array.
             results.push(result).raise()?;
