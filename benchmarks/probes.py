@@ -67,7 +67,6 @@ def import_to_first_batch(folder: str) -> float:
     arrays = job.array("images"), job.array("labels")
     started = time.perf_counter()
     import headrace as hr
-
     from benchmarks.loaders.with_headrace import scale_and_pad
 
     dataset = hr.Dataset.from_tensor_slices(arrays).map(scale_and_pad)
@@ -108,7 +107,6 @@ def shuffle_and_resume(count: int) -> dict[str, float]:
 
 def photo_rate(folder: str, threads: int) -> float:
     import headrace as hr
-
     from benchmarks.loaders.with_headrace import photos
 
     dataset = photos(_job("photos", folder)).repeat()
@@ -140,10 +138,10 @@ def reduced_scale(workload: str, folder: str, model: str) -> dict[str, float]:
     Crops too small to be reduced come out identical, and are left out of the mean PSNR.
     """
     os.environ["HF_HUB_OFFLINE"] = "1"
-    import headrace as hr
     import timm
     import torch
 
+    import headrace as hr
     from benchmarks.loaders.with_headrace import photos
 
     job = _job(workload, folder)

@@ -1,5 +1,6 @@
-"""Statistics, verdicts and messages. Bottlenecks are planted so large that noise cannot hide them."""
+"""Statistics, verdicts and messages. Bottlenecks are planted too large for noise to hide."""
 
+import itertools
 import json
 import logging
 import time
@@ -108,9 +109,7 @@ def test_the_trace_has_each_threads_spans_in_order(jpegs, tmp_path):
     assert {"decode", "step"} <= {event["name"] for event in events}
     for thread in {event["tid"] for event in events}:
         spans = [(e["ts"], e["dur"]) for e in events if e["tid"] == thread and e["ph"] == "X"]
-        assert all(
-            a + length <= b + 1 for (a, length), (b, _) in zip(spans, spans[1:], strict=False)
-        )
+        assert all(a + length <= b + 1 for (a, length), (b, _) in itertools.pairwise(spans))
 
 
 def slow_source():

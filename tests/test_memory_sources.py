@@ -93,7 +93,8 @@ def test_a_generator_may_reuse_its_array():
 
 def test_a_generator_stays_on_one_thread():
     def query():
-        rows = "with recursive n(i) as (select 0 union all select i + 1 from n limit 9000) select i from n"
+        rows = "with recursive n(i) as (select 0 union select i + 1 from n limit 9000) "
+        rows += "select i from n"
         yield from sqlite3.connect(":memory:").execute(rows)
 
     assert [i for (i,) in Dataset.from_generator(query)] == list(range(9000))

@@ -113,7 +113,7 @@ def test_python_runs_one_call_at_a_time_and_in_order():
         return i
 
     dataset = Dataset.range(300).map(record).batch(7).with_options(hr.Options(threads=8))
-    assert sum(ints(dataset), []) == seen == list(range(300))
+    assert ints(dataset.unbatch()) == seen == list(range(300))
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -133,7 +133,7 @@ def test_num_parallel_calls_runs_that_many_at_once(stream, batch):
         return i
 
     source = Dataset.from_generator(lambda: range(120)) if stream else Dataset.range(120)
-    assert sum(ints(source.map(wait, num_parallel_calls=6).batch(batch)), []) == list(range(120))
+    assert ints(source.map(wait, num_parallel_calls=6).batch(batch).unbatch()) == list(range(120))
     assert state["most"] == 6
 
 
@@ -196,7 +196,7 @@ def test_collate_fn_gets_a_list_of_elements():
 def test_a_batch_that_cannot_fit_gives_the_size_needed():
     dataset = Dataset.from_tensors(np.zeros(2**20, np.uint8)).repeat(64)
     bound = hr.Options(memory=8 * 2**20)
-    with pytest.raises(hr.OutOfMemoryError, match="a batch needs 16.00 MiB"):
+    with pytest.raises(hr.OutOfMemoryError, match=r"a batch needs 16\.00 MiB"):
         next(iter(dataset.batch(16).with_options(bound)))
     assert len(list(dataset.batch(4).with_options(bound))) == 16
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import headrace as hr
 import numpy as np
 
+import headrace as hr
 from benchmarks import workloads as w
 from benchmarks.workloads import Batch, Job
 

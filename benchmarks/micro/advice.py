@@ -128,7 +128,8 @@ def main(photos: Path) -> None:
                 f"{rate(build({change: value}), step) / before:.3g}" if is_possible else "not tried"
             )
             print(
-                f"| {name} | {report['bound']} | {change} | {advice['predicted_gain']:.3g} | {gain} |"
+                f"| {name} | {report['bound']} | {change} | {advice['predicted_gain']:.3g}",
+                f"| {gain} |",
             )
 
 

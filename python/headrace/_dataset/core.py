@@ -27,6 +27,7 @@ class Recipe(NamedTuple):
 
 
 class Core:
+    _plan: _native.Plan
     _recipe: Recipe | None = None
 
     def __init__(

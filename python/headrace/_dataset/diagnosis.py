@@ -43,7 +43,7 @@ class Diagnosis(Core):
         Args:
             count: How many examples. Batches are taken apart.
             class_names: Names for the labels. By default those of the source, if it has any.
-            box_format: How to read arrays of shape `(n, 4)` beside an image, as in `headrace.image`.
+            box_format: How to read `(n, 4)` arrays beside an image, as in `headrace.image`.
         """
         from headrace._diagnosis.preview import Preview
 

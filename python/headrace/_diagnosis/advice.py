@@ -152,7 +152,7 @@ class _Advisor:
         return None
 
     def trial(self, step: Step) -> tuple[float, float]:
-        """Seconds for each element with `step` served from memory, and the bytes of one of its own."""
+        """Seconds an element with `step` served from memory, and the bytes of one of `step`'s."""
         if step.id not in self.trials:
             original = self.datasets[step.id]
             samples, held = _samples(original, self.seconds)

@@ -95,7 +95,7 @@ class Measurement:
 
 
 def measure(dataset: Core, seconds: float, step: Callable[[Any], object] | None) -> Measurement:
-    """Consumes `dataset` for about `seconds`, going round again if it is short. It uses no epoch."""
+    """Consumes `dataset` for about `seconds`, going round again if need be. It uses no epoch."""
     iterator = Iterator(dataset, look=True)
     clock, passes = time.perf_counter, []
     spans: list[tuple[float, float]] = []

@@ -47,7 +47,7 @@ class Preview:
         del self._rows[count:]
 
     def to_dict(self) -> dict[str, dict[str, Any]]:
-        """Each leaf's `dtype`, `shape`, `min`, `max` and `nans`, over the elements that were read."""
+        """Each leaf's `dtype`, `shape`, `min`, `max` and `nans`, over the elements read."""
         paths = _paths(self._elements)
         return {
             path: _summary([row[path] for row in self._elements if path in row]) for path in paths

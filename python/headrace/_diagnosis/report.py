@@ -25,7 +25,7 @@ class Report:
         self._advice = advice
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as JSON-able data. A step's times are for each element that the consumer gets."""
+        """The report as JSON-able data. Steps' times are for each element delivered."""
         measured, verdict = self._measured, self._verdict
         return {
             "bound": verdict.bound,

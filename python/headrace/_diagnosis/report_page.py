@@ -208,5 +208,5 @@ def _threads(measured: Measurement) -> Markup:
         drawn.append(
             _lane("consumer", ((NOT_INPUT, *s) for s in measured.consumer_spans), start, length)
         )
-    caption = f"{duration(length)} from the middle of the run. Saved as .json, all of it opens in Perfetto."
+    caption = f"{duration(length)} of the run. Saved as .json, all of it opens in Perfetto."
     return join([tag("p.faint", caption), _legend(), drawn])
