@@ -2,6 +2,7 @@
 
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crate::sync::Mutex;
 
@@ -24,8 +25,9 @@ pub fn stack(pieces: Vec<Task>, pace: &Pace, pass: &Pass) -> Result<Element> {
         (next - piece.rows(), piece)
     });
     let outcomes = pool::map(placed.collect(), |(offset, piece)| {
-        let count = piece.rows();
+        let (count, start) = (piece.rows(), Instant::now());
         let (outcome, busy) = pool::busy(|| batch.add(piece.run()?, offset, count));
+        pace.record_wait(start.elapsed().saturating_sub(busy));
         pace.record(count, busy, outcome.as_ref().map_or(0, |outcome| outcome.bytes));
         outcome
     });

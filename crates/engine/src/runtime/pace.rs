@@ -1,6 +1,6 @@
 //! Sizing work by what it has cost so far, so that there is nothing to tune. Output never depends on it.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 #[derive(Default, Debug)]
@@ -8,6 +8,7 @@ pub struct Pace {
     nanos_per_row: AtomicU64,
     bytes_per_row: AtomicU64,
     most_rows: AtomicU64,
+    waits: AtomicBool,
 }
 
 impl Pace {
@@ -31,6 +32,11 @@ impl Pace {
         self.most_rows.fetch_max(rows, Relaxed);
     }
 
+    /// Notes how long a piece spent waiting, as it does for a store across a network.
+    pub fn record_wait(&self, waited: Duration) {
+        self.waits.store(waited >= Duration::from_millis(5), Relaxed);
+    }
+
     pub fn bytes_per_row(&self) -> usize {
         self.bytes_per_row.load(Relaxed) as usize
     }
@@ -51,6 +57,10 @@ impl Pace {
         } else {
             self.rows()
         };
+        // Each waiting piece takes a thread, and a piece's requests go out together.
+        let fewest =
+            if self.waits.load(Relaxed) { total / (8 * super::default_threads()) } else { 0 };
+        let rows = rows.max(fewest);
         total.div_ceil(((total + rows / 2) / rows.max(1)).max(1)).max(1)
     }
 }
