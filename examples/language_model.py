@@ -88,7 +88,7 @@ def main(folder):
     @torch.no_grad()
     def report(when):
         for name, lines in zip(("prose", "code"), held_out, strict=True):
-            loss = model(next(iter(packed(lines).batch(256).to_torch())))
+            loss = model(next(iter(packed(lines).batch(256).distribute(0, 1).to_torch())))
             print(f"{name} loss {when}: {loss:.2f}")
 
     report("before")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from servers import bucket, s3_servers  # noqa: F401
 
 import headrace as hr
 import jobs
+from servers import bucket, s3_servers  # noqa: F401
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 needs_fashion_mnist = pytest.mark.skipif(
