@@ -419,3 +419,16 @@ def test_a_key_stands_for_a_tally_but_not_for_code_or_constants(tmp_path, caplog
     scale = 3
     assert total(work, key=1) == 18
     assert total(lambda x: work(x) + 1, key=1) == 22
+
+
+def test_a_file_that_a_library_opens_by_itself_is_watched_too(tmp_path):
+    import pyarrow as pa
+
+    def read(path):
+        return pa.memory_map(path).read()
+
+    source = tmp_path / "a.bin"
+    for contents in (b"old", b"newer"):
+        source.write_bytes(contents)
+        paths = hr.Dataset.from_tensor_slices([str(source)])
+        assert list(paths.map(read).cache(tmp_path / "cache")) == [contents]

@@ -171,3 +171,12 @@ def test_real_files_match_pyarrow(samples):
     assert len(paths) > 20
     for path in paths:
         assert_matches_pyarrow(path)
+
+
+def test_a_page_that_fails_its_checksum_is_an_error(tmp_path):
+    path, marker = tmp_path / "a.parquet", np.int64(0x1122334455667788)
+    table = pa.table({"n": [0, marker, 2**62]})
+    pq.write_table(table, path, compression="none", write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(marker.tobytes(), (marker + 1).tobytes(), 1))
+    with pytest.raises(hr.DataError, match="checksum"):
+        list(hr.ParquetDataset(path))

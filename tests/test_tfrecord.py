@@ -15,7 +15,7 @@ from crc32c import crc32c
 
 import headrace as hr
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parent / "data"
 
 
 def masked(data):

@@ -38,6 +38,9 @@ def main(argv: Sequence[str]) -> int:
         if "error" in found:
             print(f"error: {found['error']['message']}", file=sys.stderr)
         return inspected.returncode
+    # inspect leaves credentials and signatures out of the URLs that it prints.
+    if urls := [given for given in inputs if "://" in given and ("?" in given or "@" in given)]:
+        found["arguments"][next(iter(found["arguments"]))] = urls
     try:
         preview = _dataset(found).preview(options.n, found["class_names"], options.box_format)
         page = options.output or Path(tempfile.mkdtemp(prefix="headrace-"), "view.html")

@@ -99,6 +99,7 @@ impl PyFunction {
             let error = Error::plan(format!("{} cannot run natively: {obstacle}", self.name));
             return Column::Rows(vec![Value::Failed(error); input.len()]);
         }
+        headrace_engine::cache::note_files_named_in(&input);
         if let Some(workers) = &self.workers {
             return workers.call_each(&self.callback, input, calls);
         }

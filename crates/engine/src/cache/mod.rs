@@ -22,7 +22,7 @@ pub use codec::Codec;
 pub use operator::InUse;
 pub use saved::{save, saving};
 pub use segment::decode;
-pub use sources::{files_read_by, note_file, set_stamper};
+pub use sources::{files_read_by, note_file, note_files_named_in, set_stamper};
 pub use wire::{Cursor, Put};
 
 pub fn register(registry: &mut crate::Registry) {

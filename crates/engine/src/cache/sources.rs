@@ -3,12 +3,13 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::Result;
 use crate::runtime::activity::Context;
 use crate::runtime::pool;
 use crate::sync::Mutex;
+use crate::{Column, Result, Value};
 
 type Stamper = fn(&str) -> Result<u64>;
 
@@ -40,6 +41,25 @@ pub fn note_file(path: &str) {
         .with_borrow_mut(|listener| listener.iter_mut().for_each(|files| files.push(path.into())));
     for filling in Context::with_run(|run| run.caches.filling()).into_iter().flatten() {
         filling.store.sources.note(path);
+    }
+}
+
+/// Notes the local files that these elements name, since code that the engine cannot see into may
+/// read them, as `cv2.imread` does.
+pub fn note_files_named_in(column: &Column) {
+    const LONGEST_PATH: usize = 4096;
+    if Context::with_run(|run| run.caches.filling().is_empty()).unwrap_or(true) {
+        return;
+    }
+    for row in 0..column.len() {
+        column.get(row).for_each_leaf(&mut |leaf| {
+            if let Value::Str(path) = leaf
+                && path.len() <= LONGEST_PATH
+                && Path::new(&**path).is_file()
+            {
+                note_file(path);
+            }
+        });
     }
 }
 

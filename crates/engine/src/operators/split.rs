@@ -31,7 +31,7 @@ pub struct Split {
 enum Members {
     /// A stretch of a permutation of the input.
     Drawn {
-        order: Permutation,
+        order: Box<Permutation>,
         start: u64,
         len: u64,
     },
@@ -132,7 +132,11 @@ impl Operator for Split {
             *counts.get(self.part).ok_or_else(|| Error::plan("needs a size for each part"))?;
         self.members = Some(match parts.values.first() {
             Some(labels) => Members::Listed(self.stratified(labels, &order, len, &counts)?),
-            None => Members::Drawn { order, start: counts[..self.part].iter().sum(), len: count },
+            None => Members::Drawn {
+                order: Box::new(order),
+                start: counts[..self.part].iter().sum(),
+                len: count,
+            },
         });
         Ok(())
     }

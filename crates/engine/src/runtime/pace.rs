@@ -51,15 +51,14 @@ impl Pace {
 
     /// The size of equal pieces that together make `total` rows.
     pub fn piece_of(&self, total: usize) -> usize {
-        const FIRST_PIECES: usize = 128;
+        let most_pieces = 8 * super::default_threads();
         let rows = if self.most_rows.load(Relaxed) == 0 {
-            total.div_ceil(FIRST_PIECES)
+            total.div_ceil(most_pieces)
         } else {
             self.rows()
         };
         // Each waiting piece takes a thread, and a piece's requests go out together.
-        let fewest =
-            if self.waits.load(Relaxed) { total / (8 * super::default_threads()) } else { 0 };
+        let fewest = if self.waits.load(Relaxed) { total / most_pieces } else { 0 };
         let rows = rows.max(fewest);
         total.div_ceil(((total + rows / 2) / rows.max(1)).max(1)).max(1)
     }

@@ -199,9 +199,10 @@ impl Draft {
     /// Writes out what is pending and, if `durable`, waits until the disk has it.
     pub fn stage(&mut self, durable: bool) -> Result<()> {
         let file = self.append(&[])?;
-        Ok(if durable {
-            wait_for_disk(|| file.sync_all())?
-        })
+        if durable {
+            wait_for_disk(|| file.sync_all())?;
+        }
+        Ok(())
     }
 
     pub fn publish(self, durable: bool) -> Result<()> {

@@ -106,7 +106,7 @@ impl Places {
             let fixed =
                 |share: f32| (share * (1 << BITS) as f32 + 8388608.0).to_bits() as i32 & 0xFFF;
             let (across, down) = (fixed(self.across[i]), fixed(self.down[i]));
-            for channel in 0..CHANNELS {
+            for (channel, out) in pixels[i].iter_mut().enumerate() {
                 let along = |pair: u64| {
                     let item = |pixel: u32| (pixel >> (8 * channel) & 255) as i32;
                     let (left, right) = (item(pair as u32), item((pair >> (8 * CHANNELS)) as u32));
@@ -114,7 +114,7 @@ impl Places {
                 };
                 let (upper, lower) = (along(upper[i]), along(lower[i]));
                 let sum = (upper << BITS) + (lower - upper) * down + (1 << (2 * BITS - 1));
-                pixels[i][channel] = (sum >> (2 * BITS)) as u8;
+                *out = (sum >> (2 * BITS)) as u8;
             }
         }
         to.copy_from_slice(&pixels.as_flattened()[..to.len()]);

@@ -236,10 +236,9 @@ impl CredentialProvider for Renewed {
         const KEPT: Duration = Duration::from_secs(120);
         let (since, credential) = &mut *self.latest.lock().await;
         if since.elapsed() > KEPT {
-            match self.profile.credential().await {
-                Ok(Some(fresh)) => *credential = fresh,
-                // The old keys may still serve, and the server says so if they do not.
-                Ok(None) | Err(_) => {}
+            // Failing that, the old keys may still serve, and the server says so if they do not.
+            if let Ok(Some(fresh)) = self.profile.credential().await {
+                *credential = fresh;
             }
             *since = Instant::now();
         }

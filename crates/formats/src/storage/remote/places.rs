@@ -37,11 +37,13 @@ pub struct Manner {
 }
 
 /// The environment's say, and the clients made under it. They last until it changes.
+/// By scheme and bucket, and by whether it is for uploads.
+type Stores = HashMap<(String, bool), Arc<OnceCell<Store>>>;
+
 #[derive(Default)]
 pub struct Settings {
     variables: BTreeMap<String, String>,
-    /// By scheme and bucket, and by whether it is for uploads.
-    stores: Mutex<HashMap<(String, bool), Arc<OnceCell<Store>>>>,
+    stores: Mutex<Stores>,
     http: OnceCell<HttpClient>,
 }
 

@@ -196,11 +196,15 @@ impl JsonColumn {
             out.copy_from_slice(&bytes);
             return Ok(());
         }
+        let quoted;
         let word = match kind {
             Kind::Number if dtype != DType::Bool || !self.field.guessed => scanner.word()?,
             Kind::Bool if dtype == DType::Bool => scanner.word()?,
             // Numbers in quotes are read once the user has said that they are numbers.
-            Kind::String if !self.field.guessed => &scanner.string()?.as_bytes().to_vec(),
+            Kind::String if !self.field.guessed => {
+                quoted = scanner.string()?;
+                quoted.as_bytes()
+            }
             _ => return Err(self.mismatch(scanner, kind, dtype.name())),
         };
         number::store(word, dtype, self.field.guessed, out)
