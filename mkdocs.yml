@@ -1,0 +1,41 @@
+site_name: headrace
+theme:
+  name: material
+  font: false
+markdown_extensions:
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - first-steps.md
+  - from-tf-data.md
+  - from-dataloader.md
+  - Data:
+      - storage.md
+      - records.md
+      - tables.md
+      - command.md
+  - Transforming:
+      - functions.md
+      - images.md
+      - text.md
+      - processes.md
+      - caching.md
+      - order.md
+  - Training:
+      - training.md
+      - many-devices.md
+      - bottlenecks.md
+  - benchmarks.md
+  - limits.md
+  - rust.md
+  - architecture.md
+  - reference.md
