@@ -18,13 +18,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import headrace as hr
 from benchmarks import records
 
 Dataset = hr.Dataset
 CASES = {}
-#: Operators that need a cluster, with the tests that take them through these checks.
+#: Operators that need a cluster, and so have tests of their own.
 ELSEWHERE = {"on_ray": "test_ray.py", "serve": "test_ray.py"}
 #: Endless pipelines are read this far.
 MOST = 40
@@ -226,12 +227,23 @@ def parquet(numbers):
     return file.getvalue()
 
 
+def array_records(numbers):
+    library = pytest.importorskip("array_record.python.array_record_module")
+    with tempfile.TemporaryDirectory() as folder:
+        writer = library.ArrayRecordWriter(f"{folder}/file", "group_size:2")
+        for n in numbers:
+            writer.write(b"x" * n)
+        writer.close()
+        return Path(folder, "file").read_bytes()
+
+
 def tfrecords(numbers):
     with tempfile.TemporaryDirectory() as folder:
         records.write(Path(folder, "file"), ({"n": [n]} for n in numbers))
         return Path(folder, "file").read_bytes()
 
 
+file_case("array_record", hr.ArrayRecordDataset, array_records)
 file_case("csv", hr.CsvDataset, lines("%d,x%d", "a,b\n"))
 file_case("fixed_length_records", hr.FixedLengthRecordDataset, lines("%02d%02d"), record_bytes=5)
 file_case("json_lines", hr.JsonLinesDataset, lines('{"a": %d, "b": [%d]}'))

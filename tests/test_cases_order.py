@@ -211,6 +211,8 @@ def test_the_length_is_unknown_after_a_step_that_may_drop(step):
 def test_repeating_nothing_ends_with_a_warning(caplog):
     assert list(numbers(3).filter(lambda x: x > 5).repeat()) == []
     assert "gives no elements" in caplog.text
+    nested = numbers(3).shuffle().filter(lambda x: x > 5).repeat().take(2).repeat().take(2).repeat()
+    assert list(nested) == []
 
 
 ZEROS, ONES = np.zeros(10, np.int64), np.ones(1000, np.int64)

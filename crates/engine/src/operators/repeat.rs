@@ -71,13 +71,30 @@ struct Rounds {
 }
 
 impl Rounds {
+    /// Whether elements may follow an empty round. A repeat beneath has had its own patience.
+    fn may_refill(&self) -> bool {
+        let steps = self.input.steps();
+        let is_endless = |step: &&Plan| {
+            step.operator_as::<Repeat>().is_some_and(|repeat| repeat.count.is_none())
+        };
+        let draws = |step: &&Plan| {
+            step.properties.random
+                || step.has_drawn()
+                || step.functions.iter().any(|function| function.outside_randomness().is_some())
+        };
+        !steps.iter().any(is_endless)
+            && (self.rounds_to_last_element > 0 || steps.iter().any(draws))
+    }
+
     /// The stream of the current round, or `None` after the last.
     fn current(&mut self) -> Result<Option<&mut Box<dyn Stream>>> {
         if self.count.is_some_and(|count| self.round >= count) {
             return Ok(None);
         }
+        let empty_rounds = self.round.saturating_sub(self.rounds_to_last_element);
         if self.count.is_none()
-            && self.round.saturating_sub(self.rounds_to_last_element) >= MOST_EMPTY_ROUNDS
+            && empty_rounds > 0
+            && (empty_rounds >= MOST_EMPTY_ROUNDS || !self.may_refill())
         {
             if self.rounds_to_last_element == 0 {
                 if self.input.cardinality()? != Cardinality::Known(0) {
