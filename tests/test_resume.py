@@ -69,7 +69,7 @@ def test_a_stream_skips_the_work_of_its_parts(combine):
     dataset = combine(Dataset.range(1000).map(lambda x: made.append(x) or x))
     iterator = resumed(dataset, iter(dataset).state_dict() | {"position": 900})
     next(iterator)
-    assert min(made) > 300 or len(set(made)) < 700
+    assert made[0] > 300
 
 
 def test_a_state_of_another_pipeline_or_other_data_is_refused():
