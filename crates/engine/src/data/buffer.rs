@@ -18,6 +18,8 @@ pub const ALIGNMENT: usize = 64;
 pub const POOL_BYTES: usize = 256 << 20;
 /// Below this size the system allocator is as quick as the pool.
 const SMALLEST_POOLED: usize = 16 << 10;
+/// A larger block does not stay in a core's cache.
+const LARGEST_CACHED: usize = 1 << 20;
 const MOST_BLOCKS: usize = 1024;
 
 static POOL: PerProcess<Mutex<Pool>> = PerProcess::new();
@@ -35,10 +37,20 @@ struct Pool {
 }
 
 impl Pool {
+    /// Prefers a block that this thread wrote last. Taking one over from another core's cache can
+    /// cost as much as filling it, so small blocks are shared only when there are many to spare.
     fn take(&mut self, capacity: usize) -> Option<Block> {
-        let newest = self.blocks.iter().rposition(|block| block.capacity == capacity)?;
+        let (writer, fits) = (this_thread(), |block: &Block| block.capacity == capacity);
+        let own = self.blocks.iter().rposition(|block| fits(block) && block.writer == writer);
+        let index = own.or_else(|| {
+            let spare = self.blocks.iter().filter(|block| fits(block)).count();
+            self.blocks.iter().position(fits).filter(|_| capacity > LARGEST_CACHED || spare > 16)
+        })?;
         self.bytes -= capacity;
-        self.blocks.remove(newest)
+        self.blocks.remove(index).map(|mut block| {
+            block.writer = writer;
+            block
+        })
     }
 
     /// Returns what no longer fits, to be freed outside the lock.
@@ -58,6 +70,14 @@ impl Pool {
 struct Block {
     base: NonNull<u8>,
     capacity: usize,
+    writer: usize,
+}
+
+fn this_thread() -> usize {
+    thread_local! {
+        static MARK: u8 = const { 0 };
+    }
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 // SAFETY: a block is plain memory with one owner.
@@ -82,7 +102,7 @@ impl Block {
                 libc::madvise(base.as_ptr().add(skip).cast(), capacity - skip, libc::MADV_HUGEPAGE)
             };
         }
-        Some(Self { base, capacity })
+        Some(Self { base, capacity, writer: this_thread() })
     }
 }
 

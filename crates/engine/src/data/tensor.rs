@@ -261,7 +261,10 @@ impl Tensor {
             if size == self.dtype.size() {
                 with_scalar!(self.dtype, T => copy::<T>(from, rows, to));
             } else if size > 0 {
-                for (to, row) in to.chunks_exact_mut(size).zip(rows) {
+                for (index, (to, row)) in to.chunks_exact_mut(size).zip(rows).enumerate() {
+                    if let Some(later) = rows.get(index + 4) {
+                        prefetch(&from[later * size..][..size.min(1024)]);
+                    }
                     to.copy_from_slice(&from[row * size..][..size]);
                 }
             }
@@ -295,6 +298,17 @@ impl Tensor {
             Memory::Shared { start, .. } => Some(start),
         }
     }
+}
+
+/// Starts loading `bytes` into the cache. Shuffled rows are in no order that the processor can guess.
+fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for byte in bytes.iter().step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch has no effect but on timing.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) };
+    }
+    _ = bytes;
 }
 
 /// Equal type, shape and bits.

@@ -43,8 +43,17 @@ impl Pace {
 
     /// How many rows make a good piece of work. It starts at one.
     pub fn rows(&self) -> usize {
-        let by_time = Self::PIECE_NANOS / self.nanos_per_row.load(Relaxed).max(1);
-        let by_size = Self::PIECE_BYTES / self.bytes_per_row.load(Relaxed).max(1);
+        self.rows_in(1)
+    }
+
+    /// How many rows are worth handing from one thread to another, which takes a few pieces.
+    pub fn task_rows(&self) -> usize {
+        self.rows_in(3)
+    }
+
+    fn rows_in(&self, pieces: u64) -> usize {
+        let by_time = pieces * Self::PIECE_NANOS / self.nanos_per_row.load(Relaxed).max(1);
+        let by_size = pieces * Self::PIECE_BYTES / self.bytes_per_row.load(Relaxed).max(1);
         by_time.min(by_size).min(8 * self.most_rows.load(Relaxed)).clamp(1, Self::MOST_ROWS)
             as usize
     }

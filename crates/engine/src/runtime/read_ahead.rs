@@ -115,7 +115,7 @@ impl ReadAhead {
         }
         if let Some(input) = &mut self.input {
             let start = Instant::now();
-            let Some(task) = input.next(self.shared.pace.rows())? else {
+            let Some(task) = input.next(self.shared.pace.task_rows())? else {
                 self.input = None;
                 self.shared.queue.lock().ended = true;
                 return Ok(None);
@@ -180,7 +180,7 @@ impl Shared {
         let context = Context::of(&self.run);
         while self.wait_for_room() {
             let start = Instant::now();
-            let task = match context.enter(|| catch_panic(|| input.next(self.pace.rows()))) {
+            let task = match context.enter(|| catch_panic(|| input.next(self.pace.task_rows()))) {
                 Ok(Some(task)) => task,
                 Ok(None) => break,
                 Err(error) => {
@@ -209,7 +209,7 @@ impl Shared {
         let mut queue = self.queue.lock();
         while !queue.closed {
             let (outstanding, more) =
-                (queue.slots.len(), self.pace.rows() * self.pace.bytes_per_row());
+                (queue.slots.len(), self.pace.task_rows() * self.pace.bytes_per_row());
             // One task is always allowed, so that nothing else's read-ahead can starve this one.
             if outstanding == 0 {
                 return true;
