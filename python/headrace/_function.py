@@ -12,6 +12,7 @@ from headrace._errors import PipelineError, WrongTypeError
 from headrace._settings import AUTOTUNE
 
 if TYPE_CHECKING:
+    from headrace._compiler.hoisting import Split
     from headrace._native import Trace
 
 _QUICK_CHECK_SECONDS = 200e-6
@@ -91,11 +92,31 @@ class Function:
         self.processes = processes or None
         self.native = native
         self._review: _Review | None = None
+        self._parts: tuple[Split, Function] | None = None
         if native and (obstacle := self.refresh().obstacle):
             raise PipelineError(f"{self.name} cannot run natively: {obstacle}")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_review": None}
+        return vars(self) | {"_review": None, "_parts": None}
+
+    def split_off_draws(self) -> Function | None:
+        """The function without its draws from `np.random`, if they are all that is impure in it."""
+        obstacle = self.refresh().obstacle
+        if self.threads or self.processes or "random" not in (obstacle or ""):
+            return None
+        from headrace._compiler.hoisting import split
+
+        parts = split(self.call, self.unpacks)
+        rest = parts and Function(parts.rest, name=self.name)
+        if parts is None or rest is None or rest.refresh().obstacle:
+            return None
+        # Every plan that has asked before still calls the first answer.
+        self._parts = self._parts or (parts, rest)
+        return self._parts[1]
+
+    def draw(self, count: int) -> tuple[Any, ...] | None:
+        """The draws that were split off, for `count` elements."""
+        return self._parts[0].draw(count) if self._parts else None
 
     def refresh(self, in_passing: bool = False) -> Verdict:
         """Analyses the function, unless nothing that it captured has changed since last time."""

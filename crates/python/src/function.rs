@@ -10,7 +10,7 @@ use std::sync::Arc;
 use headrace_engine::program::Results;
 use headrace_engine::runtime::generation;
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Call, Column, Concurrency, Error, Function, Result, Spec, Value};
+use headrace_engine::{Call, Column, Concurrency, Error, Function, Layout, Result, Spec, Value};
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -18,6 +18,7 @@ use self::compiled::{Compiled, Verdict};
 use self::turnstile::Turnstile;
 use crate::interpreter::{self, Callback};
 use crate::processes::Workers;
+use crate::values::Reader;
 
 pub struct PyFunction {
     /// A `headrace._function.Function`.
@@ -28,6 +29,8 @@ pub struct PyFunction {
     must_be_native: bool,
     concurrency: Concurrency,
     state: Mutex<State>,
+    /// The function without its draws from `np.random`, which it takes as an argument.
+    after_draws: Option<Box<PyFunction>>,
 }
 
 /// Made anew in a forked child, where its locks may be held for ever.
@@ -52,7 +55,9 @@ impl PyFunction {
         let threads: Option<usize> = function.getattr("threads")?.extract()?;
         let verdict: Verdict = function.call_method0("refresh")?.extract()?;
         let processes: Option<usize> = function.getattr("processes")?.extract()?;
+        let rest: Option<Bound<'_, PyAny>> = function.call_method0("split_off_draws")?.extract()?;
         Ok(Self {
+            after_draws: rest.map(|rest| Self::new(&rest).map(Box::new)).transpose()?,
             callback: Callback::new(function)?,
             name: function.getattr("name")?.extract()?,
             threads,
@@ -92,6 +97,22 @@ impl PyFunction {
         }
     }
 
+    /// The function's other part, while that compiles.
+    fn compiled_rest(&self) -> Option<&Self> {
+        self.after_draws.as_deref().filter(|rest| rest.state().compiled.obstacles().is_empty())
+    }
+
+    /// The draws of `count` calls. If they fail, the function is called whole and raises for itself.
+    fn draw(&self, state: &State, count: usize) -> Option<Column> {
+        let drawn = state.alone.pass(|| {
+            self.ask(|function| {
+                Reader::copying()
+                    .read(&function.call_method1(intern!(function.py(), "draw"), (count,))?)
+            })
+        });
+        Column::unstack(drawn.ok()?).ok()
+    }
+
     fn interpret(&self, state: &State, input: Column, calls: &mut [Call]) -> Column {
         if self.must_be_native
             && let Some(obstacle) = state.compiled.obstacles().first()
@@ -120,6 +141,11 @@ impl Function for PyFunction {
     fn apply(&self, input: Column, calls: &mut [Call]) -> Column {
         let state = self.state();
         if !state.compiled.is_pure() {
+            if let Some(rest) = self.compiled_rest()
+                && let Some(draws) = self.draw(&state, calls.len())
+            {
+                return rest.apply(Column::Nest(Layout::Tuple, vec![draws, input]), calls);
+            }
             return self.interpret(&state, input, calls);
         }
         let mut results = Results::default();
@@ -177,6 +203,11 @@ impl Function for PyFunction {
         };
         let mut lines: Vec<_> = paths.iter().map(|path| format!("native: {path}")).collect();
         lines.extend(obstacles.iter().map(|obstacle| format!("Python: {obstacle}")));
+        for path in
+            self.compiled_rest().iter().flat_map(|rest| rest.state().compiled.native_paths())
+        {
+            lines.push(format!("only its draws are interpreted, and the rest is compiled: {path}"));
+        }
         if lines.is_empty() {
             lines.push("not called yet".into());
         }
@@ -186,6 +217,7 @@ impl Function for PyFunction {
 
     fn refresh(&self) {
         self.recheck(false);
+        self.after_draws.iter().for_each(|rest| rest.refresh());
     }
 
     fn refresh_in_passing(&self) {
@@ -193,6 +225,7 @@ impl Function for PyFunction {
         if self.state().compiled.is_pure() {
             self.recheck(true);
         }
+        self.after_draws.iter().for_each(|rest| rest.refresh_in_passing());
     }
 
     fn content_key(&self) -> Result<String> {

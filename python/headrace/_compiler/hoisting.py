@@ -1,0 +1,221 @@
+"""Splits a function's draws from `np.random` off from the rest of it, which may then compile.
+
+A draw can be made ahead of the function if it happens exactly once in every call, and if its
+arguments do not depend on the element. The draws stay Python, and are made for each element in
+the order that calling the function would make them.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import linecache
+import warnings
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_DRAWS = "<draws>"
+_SAMPLERS = frozenset(
+    "beta exponential gamma lognormal normal rand randint randn random random_sample "  # noqa: SIM905
+    "standard_normal uniform".split()
+)
+"""Each gives a Python number or an array."""
+_PLAIN_ARGUMENT = (ast.Constant, ast.Name, ast.Attribute, ast.Tuple, ast.BinOp, ast.UnaryOp)
+_ALWAYS_EVALUATED = (
+    *(ast.Attribute, ast.BinOp, ast.Call, ast.List, ast.Slice, ast.Subscript, ast.Tuple),
+    *(ast.UnaryOp, ast.keyword),
+)
+"""Expressions that evaluate each of their parts once, in the order of their fields."""
+
+_parts_by_code: WeakKeyDictionary[CodeType, tuple[CodeType, CodeType] | None] = WeakKeyDictionary()
+
+
+class Split:
+    """A function in two parts.
+
+    Attributes:
+        rest: Takes one element's draws and the element, and gives what the function would have.
+    """
+
+    def __init__(self, function: FunctionType, draw: CodeType, rest: CodeType, unpacks: bool):
+        self._function = function
+        self._original = (function.__code__, function.__defaults__)
+        self._draw = _like(function, draw)
+        taking_draws = _like(function, rest)
+        taking_draws.__defaults__ = function.__defaults__
+
+        def joined(draws: Any, element: Any) -> Any:
+            if unpacks and type(element) is tuple:
+                return taking_draws(draws, *element)
+            return taking_draws(draws, element)
+
+        # The compiler does not look inside functions of this package.
+        joined.__module__ = function.__module__
+        self.rest: Callable[[Any, Any], Any] = joined
+
+    def draw(self, count: int) -> tuple[Any, ...] | None:
+        """For each draw, an array of what `count` calls would get. None if the function changed."""
+        code, defaults = self._original
+        if self._function.__code__ is not code or self._function.__defaults__ is not defaults:
+            return None
+        draw = self._draw
+        return tuple(map(np.array, zip(*[draw() for _ in range(count)], strict=True)))
+
+
+def split(function: Any, unpacks: bool) -> Split | None:
+    """The function in two parts, if it has such draws and its source is what it was made from."""
+    if type(function) is not FunctionType or function.__kwdefaults__:
+        return None
+    code = function.__code__
+    if _SAMPLERS.isdisjoint(code.co_names):
+        return None
+    # The function of a `flat_map` may build the same step for every element.
+    if code not in _parts_by_code:
+        _parts_by_code[code] = _parts_of(function)
+    parts = _parts_by_code[code]
+    return parts and Split(function, *parts, unpacks)
+
+
+def _parts_of(function: FunctionType) -> tuple[CodeType, CodeType] | None:
+    code = function.__code__
+    try:
+        module = ast.parse("".join(linecache.getlines(code.co_filename, function.__globals__)))
+        definition = _definition_of(code, module)
+        found = definition and list(_leading_draws(definition, function))
+        if not definition or not found:
+            return None
+        draws = ast.Tuple(copy.deepcopy(found), ast.Load())
+        _take_draws_as_argument(definition, found)
+        rest = _compiled(definition, module, code)
+        definition.args = ast.arguments([], [], None, [], [], None, [])
+        _set_result(definition, draws)
+        return _compiled(definition, module, code), rest
+    except (SyntaxError, ValueError, LookupError):
+        return None
+
+
+def _like(function: FunctionType, code: CodeType) -> FunctionType:
+    """A function of `code` that sees the same variables as `function`."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    closure = tuple(cells[name] for name in code.co_freevars)
+    return FunctionType(code, function.__globals__, function.__name__, None, closure)
+
+
+def _set_result(definition: Definition, result: ast.expr) -> None:
+    if isinstance(definition, ast.Lambda):
+        definition.body = result
+    else:
+        definition.body = [ast.Return(result)]
+
+
+def _definition_of(code: CodeType, module: ast.Module) -> Definition | None:
+    """The node that compiles to exactly `code`."""
+    for node in ast.walk(module):
+        if isinstance(node, Definition):
+            start = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            if start == code.co_firstlineno and _compiled(node, module, code) == code:
+                return node
+    return None
+
+
+def _compiled(definition: Definition, module: ast.Module, like: CodeType) -> CodeType:
+    """The code of one definition, compiled in its module so that its names mean the same."""
+
+    def all_code() -> list[CodeType]:
+        with warnings.catch_warnings(action="ignore"):
+            whole = compile(ast.fix_missing_locations(module), like.co_filename, "exec", 0, True)
+        return list(_nested(whole))
+
+    # It is told from its neighbours by being the one to gain a marked argument.
+    mark = ast.arg("<mark>")
+    definition.args.kwonlyargs.append(mark)
+    definition.args.kw_defaults.append(None)
+    index = [mark.arg in code.co_varnames for code in all_code()].index(True)
+    del definition.args.kwonlyargs[-1], definition.args.kw_defaults[-1]
+    return all_code()[index]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _leading_draws(definition: Definition, function: FunctionType) -> Iterator[ast.Call]:
+    """The draws that every call makes, in order, up to where a call might return."""
+    if isinstance(definition, ast.Lambda):
+        yield from _draws_in(definition.body, function)
+        return
+    for statement in definition.body:
+        match statement:
+            case ast.If(test=part) | ast.Assign(value=part) | ast.AugAssign(value=part):
+                yield from _draws_in(part, function)
+            case ast.Return(value=ast.expr() as part) | ast.AnnAssign(value=ast.expr() as part):
+                yield from _draws_in(part, function)
+        if any(isinstance(node, ast.Return) for node in ast.walk(statement)):
+            return
+
+
+def _draws_in(node: ast.AST, function: FunctionType) -> Iterator[ast.Call]:
+    parts: list[Any] = []
+    if isinstance(node, ast.Call) and _is_draw(node, function):
+        yield node
+    elif isinstance(node, _ALWAYS_EVALUATED):
+        parts = list(ast.iter_child_nodes(node))
+    elif isinstance(node, ast.Dict):
+        parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part]
+    elif isinstance(node, ast.Compare):
+        parts = [node.left, node.comparators[0]]
+    elif isinstance(node, ast.IfExp):
+        parts = [node.test]
+    for part in parts:
+        yield from _draws_in(part, function)
+
+
+def _is_draw(call: ast.Call, function: FunctionType) -> bool:
+    code = function.__code__
+    parts = [call.func, *call.args, *(keyword.value for keyword in call.keywords)]
+    for node in (node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)):
+        is_local = isinstance(node, ast.Name) and node.id in code.co_varnames + code.co_cellvars
+        if is_local or not isinstance(node, _PLAIN_ARGUMENT):
+            return False
+    if not isinstance(call.func, ast.Attribute) or call.func.attr not in _SAMPLERS:
+        return False
+    owner = _resolved(call.func.value, function)
+    return owner is np.random or type(owner) in (np.random.Generator, np.random.RandomState)
+
+
+def _resolved(node: ast.expr, function: FunctionType) -> Any:
+    """What a variable, or an attribute of a module, is now."""
+    if isinstance(node, ast.Attribute):
+        owner = _resolved(node.value, function)
+        return getattr(owner, node.attr, None) if type(owner) is ModuleType else None
+    if not isinstance(node, ast.Name):
+        return None
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    return cells[node.id].cell_contents if node.id in cells else function.__globals__.get(node.id)
+
+
+def _take_draws_as_argument(definition: Definition, draws: list[ast.Call]) -> None:
+    class Replacing(ast.NodeTransformer):
+        def visit_Call(self, call: ast.Call) -> ast.AST:
+            if call not in draws:
+                return self.generic_visit(call)
+            # A single draw is a Python number, which promotes differently from NumPy's.
+            drawn = f"draws[{draws.index(call)}]"
+            value = ast.parse(f"{drawn} if {drawn}.ndim else {drawn}.item()", mode="eval").body
+            for node in ast.walk(value):
+                ast.copy_location(node, call)
+                if isinstance(node, ast.Name):
+                    node.id = _DRAWS
+            return value
+
+    Replacing().generic_visit(definition)
+    definition.args.posonlyargs.insert(0, ast.arg(_DRAWS))

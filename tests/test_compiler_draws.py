@@ -1,0 +1,105 @@
+"""Draws from `np.random` are split off where that is sound, and the numbers stay the same."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import headrace as hr
+
+ROWS = np.random.default_rng(0).integers(0, 256, (300, 4), np.uint8)
+SPLIT = "only its draws are interpreted"
+scale = 0.5
+generator = np.random.default_rng()
+
+
+def noise(x):
+    x = x.astype(np.float32) / 255
+    x += np.random.uniform(0, scale)
+    return x
+
+
+def several(x, offset=3):
+    shift = np.random.randint(0, 3)
+    return {"a": x[shift : shift + 2] * np.random.normal(), "b": np.random.rand(2, 2) + offset}
+
+
+def flip(x):
+    if np.random.rand() < 0.5:
+        x = x[::-1]
+    return x + generator.normal(size=4, scale=2 * scale)
+
+
+def with_closure(low):
+    return lambda x: x * np.float32(low) + np.random.uniform(low, 9)
+
+
+def sometimes(x):
+    return x + np.random.rand() if x[0] > 99 else x * 1.0
+
+
+def after_return(x):
+    if x[0] > 99:
+        return x * 1.0
+    return x + np.random.rand()
+
+
+def in_loop(x):
+    for _ in range(2):
+        x = x + np.random.rand()
+    return x
+
+
+def by_element(x):
+    return x + np.random.uniform(0, x[0])
+
+
+def short_circuit(x):
+    return x[0] > 99 and np.random.rand() > 0.5
+
+
+SIDE_BY_SIDE = (lambda x: x + np.random.rand(), lambda x: x - np.random.rand())
+
+
+def reseed():
+    np.random.seed(1)
+    generator.bit_generator.state = np.random.default_rng(1).bit_generator.state
+
+
+@pytest.mark.parametrize(
+    ("function", "is_split"),
+    [(f, True) for f in (noise, several, flip, with_closure(2), *SIDE_BY_SIDE)]
+    + [(f, False) for f in (sometimes, after_return, in_loop, by_element, short_circuit)],
+)
+def test_results_are_those_of_calling_the_function(function, is_split):
+    dataset = hr.Dataset.from_tensor_slices(ROWS).map(function)
+    reseed()
+    found = list(dataset)
+    reseed()
+    expected = [function(row.copy()) for row in ROWS]
+    np.testing.assert_equal(found, expected)
+    assert repr(found[0]) == repr(expected[0])
+    assert (SPLIT in dataset.explain()) == is_split
+    assert "Python: " in dataset.explain()
+
+
+def test_changed_arguments_are_seen_and_errors_are_the_functions(monkeypatch):
+    dataset = hr.Dataset.from_tensor_slices(ROWS * 0).map(noise).batch(300)
+    assert next(iter(dataset)).max() <= 0.5
+    monkeypatch.setitem(globals(), "scale", 50)
+    assert next(iter(pickle.loads(pickle.dumps(dataset)))).max() > 25
+    assert next(iter(dataset)).max() > 25
+    monkeypatch.setitem(globals(), "scale", "wide")
+    with pytest.raises((TypeError, ValueError)) as caught:
+        next(iter(dataset))
+    assert caught.traceback[-1].name != "draw"
+    assert caught.value.__notes__ == ["Raised in map(noise), element 0"]
+
+
+def test_a_source_that_has_been_edited_is_not_trusted(tmp_path):
+    path, scope = tmp_path / "edited.py", {"np": np}
+    exec(compile("f = lambda x: x + np.random.rand()", str(path), "exec"), scope)
+    path.write_text("f = lambda x: x - np.random.rand()")
+    dataset = hr.Dataset.range(1).map(scope["f"])
+    assert next(iter(dataset)) > 0
+    assert SPLIT not in dataset.explain()
