@@ -13,8 +13,9 @@ use crate::{DType, IntoValue, Result, Value, json, registry};
 ///
 /// ```
 /// # use headrace::{call, json};
-/// let text = call("to_number", &["2.5".into()], json!({"dtype": "float64"}))?;
-/// assert_eq!(text.to_f64()?, 2.5);
+/// let params = json!({"out_type": "uint16", "little_endian": false});
+/// let numbers = call("decode_raw", &[headrace::Value::bytes(vec![1, 2])], params)?;
+/// assert_eq!(numbers.to_i64()?, 0x0102);
 /// # Ok::<(), headrace::Error>(())
 /// ```
 pub fn call(kernel: &str, inputs: &[Value], params: Json) -> Result<Value> {
