@@ -106,13 +106,11 @@ class Function:
             return None
         from headrace._compiler.hoisting import split
 
-        parts = split(self.call, self.unpacks)
-        rest = parts and Function(parts.rest, name=self.name)
-        if parts is None or rest is None or rest.refresh().obstacle:
-            return None
         # Every plan that has asked before still calls the first answer.
-        self._parts = self._parts or (parts, rest)
-        return self._parts[1]
+        if self._parts is None and (parts := split(self.call, self.unpacks)):
+            rest = Function(parts.rest, name=self.name)
+            self._parts = None if rest.refresh().obstacle else (parts, rest)
+        return self._parts[1] if self._parts else None
 
     def draw(self, count: int) -> tuple[Any, ...] | None:
         """The draws that were split off, for `count` elements."""

@@ -90,7 +90,7 @@ def _parts_of(function: FunctionType) -> tuple[CodeType, CodeType] | None:
         found = definition and list(_leading_draws(definition, function))
         if not definition or not found:
             return None
-        draws = ast.Tuple(copy.deepcopy(found), ast.Load())
+        draws = ast.Tuple([copy.deepcopy(call) for call in found], ast.Load())
         _take_draws_as_argument(definition, found)
         rest = _compiled(definition, module, code)
         definition.args = ast.arguments([], [], None, [], [], None, [])
