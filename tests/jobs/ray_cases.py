@@ -1,14 +1,17 @@
 """`on_ray` on a real cluster of two nodes. Run it only through `tests/test_ray.py`."""
 
+import contextlib
 import itertools
 import os
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
 import ray
 from ray.cluster_utils import Cluster
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import headrace as hr
 from headrace import Dataset
@@ -22,6 +25,15 @@ def cluster():
     cluster = Cluster(True, head_node_args={**node, "include_dashboard": False})
     cluster.add_node(**node)
     ray.init(cluster.address)
+    # A node is listed a little before the scheduler will put work on it.
+    for listed in ray.nodes():
+        there = NodeAffinitySchedulingStrategy(listed["NodeID"], soft=False)
+        probe = ray.remote(lambda: None).options(scheduling_strategy=there)
+        for _ in range(100):
+            with contextlib.suppress(ray.exceptions.TaskUnschedulableError):
+                ray.get(probe.remote())
+                break
+            time.sleep(0.1)
     yield
     ray.shutdown()
     cluster.shutdown()
