@@ -35,6 +35,9 @@ class SlowFiles(SimpleHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     request_queue_size = 512
 
+    def handle_error(self, *_: Any) -> None:
+        """A profile hangs up on the requests that it no longer needs."""
+
 
 def finish(source: hr.Dataset, function: Callable[..., Any], changes: dict[str, Any]) -> hr.Dataset:
     threads, processes = changes.get("threads"), changes.get("processes")

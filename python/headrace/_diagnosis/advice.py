@@ -7,6 +7,7 @@ step's elements served from memory.
 
 from __future__ import annotations
 
+import collections
 import itertools
 import math
 import os
@@ -159,7 +160,9 @@ class _Advisor:
             length = original.cardinality()
 
             def change() -> Core:
-                served = build("from_tensor_slices", {}, values=[_columns(samples)]).repeat()
+                cached = build("from_tensor_slices", {}, values=[_columns(samples)]).cache()
+                collections.deque(cached, maxlen=0)
+                served = cached.repeat()
                 return _replaced(
                     self.dataset, original, served.take(length if length > 0 else 10**6)
                 )

@@ -45,7 +45,9 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn tally(&mut self, account: Account) -> &mut Tally {
-        let found = self.tallies.iter().position(|(known, _)| *known == account);
+        // By address, which is quicker. A name that has two is summed when it is reported.
+        let is_it = |(uid, name): Account| uid == account.0 && std::ptr::eq(name, account.1);
+        let found = self.tallies.iter().position(|(known, _)| is_it(*known));
         match found {
             Some(index) => &mut self.tallies[index].1,
             None => &mut self.tallies.push_mut((account, Tally::default())).1,
