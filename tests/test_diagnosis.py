@@ -3,6 +3,9 @@
 import itertools
 import json
 import logging
+import os
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -166,3 +169,22 @@ def test_a_preview_sums_up_each_leaf():
     }
     assert r"\x1b[2J" in str(preview)
     assert "empty" in str(Dataset.range(0).preview())
+
+
+def test_the_keras_callback_logs_each_epoch_of_fit(tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    script = """
+import keras, numpy as np, headrace as hr
+from headrace.tensorboard import keras_callback
+rows = np.ones((64, 2), np.float32)
+dataset = hr.Dataset.from_tensor_slices((rows, rows)).batch(4)
+model = keras.Sequential([keras.layers.Dense(2)])
+model.compile("sgd", "mse")
+model.fit(dataset.to_keras(), epochs=2, verbose=0, callbacks=[keras_callback(dataset, "logs")])
+"""
+    environment = {**os.environ, "KERAS_BACKEND": "jax"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    logs = EventAccumulator(str(tmp_path / "logs" / "input")).Reload()
+    rates = logs.Scalars("input/elements_per_second")
+    assert [(event.step, event.value > 0) for event in rates] == [(0, True), (1, True)]

@@ -28,6 +28,8 @@ _WORTHWHILE = 1.15
 _MOST_THREADS = 16
 _PROCESS_OVERHEAD = 15e-6
 """Seconds of CPU to send one small element to a worker process and back."""
+_NATIVE_SECONDS_PER_BYTE = 1 / 20e9
+"""A guess at a native function: one more pass over its result, at the speed of a core's cache."""
 _TRIAL_BYTES = 200e6
 
 
@@ -111,7 +113,10 @@ class _Advisor:
 
         reason = next(note for note in step.notes if note.startswith("Python"))
         before = sum(s.cpu_seconds for s in self.upstream(step) if s is not step)
-        rest = self.trial(step)[0] + before / measured.threads
+        rest, element_bytes = self.trial(step)
+        rest += (
+            before + step.elements * element_bytes * _NATIVE_SECONDS_PER_BYTE
+        ) / measured.threads
         text = f"Make {step.label} native. It runs as {reason.rstrip('.')}."
         yield Advice("native", step.label, None, text, self.gain(rest))
 
