@@ -254,7 +254,7 @@ class Captured:
     def read_global(self, function: FunctionType, name: str) -> Any:
         value = self._read_variable(function.__globals__, name)
         if value is MISSING:
-            value = self._read_variable(function.__builtins__, name)  # type: ignore[attr-defined]
+            value = self._read_variable(function.__builtins__, name)  # type: ignore[attr-defined, unused-ignore]
         return self._defined(value, name)
 
     def read_cell(self, cell: CellType, name: str) -> Any:

@@ -104,7 +104,7 @@ def _run(closure: Closure, slots: list[Any]) -> Generator[Any, None, Any]:
             case "swap":
                 stack[-1], stack[-argument] = stack[-argument], stack[-1]
             case "global" if trusted:
-                scope = host.__globals__ if argument in host.__globals__ else host.__builtins__  # type: ignore[attr-defined]
+                scope = host.__globals__ if argument in host.__globals__ else host.__builtins__  # type: ignore[attr-defined, unused-ignore]
                 stack.append(scope[argument])
             case "global":
                 stack.append(captured.read_global(host, argument))
