@@ -14,6 +14,7 @@ pub mod limits;
 pub mod operators;
 pub mod plan;
 pub mod program;
+pub mod progress;
 pub mod random;
 pub mod ranks;
 mod registry;

@@ -11,7 +11,6 @@ mod index;
 mod key;
 mod operator;
 mod placement;
-mod progress;
 mod saved;
 mod segment;
 mod sources;

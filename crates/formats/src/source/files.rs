@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use headrace_engine::progress::Progress;
 use headrace_engine::random::mix;
 use headrace_engine::runtime::{activity, pool};
 use headrace_engine::sync::Mutex;
@@ -271,7 +272,17 @@ impl<F: Format> Files<F> {
             Ok(index.count().saturating_add(index.damage().is_some().into()))
         };
         let (mut ends, mut end) = (Vec::new(), 0u64);
-        for count in pool::map(self.shards.iter().collect(), count) {
+        let (progress, done) = (Progress::new("Indexing files"), Mutex::new((0, 0)));
+        let count_and_show = |shard: &Arc<Shard>| {
+            let show = |more_files, more_bytes| {
+                let (files, bytes) = &mut *done.lock();
+                (*files, *bytes) = (*files + more_files, *bytes + more_bytes);
+                progress.show(*files, Some(self.shards.len() as u64), *bytes as usize);
+            };
+            show(0, 0);
+            count(shard).inspect(|_| show(1, shard.file.size()))
+        };
+        for count in pool::map(self.shards.iter().collect(), count_and_show) {
             end = end.saturating_add(count?);
             ends.push(end);
         }

@@ -1,4 +1,4 @@
-//! The bar that a terminal shows while elements are stored.
+//! The bar that a terminal shows while a cache or an index is built.
 
 use std::io::IsTerminal;
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 /// Quick work shows no bar.
 const DELAY: Duration = Duration::from_millis(500);
 
-pub(super) struct Progress {
+pub struct Progress {
     verb: &'static str,
     start: OnceLock<Instant>,
     bar: OnceLock<Option<ProgressBar>>,
