@@ -1,11 +1,11 @@
 //! Class numbers as vectors.
 
 use bytemuck::{cast_slice_mut, pod_read_unaligned};
-use headrace_engine::{DType, Error, ErrorKind, Result, Shape, Spec, Tensor, input};
+use headrace_engine::{DType, Error, ErrorKind, Result, Shape, Spec, Tensor, input, with_word};
 use serde::Deserialize;
 
 use crate::array::{Array, ArrayKernel, dims, repeat_into};
-use crate::math::{cast, with_bits};
+use crate::math::cast;
 
 /// The index of an item that belongs to no class.
 const NO_CLASS: i64 = -1;
@@ -56,7 +56,7 @@ impl ArrayKernel for OneHot {
         shape.insert(axis, self.depth);
         Array::build(labels.rows(), self.dtype, &shape, &mut |out| {
             repeat_into(off.bytes(), out);
-            with_bits!(self.dtype, T => {
+            with_word!(self.dtype.size(), T => {
                 let on: T = pod_read_unaligned(on.bytes());
                 let blocks = cast_slice_mut(out).chunks_exact_mut(self.depth * inner);
                 for (block, indices) in blocks.zip(indices.chunks_exact(inner)) {

@@ -12,7 +12,7 @@ import copy
 import linecache
 import warnings
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -100,9 +100,13 @@ def _parts_of(function: FunctionType) -> tuple[CodeType, CodeType] | None:
         return None
 
 
+def _cells(function: FunctionType) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
 def _like(function: FunctionType, code: CodeType) -> FunctionType:
     """A function of `code` that sees the same variables as `function`."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    cells = _cells(function)
     closure = tuple(cells[name] for name in code.co_freevars)
     return FunctionType(code, function.__globals__, function.__name__, None, closure)
 
@@ -199,7 +203,7 @@ def _resolved(node: ast.expr, function: FunctionType) -> Any:
         return getattr(owner, node.attr, None) if type(owner) is ModuleType else None
     if not isinstance(node, ast.Name):
         return None
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    cells = _cells(function)
     return cells[node.id].cell_contents if node.id in cells else function.__globals__.get(node.id)
 
 

@@ -14,30 +14,6 @@ pub(super) const MOST_CHANNELS: usize = 4;
 /// The bits of up to [`TABLE_LEN`] values.
 pub(super) type Table = Arc<Vec<u64>>;
 
-/// Evaluates `$body` with `$W` as the unsigned integer of `$size` bytes.
-macro_rules! with_word {
-    ($size:expr, $W:ident => $body:expr) => {
-        match $size {
-            1 => {
-                type $W = u8;
-                $body
-            }
-            2 => {
-                type $W = u16;
-                $body
-            }
-            4 => {
-                type $W = u32;
-                $body
-            }
-            _ => {
-                type $W = u64;
-                $body
-            }
-        }
-    };
-}
-
 /// How items fall into channels: `run` in a row belong to one, and then the next takes over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Channels {
@@ -119,7 +95,7 @@ impl Paletted {
             .map(|&[count, rows, columns]| Channels { count, run: rows * columns });
         let candidates = last.into_iter().chain(first).filter(by_colour);
         candidates.chain([Channels { count: 1, run: count }]).find_map(|channels| {
-            with_word!(tensor.dtype().size(), W => Self::with::<W>(cast_slice(tensor.bytes()), channels))
+            crate::with_word!(tensor.dtype().size(), W => Self::with::<W>(cast_slice(tensor.bytes()), channels))
         })
     }
 
@@ -216,7 +192,7 @@ impl Narrowing {
 
     /// `out` has `width` bytes for each item.
     pub fn narrow(self, tensor: &Tensor, out: &mut [u8]) {
-        with_word!(tensor.dtype().size(), W => with_word!(self.width, N => {
+        crate::with_word!(tensor.dtype().size(), W => crate::with_word!(self.width, N => {
             let items: &[W] = cast_slice(tensor.bytes());
             for (out, item) in out.as_chunks_mut().0.iter_mut().zip(items) {
                 *out = AsPrimitive::<N>::as_(item.wrapping_sub(self.base.as_())).to_le_bytes();
@@ -225,7 +201,7 @@ impl Narrowing {
     }
 
     fn widen(self, distances: &[u8], size: usize, out: &mut [u8]) {
-        with_word!(size, W => with_word!(self.width, N => {
+        crate::with_word!(size, W => crate::with_word!(self.width, N => {
             let items: &mut [W] = cast_slice_mut(out);
             for (item, distance) in items.iter_mut().zip(distances.as_chunks().0) {
                 *item = AsPrimitive::<W>::as_(N::from_le_bytes(*distance)).wrapping_add(self.base.as_());
@@ -259,7 +235,7 @@ impl Lazy for Compact {
     fn write(&self, out: &mut [u8]) -> Result<()> {
         match &self.form {
             Form::Narrowed(narrowing) => narrowing.widen(&self.codes, self.dtype.size(), out),
-            Form::Paletted(channels, tables) => with_word!(self.dtype.size(), W => {
+            Form::Paletted(channels, tables) => crate::with_word!(self.dtype.size(), W => {
                 let mut words = [[0; TABLE_LEN]; MOST_CHANNELS];
                 for (words, table) in words.iter_mut().zip(tables) {
                     words.iter_mut().zip(table.iter()).for_each(|(word, bits)| *word = bits.as_());

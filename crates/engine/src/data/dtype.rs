@@ -118,3 +118,28 @@ macro_rules! with_scalar {
         }
     };
 }
+
+/// Evaluates `$body` with `$W` as the unsigned integer of `$size` bytes.
+#[macro_export]
+macro_rules! with_word {
+    ($size:expr, $W:ident => $body:expr) => {
+        match $size {
+            1 => {
+                type $W = u8;
+                $body
+            }
+            2 => {
+                type $W = u16;
+                $body
+            }
+            4 => {
+                type $W = u32;
+                $body
+            }
+            _ => {
+                type $W = u64;
+                $body
+            }
+        }
+    };
+}

@@ -3,11 +3,11 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
-use headrace_engine::{DType, Error, Result, Spec, Value, input};
+use headrace_engine::{DType, Error, Result, Spec, Value, input, with_word};
 use num_traits::{AsPrimitive, Zero};
 use serde::Deserialize;
 
-use super::elementwise::{self, Loop, map1, try_map1, with_bits, with_number};
+use super::elementwise::{self, Loop, map1, try_map1, with_number};
 use crate::array::{Array, ArrayKernel, dims};
 
 #[derive(Deserialize)]
@@ -77,7 +77,7 @@ pub fn cast(array: &Array, to: DType) -> Result<Array> {
         (from, Bool) => with_number!(from, T => |r, o| map1(r, o, |x: T| u8::from(!x.is_zero()))),
         (from, F32) => with_number!(from, T => convert::<T, f32>),
         (from, F64) => with_number!(from, T => convert::<T, f64>),
-        (from, _) => with_number!(from, T => with_bits!(to, U => convert::<T, U>), {
+        (from, _) => with_number!(from, T => with_word!(to.size(), U => convert::<T, U>), {
             with_number!(to, U => truncate::<T, U>, convert::<T, U>)
         }),
     };

@@ -133,30 +133,6 @@ pub fn map3<A: Pod, R: Pod>(runs: &[&[u8]], out: &mut [u8], f: impl Fn(A, R, R) 
     true
 }
 
-/// Evaluates `$body` with `$T` as the unsigned integer that is as wide as `$dtype`.
-macro_rules! with_bits {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        match $dtype.size() {
-            1 => {
-                type $T = u8;
-                $body
-            }
-            2 => {
-                type $T = u16;
-                $body
-            }
-            4 => {
-                type $T = u32;
-                $body
-            }
-            _ => {
-                type $T = u64;
-                $body
-            }
-        }
-    };
-}
-
 /// Evaluates `$integer` or `$float` with `$T` as the type that stores `$dtype`. The 16-bit floats
 /// count as `f32`, in which they are computed.
 macro_rules! with_number {
@@ -177,4 +153,4 @@ macro_rules! with_number {
     };
 }
 
-pub(crate) use {with_bits, with_number};
+pub(crate) use with_number;

@@ -1,11 +1,11 @@
 //! The inner loop of each universal function, for each dtype.
 
 use bytemuck::{Pod, cast_slice};
-use headrace_engine::DType;
+use headrace_engine::{DType, with_word};
 use num_traits::{AsPrimitive, Float, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
 use serde::Deserialize;
 
-use super::elementwise::{Loop, map1, map2, map3, with_bits, with_number};
+use super::elementwise::{Loop, map1, map2, map3, with_number};
 use super::series;
 
 /// Functions under their NumPy names.
@@ -51,7 +51,7 @@ impl Op {
                 with_number!(dtype, T => ordering::<T>(self))
             }
             _ => with_number!(dtype, T => {
-                integer::<T>(self).or_else(|| with_bits!(dtype, U => any_sign::<U>(self)))
+                integer::<T>(self).or_else(|| with_word!(dtype.size(), U => any_sign::<U>(self)))
             }, float::<T>(self)),
         }
     }

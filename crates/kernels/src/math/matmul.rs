@@ -1,11 +1,10 @@
 //! The product of an array and a small matrix or a vector, as in a change of colour space.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use headrace_engine::{DType, Error, Result, Shape, Spec, input, shape_text};
+use headrace_engine::{DType, Error, Result, Shape, Spec, input, shape_text, with_word};
 use num_traits::Zero;
 use serde::Deserialize;
 
-use super::elementwise::with_bits;
 use crate::array::{Array, ArrayKernel, common_dtype, dims, rows_of};
 
 #[derive(Deserialize)]
@@ -32,7 +31,7 @@ impl ArrayKernel for Matmul {
                 match dtype {
                     DType::F32 => multiply(a, b, depth, out, |sum: f32, a, b| sum + a * b),
                     DType::F64 => multiply(a, b, depth, out, |sum: f64, a, b| sum + a * b),
-                    _ if dtype.is_integer() => with_bits!(dtype, T => {
+                    _ if dtype.is_integer() => with_word!(dtype.size(), T => {
                         multiply(a, b, depth, out, |sum: T, a, b| sum.wrapping_add(a.wrapping_mul(b)))
                     }),
                     _ => {

@@ -16,8 +16,6 @@ use headrace_engine::Registry;
 use crate::array::OnArrays;
 
 pub use cast::{cast, round_to};
-pub(crate) use elementwise::with_bits;
-
 pub fn register(registry: &mut Registry) {
     registry.add_kernel::<OnArrays<cast::Cast>>("cast");
     registry.add_kernel::<OnArrays<checked::Checked>>("checked");

@@ -1,13 +1,13 @@
 //! Reductions over axes. Floats are added in NumPy's order for a C-contiguous array.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use headrace_engine::{DType, Error, Result, Shape, Spec, input};
+use headrace_engine::{DType, Error, Result, Shape, Spec, input, with_word};
 use multiversion::multiversion;
 use num_traits::Float;
 use serde::Deserialize;
 
 use super::cast::{cast, widen};
-use super::elementwise::{with_bits, with_number};
+use super::elementwise::with_number;
 use super::loops::{Integer, maximum, minimum};
 use crate::array::{Array, ArrayKernel, dims};
 
@@ -81,7 +81,9 @@ impl ArrayKernel for Reduce {
                 (Op::Any | Op::All, _) => return Err(Error::wrong_type("expected a bool array")),
                 (Op::Sum | Op::Prod, DType::F32) => job.total_floats::<f32>(op),
                 (Op::Sum | Op::Prod, DType::F64) => job.total_floats::<f64>(op),
-                (Op::Sum | Op::Prod, _) => with_bits!(dtype, T => job.total_integers::<T>(op)),
+                (Op::Sum | Op::Prod, _) => {
+                    with_word!(dtype.size(), T => job.total_integers::<T>(op))
+                }
                 (Op::Min, _) => with_number!(dtype, T => job.fold(T::MAX, minimum), {
                     job.fold_in_lanes(T::INFINITY, minimum)
                 }),

@@ -1,12 +1,12 @@
 //! Passes along one axis in which order matters.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use headrace_engine::{DType, Error, Result, Shape, Spec, input};
+use headrace_engine::{DType, Error, Result, Shape, Spec, input, with_word};
 use multiversion::multiversion;
 use serde::Deserialize;
 
 use super::cast::widen;
-use super::elementwise::{with_bits, with_number};
+use super::elementwise::with_number;
 use super::loops::is_nan;
 use crate::array::{Array, ArrayKernel, dims};
 
@@ -98,7 +98,7 @@ impl ArrayKernel for CumulativeSum {
                 DType::BF16 => accumulate(out, len, inner, |a: half::bf16, b| a + b),
                 DType::F32 => accumulate(out, len, inner, |a: f32, b| a + b),
                 DType::F64 => accumulate(out, len, inner, |a: f64, b| a + b),
-                _ => with_bits!(dtype, T => accumulate(out, len, inner, T::wrapping_add)),
+                _ => with_word!(dtype.size(), T => accumulate(out, len, inner, T::wrapping_add)),
             }
             Ok(())
         })

@@ -1,9 +1,9 @@
 //! Choosing between two arrays by a mask.
 
-use headrace_engine::{DType, Error, Result, Shape, Spec, Value, input};
+use headrace_engine::{DType, Error, Result, Shape, Spec, Value, input, with_word};
 use serde::Deserialize;
 
-use super::elementwise::{self, Loop, map3, with_bits};
+use super::elementwise::{self, Loop, map3};
 use crate::array::{Array, ArrayKernel, common_dtype, dims};
 use crate::shape::check_mask;
 
@@ -18,7 +18,7 @@ impl ArrayKernel for Where {
             return Err(Error::wrong_type("expected a bool condition and two arrays"));
         }
         let dtype = common_dtype(&inputs[1..])?;
-        let inner: Loop = with_bits!(dtype, T => |runs, out| {
+        let inner: Loop = with_word!(dtype.size(), T => |runs, out| {
             map3(runs, out, |condition: u8, a: T, b: T| if condition != 0 { a } else { b })
         });
         elementwise::map(inputs, dtype, inner, &|| Error::internal("a choice was refused"))
