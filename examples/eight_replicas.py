@@ -21,10 +21,6 @@ def prepare(image, label):
     return np.expand_dims(image, -1).astype(np.float32) / np.float32(255), label
 
 
-def ignore(step, logs):
-    pass
-
-
 def make_model(widths, momentum):
     model = keras.Sequential([keras.Input((28, 28, 1))])
     for width in widths:
@@ -58,8 +54,6 @@ def main():
     train = train.map(prepare).shuffle(seed=1).batch(128).to_keras()
     validation, test = (x.map(prepare).batch(128).to_keras() for x in (validation, test))
 
-    # A callback makes Keras wait for each step. With many queued, XLA's CPU devices can deadlock.
-    wait = keras.callbacks.LambdaCallback(on_train_batch_end=ignore, on_test_batch_end=ignore)
     saving = [train.checkpoint(args.checkpoints, every=50)] if args.checkpoints else []
     with keras.distribution.DataParallel().scope():
         model = make_model(*shape)
@@ -67,9 +61,9 @@ def main():
             train,
             validation_data=validation,
             epochs=1 if args.quick else args.epochs,
-            callbacks=[wait, *saving],
+            callbacks=saving,
         )
-        loss, accuracy = model.evaluate(test, verbose=0, callbacks=[wait])
+        loss, accuracy = model.evaluate(test, verbose=0)
     count = len(keras.distribution.list_devices())
     print(f"on {count} devices: test loss {loss:.5f}, accuracy {accuracy:.2%}")
 

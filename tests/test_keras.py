@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -40,3 +41,12 @@ def test_a_missing_framework_is_named(method, package, monkeypatch):
     with pytest.raises(ImportError, match=f"{method} needs {package}.*pip install") as caught:
         getattr(hr.Dataset.range(4), method)()
     assert isinstance(caught.value, hr.Error)
+
+
+@pytest.mark.parametrize("version", ["2.15.0", "3.6.0"])
+def test_an_old_keras_is_named(version, monkeypatch):
+    monkeypatch.setitem(sys.modules, "keras", types.SimpleNamespace(__version__=version))
+    for name in ("for_keras", "keras_call"):
+        monkeypatch.delitem(sys.modules, f"headrace._frameworks.{name}", raising=False)
+    with pytest.raises(ImportError, match=f"3.8 or later, and this is {version}"):
+        hr.Dataset.range(4).to_keras()

@@ -10,6 +10,7 @@ import pytest
 
 import headrace as hr
 from headrace import Dataset
+from headrace._frameworks.keras_call import CAN_REPLICATE
 
 BACKEND = keras.backend.backend()
 X = np.arange(22, dtype=np.float32).reshape(-1, 1)
@@ -208,11 +209,42 @@ def test_refusals(make, error, message):
 def test_a_batch_that_does_not_divide_among_devices_needs_no_filler():
     with keras.distribution.DataParallel().scope():
         model, data = linear(metrics=["mae"]), Dataset.from_tensor_slices((X, Y)).batch(8)
+        if not CAN_REPLICATE:
+            with pytest.raises(hr.PipelineError, match="6 rows does not divide"):
+                model.evaluate(data.to_keras(), verbose=0)
+            data = data.distribute(remainder="pad").to_keras()
+            loss = linear(metrics=None).evaluate(data, verbose=0)
+            assert loss == pytest.approx(np.mean(X**2))
+            return
         assert model.evaluate(data.to_keras(), verbose=0) == pytest.approx(
             [np.mean(X**2), X.mean()]
         )
         np.testing.assert_allclose(model.predict(data.to_keras(), verbose=0), X)
         model.fit(data.to_keras(), verbose=0)
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="DataParallel is for JAX")
+def test_steps_on_cpu_devices_do_not_queue_up():
+    """With many queued, XLA deadlocks."""
+    import jax
+
+    rows, queued, earlier = np.ones((128 * 12, 256), np.float32), [], []
+    data = Dataset.from_tensor_slices((rows, rows[:, :1])).batch(128).to_keras()
+    with keras.distribution.DataParallel().scope():
+        model = keras.Sequential([keras.layers.Dense(n) for n in (1024, 1024, 1)])
+        model.compile("sgd", "mse")
+        model.make_test_function()
+        step = model.test_function
+
+        def watched(state, batches):
+            logs, state = step(state, batches)
+            queued.append(not all(array.is_ready() for array in earlier))
+            earlier[:] = jax.tree.leaves(logs)
+            return logs, state
+
+        model.test_function = watched
+        model.evaluate(data, verbose=0)
+    assert queued == [False] * 12
 
 
 @pytest.mark.skipif(BACKEND != "tensorflow", reason="strategies are TensorFlow's")

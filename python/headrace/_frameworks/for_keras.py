@@ -8,13 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
-from keras.src.trainers.data_adapters import data_adapter_utils
-from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
 from headrace import _iterator, _nest
 from headrace._errors import PipelineError, WrongTypeError
 from headrace._frameworks import ranks
-from headrace._frameworks.keras_call import Call, build, find_call, replicate_uneven_batches
+from headrace._frameworks.keras_call import (
+    CAN_REPLICATE,
+    Call,
+    DataAdapter,
+    build,
+    count_replicas,
+    data_adapter_utils,
+    find_call,
+    replicate_uneven_batches,
+)
 from headrace._frameworks.keras_checkpoint import Checkpoint
 from headrace._frameworks.loader import Batches, Loader
 from headrace._settings import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
@@ -76,6 +83,15 @@ def _needs_targets(model: Any) -> bool:
     hooks = ("train_step", "test_step", "compute_loss")
     is_custom = any(getattr(type(model), x) is not getattr(keras.Model, x) for x in hooks)
     return bool(getattr(model, "loss", None)) and not is_custom
+
+
+def _is_on_several_cpus() -> bool:
+    """XLA's CPU devices deadlock when many steps that combine their results are queued."""
+    if keras.backend.backend() != "jax" or keras.distribution.distribution() is None:
+        return False
+    import jax
+
+    return bool(jax.default_backend() == "cpu")
 
 
 def _filler_share(step: Core, devices: int) -> float:
@@ -189,7 +205,7 @@ class KerasData(Loader, DataAdapter):
         return self._prepare(Batches(self), call)
 
     def _prepare(self, source: Iterable[Any], call: Call | None) -> Iterator[Any]:
-        devices = self._meet_distribution()
+        devices, waits = self._meet_distribution(), _is_on_several_cpus()
         class_weight = call and call.variables["class_weight"]
         scale = _filler_share(self._padding, devices) if self._padding else 1
         for index, element in enumerate(source):
@@ -211,6 +227,8 @@ class KerasData(Loader, DataAdapter):
                     f'{devices} devices. Call distribute(remainder="pad"), or pass '
                     "drop_remainder=True to batch."
                 )
+            if call and waits:
+                call.wait_for_steps()
             yield element
 
     @staticmethod
@@ -241,15 +259,18 @@ class KerasData(Loader, DataAdapter):
         distribution = keras.distribution.distribution()
         if distribution is None or keras.backend.backend() != "jax":
             return 1
-        if distribution.num_processes == 1:
+        import jax
+
+        processes = jax.process_count()
+        if processes == 1 and CAN_REPLICATE:
             replicate_uneven_batches(distribution)
             return 1
-        if ranks.place_of(self.dataset) is None:
+        if processes > 1 and ranks.place_of(self.dataset) is None:
             raise PipelineError(
                 "to_keras: the model spans several processes, which must each get their own rows. "
                 "Call distribute() after batch."
             )
-        return max(1, distribution.num_model_replicas // distribution.num_processes)
+        return max(1, count_replicas(distribution) // processes)
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         return iter(_Passes(self._batches))

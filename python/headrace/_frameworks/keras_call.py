@@ -12,6 +12,22 @@ from typing import Any, NamedTuple
 
 import keras
 
+from headrace._frameworks import MissingFrameworkError
+
+_VERSION = tuple(map(int, keras.__version__.split(".")[:2]))
+if _VERSION < (3, 8):
+    raise MissingFrameworkError(
+        f"to_keras needs Keras 3.8 or later, and this is {keras.__version__}. Run: "
+        "pip install --upgrade keras"
+    )
+
+# Keras 2 lacks these.
+from keras.src.trainers.data_adapters import data_adapter_utils as data_adapter_utils  # noqa: E402
+from keras.src.trainers.data_adapters.data_adapter import DataAdapter as DataAdapter  # noqa: E402
+
+CAN_REPLICATE = _VERSION >= (3, 16)
+"""Whether `replicate_uneven_batches` works. Earlier versions lay out all batches like the first."""
+
 
 class Call(NamedTuple):
     method: str
@@ -40,6 +56,12 @@ class Call(NamedTuple):
     def limit_steps(self, steps: int) -> None:
         """Sets `steps_per_epoch` for the epoch that is beginning."""
         self.epochs.steps_per_epoch = steps
+
+    def wait_for_steps(self) -> None:
+        """Waits until JAX has run the steps that Keras has queued."""
+        for array in keras.tree.flatten(getattr(self.model, "_jax_state", None)):
+            if hasattr(array, "block_until_ready") and not array.is_deleted():
+                array.block_until_ready()
 
     def has_unweighted_metrics(self) -> bool:
         return bool(getattr(self.model._compile_metrics, "_user_metrics", None))
@@ -73,6 +95,12 @@ def start_at(model: Any, epoch: int | None) -> None:
     model._initial_epoch = epoch
 
 
+def count_replicas(distribution: Any) -> int:
+    """Into how many parts the distribution cuts the rows of a batch."""
+    mesh = distribution.device_mesh
+    return mesh.shape[mesh.axis_names.index(distribution.batch_dim_name)]
+
+
 def replicate_uneven_batches(distribution: Any) -> None:
     """Gives every device the whole of a batch that does not divide, which Keras would refuse.
 
@@ -83,7 +111,7 @@ def replicate_uneven_batches(distribution: Any) -> None:
     divided, mesh = distribution.get_data_layout, distribution.device_mesh
 
     def get_data_layout(shape: Any) -> Any:
-        if shape[0] is None or shape[0] % distribution.num_model_replicas == 0:
+        if shape[0] is None or shape[0] % count_replicas(distribution) == 0:
             return divided(shape)
         return keras.distribution.TensorLayout([None] * len(shape), mesh)
 
