@@ -1,5 +1,8 @@
 """`to_jax`, on eight devices."""
 
+import gc
+import weakref
+
 import jax
 import numpy as np
 import pytest
@@ -61,3 +64,15 @@ def test_what_jax_cannot_hold_is_refused():
         list(Dataset.from_tensor_slices({"path": ["a"]}).batch(1).to_jax())
     with pytest.raises(hr.DataError, match="wrap into int32"):
         list(Dataset.from_tensor_slices([2**40]).batch(1).to_jax())
+
+
+def test_an_abandoned_pass_goes_without_the_cycle_collector():
+    gc.disable()
+    try:
+        dataset = rows(64)
+        alive = weakref.ref(dataset)
+        next(iter(dataset.to_jax()))
+        del dataset
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from headrace._frameworks.ranks import check_place
 from headrace._iterator import Iterator
@@ -12,77 +13,83 @@ if TYPE_CHECKING:
     from headrace._dataset.core import Core
 
 
+class _Progress:
+    """How far a pass has come. Its loader holds this and not the pass, to avoid a cycle."""
+
+    def __init__(self, dataset: Core, state: Mapping[str, Any] | None) -> None:
+        check_place(dataset)
+        self.source = Iterator(dataset)
+        if state is not None:
+            self.source.load_state_dict(state)
+        # The position of the first batch, moved on by failed ones once a later one is received.
+        self.first = state["position"] if state else 0
+        self.received = self.failed = 0
+        self.has_ended = False
+
+    def state_dict(self, received: int | None = None) -> dict[str, Any]:
+        """The state after the batches that were received, or after the first `received` of them."""
+        count = self.received if received is None else min(received, self.received)
+        return {**self.source.state_dict(), "position": self.first + count}
+
+
 class Batches:
     """One pass of a loader. It starts no work and uses no epoch until the first `next`."""
 
     def __init__(self, loader: Loader, *, ahead: bool = False) -> None:
         self._loader = loader
         self._ahead = ahead
-        self._source: Iterator | None = None
+        self._progress: _Progress | None = None
         self._sent: Callable[[], Any] | None = None
-        # The position of the first batch, moved on by failed ones once a later one is received.
-        self._first = self._failed = 0
-        self.received = 0
-        self.has_ended = False
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        if self._source is None:
-            self._start(self._loader._take_resumed())
-        current = self._sent or self._send()
+        progress = self._progress or self._start(self._loader._take_resumed())
+        current = self._sent or self._send(progress.source)
         self._sent = None
         try:
             batch = current()
         except StopIteration:
-            self.has_ended = True
+            progress.has_ended = True
             raise
         except Exception:
-            self._failed += 1
+            progress.failed += 1
             raise
-        self._first, self._failed = self._first + self._failed, 0
+        progress.first, progress.failed = progress.first + progress.failed, 0
         if self._ahead:
-            self._sent = self._send()
-        self.received += 1
+            self._sent = self._send(progress.source)
+        progress.received += 1
         return batch
 
-    def _start(self, state: Mapping[str, Any] | None) -> None:
-        check_place(self._loader.dataset)
-        source = Iterator(self._loader.dataset)
-        if state is not None:
-            source.load_state_dict(state)
-        self._source, self._sent, self._loader._current = source, None, self
-        self._first, self.received = state["position"] if state else 0, 0
-        self._failed, self.has_ended = 0, False
+    def _start(self, state: Mapping[str, Any] | None) -> _Progress:
+        progress = _Progress(self._loader.dataset, state)
+        self._progress, self._loader._current, self._sent = progress, progress, None
+        return progress
 
-    def _send(self) -> Callable[[], Any]:
+    def _send(self, source: Iterator) -> Callable[[], Any]:
         """Starts a batch on its way. An error is kept until the consumer reaches it."""
-        assert self._source is not None
         try:
-            sent = self._loader._send(next(self._source))
+            return functools.partial(self._loader._receive, self._loader._send(next(source)))
         except Exception as error:
-            failure = error
+            return functools.partial(_raise, error)
 
-            def fail() -> Any:
-                raise failure
-
-            return fail
-        return lambda: self._loader._receive(sent)
-
-    def state_dict(self, received: int | None = None) -> dict[str, Any]:
-        """The state after the batches that were received, or after the first `received` of them."""
-        if self._source is None:
+    def state_dict(self) -> dict[str, Any]:
+        """The state after the batches that were received."""
+        if self._progress is None:
             return dict(self._loader._resumed or Iterator(self._loader.dataset).state_dict())
-        count = self.received if received is None else min(received, self.received)
-        return {**self._source.state_dict(), "position": self._first + count}
+        return self._progress.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._start(state)
 
     def stats(self) -> Any:
         """The figures of the iterator beneath, once the pass has begun."""
-        return None if self._source is None else self._source.stats()
+        return None if self._progress is None else self._progress.source.stats()
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 class Loader:
@@ -90,7 +97,7 @@ class Loader:
 
     def __init__(self, dataset: Core) -> None:
         self.dataset = dataset
-        self._current: Batches | None = None
+        self._current: _Progress | None = None
         self._resumed: dict[str, Any] | None = None
 
     def _send(self, element: Any) -> Any:
