@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from headrace.io import decode_idx, read_file
 
 Split = tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]
 
+_TIMEOUT_SECONDS = 30
 _FILES = (
     "train-images-idx3-ubyte.gz",
     "train-labels-idx1-ubyte.gz",
@@ -83,19 +85,27 @@ def _load(source: _Source, folder: str | os.PathLike[str] | None) -> tuple[Split
 
 def _download(url: str, md5: str, path: str) -> None:
     import hashlib
+    import http.client
     import urllib.request
 
     try:
-        with urllib.request.urlopen(url, timeout=30) as response:
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
             data = response.read()
-    except OSError as error:
+    except (OSError, http.client.HTTPException) as error:
         raise StorageError(
             f"cannot download {url}: {error}. Put the file at {path}, or pass its folder."
         ) from error
     if hashlib.md5(data, usedforsecurity=False).hexdigest() != md5:
         raise DataError(f"{url} does not match its checksum. Try again, or put it at {path}.")
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    partial = f"{path}.{os.getpid()}.partial"
-    with open(partial, "wb") as file:
-        file.write(data)
-    os.replace(partial, path)
+    partial = f"{path}.{os.urandom(8).hex()}.partial"
+    try:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with open(partial, "wb") as file:
+            file.write(data)
+        os.replace(partial, path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.remove(partial)
+        raise StorageError(
+            f"cannot save {path}: {error}. Pass a folder that can be written to."
+        ) from error
