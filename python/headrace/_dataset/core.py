@@ -55,6 +55,21 @@ class Core:
         """This dataset followed by a step."""
         return build(step, params, [self], functions)
 
+    def _steps(self) -> list[Core]:
+        """The datasets that this one was made from, once each and inputs first, and then itself."""
+        order: list[Core] = []
+        seen: set[int] = set()
+        stack: list[tuple[Core, bool]] = [(self, False)]
+        while stack:
+            step, inputs_done = stack.pop()
+            if inputs_done:
+                order.append(step)
+            elif id(step) not in seen:
+                seen.add(id(step))
+                inputs = step._recipe.inputs if step._recipe else ()
+                stack += [(step, True), *((source, False) for source in inputs)]
+        return order
+
     def __iter__(self) -> Iterator:
         return Iterator(self)
 

@@ -66,7 +66,7 @@ class _Advisor:
         self.measured = measured
         self.seconds = seconds
         self.steps = {step.id: step for step in measured.steps}
-        self.datasets = dict(_walk(dataset))
+        self.datasets = {each._plan.id(): each for each in dataset._steps()}
         self.trials: dict[int, tuple[float, float]] = {}
 
     def gain(self, *bounds: float) -> float:
@@ -83,7 +83,7 @@ class _Advisor:
         return max((python_seconds(s) / self.calls_at_once(s) for s in others), default=0.0)
 
     def upstream(self, step: Step) -> list[Step]:
-        return [self.steps[id_] for id_ in dict(_walk(self.datasets[step.id]))]
+        return [self.steps[each._plan.id()] for each in self.datasets[step.id]._steps()]
 
     def on_python(self, step: Step) -> Iterator[Advice]:
         if step.name != "map":
@@ -176,17 +176,6 @@ class _Advisor:
             changed = _native.aside(change)
             self.trials[step.id] = _seconds_each(changed, self.seconds), held / len(samples)
         return self.trials[step.id]
-
-
-def _walk(dataset: Core) -> Iterator[tuple[int, Core]]:
-    """Every dataset that `dataset` is made of, under its step's id."""
-    stack, seen = [dataset], set()
-    while stack:
-        current = stack.pop()
-        if id(current) not in seen:
-            seen.add(id(current))
-            yield current._plan.id(), current
-            stack += current._recipe.inputs if current._recipe else ()
 
 
 def _samples(dataset: Core, seconds: float) -> tuple[list[Any], int]:

@@ -70,13 +70,7 @@ def resolve(rank: int | None, world_size: int | None) -> Place:
 
 def steps_of(dataset: Core) -> Iterator[Core]:
     """The dataset and all that it was made from, last first."""
-    waiting, seen = [dataset], set()
-    while waiting:
-        step = waiting.pop()
-        if step._recipe is not None and id(step) not in seen:
-            seen.add(id(step))
-            waiting.extend(step._recipe.inputs)
-            yield step
+    return reversed(dataset._steps())
 
 
 def name_of(step: Core) -> str:

@@ -1,6 +1,15 @@
 """Reading files, and parsing and writing records."""
 
-from headrace.io._arrays import decode_compressed, decode_raw, parse_tensor, serialize_tensor
+from headrace.io._arrays import (
+    decode_compressed,
+    decode_idx,
+    decode_npy,
+    decode_npz,
+    decode_raw,
+    parse_tensor,
+    serialize_tensor,
+)
+from headrace.io._csv import decode_csv
 from headrace.io._examples import (
     encode_example,
     encode_sequence_example,
@@ -12,7 +21,6 @@ from headrace.io._features import FixedLenFeature, FixedLenSequenceFeature, VarL
 from headrace.io._files import read_file
 from headrace.io._tfds import parse_tfds_example
 from headrace.io._writer import TFRecordWriter
-from headrace.io.arrays import decode_csv, decode_idx, decode_npy, decode_npz
 
 __all__ = [
     "FixedLenFeature",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from headrace._kernel import apply
+from headrace._record_defaults import as_list
 from headrace._values import as_dtype
 from headrace.io._features import type_name
 
@@ -51,3 +53,18 @@ def decode_compressed(
 ) -> Any:
     """What `"GZIP"`, `"ZLIB"` or `"ZSTD"` bytes expand to. By default they say which they are."""
     return apply("decode_compressed", contents, compression_type=compression_type)
+
+
+def decode_npy(contents: Any) -> Any:
+    """The array in the `bytes` of a `.npy` file. Nothing is ever unpickled."""
+    return apply("decode_npy", contents)
+
+
+def decode_npz(contents: Any, keys: Iterable[str] | None = None) -> Any:
+    """The arrays in the `bytes` of a `.npz` file, as a dict: those named by `keys`, or all."""
+    return apply("decode_npz", contents, keys=as_list(keys))
+
+
+def decode_idx(contents: Any) -> Any:
+    """The array in the `bytes` of an IDX file, the format of MNIST. It may be compressed."""
+    return apply("decode_idx", contents)

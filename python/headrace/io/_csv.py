@@ -1,4 +1,4 @@
-"""Parsing CSV records, and files that hold arrays."""
+"""Parsing CSV records."""
 
 from __future__ import annotations
 
@@ -37,18 +37,3 @@ def decode_csv(
         na_value=as_list(na_value),
         select_cols=as_list(select_cols),
     )
-
-
-def decode_npy(contents: Any) -> Any:
-    """The array in the `bytes` of a `.npy` file. Nothing is ever unpickled."""
-    return apply("decode_npy", contents)
-
-
-def decode_npz(contents: Any, keys: Iterable[str] | None = None) -> Any:
-    """The arrays in the `bytes` of a `.npz` file, as a dict: those named by `keys`, or all."""
-    return apply("decode_npz", contents, keys=as_list(keys))
-
-
-def decode_idx(contents: Any) -> Any:
-    """The array in the `bytes` of an IDX file, the format of MNIST. It may be compressed."""
-    return apply("decode_idx", contents)
