@@ -134,7 +134,7 @@ class Function:
 
     def content_key(self) -> tuple[str, str | None]:
         """A hash of the code and constants, or else why there can be none."""
-        from headrace._compiler.references import UnknownContentError, content_key
+        from headrace._compiler.keys import UnknownContentError, content_key
 
         try:
             return content_key(self.call), None
@@ -143,12 +143,12 @@ class Function:
 
     def partial_key(self) -> str:
         """Like `content_key`, without what the function may change itself."""
-        from headrace._compiler.code_key import code_key
+        from headrace._compiler.keys import code_key
 
         return code_key(self.call) if self.refresh().obstacle else self.content_key()[0]
 
     def outside_randomness(self) -> str | None:
-        from headrace._compiler.references import outside_randomness
+        from headrace._compiler.randomness import outside_randomness
 
         return outside_randomness(self.call)
 
