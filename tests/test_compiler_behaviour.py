@@ -68,6 +68,15 @@ def changing_cases():
     def replaced():
         return 2
 
+    class Parent(Holder):
+        pass
+
+    class Child(Parent):
+        def method(self):
+            return super().method()
+
+    child = Child()
+
     def rebind():
         nonlocal cell
         cell = 3
@@ -84,6 +93,7 @@ def changing_cases():
     yield case(lambda x: x * second.shared, lambda: setattr(second, "shared", 3))
     yield case(lambda x: x * third.method(), lambda: setattr(third, "method", lambda: 3))
     yield case(lambda x: x * local.shared, lambda: setattr(type(local), "shared", 3))
+    yield case(lambda x: x * child.method(), lambda: setattr(Parent, "method", lambda _: 3))
     yield case(lambda x: x * bound(), lambda: bound.keywords.update(by=3))
     yield case(lambda x: x * helper(), lambda: setattr(helper, "__defaults__", (3,)))
     yield case(
@@ -220,6 +230,9 @@ FAILING = {
     "nan": lambda x: (int(np.float64(1) / (x - 2)), np.int8(float(x) * 40)),
     "domain": lambda x: math.sqrt(3 - int(x)),
     "raise": refuse_odd,
+    "insert": lambda x: np.insert(np.arange(2), x, 7),
+    "weights": lambda x: np.average(np.ones((2, 4 - x)), 1, [1, 2, 3, 4]),
+    "no weight": lambda x: np.average(np.arange(2), 0, np.array([x, -3])),
     "in place": grow_in_place,
     "one_hot": lambda x: hr.one_hot(x, 3),
     "first": lambda x: hr.one_hot(4 - x, 3),

@@ -4,6 +4,7 @@ PYTEST_DONT_REWRITE, since a rewritten `assert` in a mapped function would call 
 """
 
 import collections
+import copy
 import dataclasses
 import enum
 import functools
@@ -94,6 +95,24 @@ class Scale:
     @classmethod
     def unshift(cls, image):
         return image - cls.offset
+
+
+class Centred(Scale):
+    def __init__(self):
+        super().__init__(2)
+
+    def __call__(self, image):
+        return super().__call__(image) - 3
+
+
+class Clipped(Scale):
+    def shift(self, image):
+        return np.minimum(super(Clipped, self).shift(image), (lambda: self.offset * 99)())  # noqa: UP008
+
+
+class Both(Centred, Clipped):
+    def __call__(self, image):
+        return super().__call__(image) * (lambda: self.factor)()
 
 
 class Compose:
@@ -206,6 +225,19 @@ ON_IMAGES = {
     "repeated list": lambda x, y: tuple([5] * y),
     "negative power": lambda x, y: (2 ** (int(y) - 1), 1.5 ** 2),
     "mask": lambda x, y: x[x > 128],
+    "super": Compose([Centred(), Both()]),
+    "super inside": lambda x, y: Both()(x),
+    "casts": lambda x, y: (np.astype(x, np.float32), x.astype(np.int16, casting="safe")),
+    "ndmin": lambda x, y: (np.array(y, ndmin=1), np.array(x, np.float32, ndmin=5)),
+    "pad with pairs": lambda x, y: np.pad(x, 1, constant_values=((7, 7), (7, 7), (7, 7))),
+    "drawn turns": lambda x, y: (np.rot90(x, hr.random.integers(-4, 9)), np.rot90(x, y, (1, 2))),
+    "rollaxis": lambda x, y: (np.rollaxis(x, 2), np.rollaxis(x, 0, 3), np.rollaxis(x, -3, -1)),
+    "splits": lambda x, y: (*np.dsplit(x, 3), *np.hsplit(x, [2]), *np.vsplit(x, [1, y + 1])),
+    "average": lambda x, y: (np.average(x), np.average(x, -1, [3, 6, 1]), np.average(x.T, 0, MEAN)),
+    "diff": lambda x, y: (np.diff(x), np.diff(x, axis=0), np.diff(x > 99, axis=-2)),
+    "isin": lambda x, y: (np.isin(y, [1, 2]), np.isin(x, (7, 300, -1)), np.isin(x // 64, [y])),
+    "insert": lambda x, y: (np.insert(x[0, :, 0], 0, 1), np.insert(x[0], y - 2, [y, 9])),
+    "triangles": lambda x, y: (np.tril(np.ones((len(x), 6), bool)), np.triu(x, y - 1)),
 }  # fmt: skip
 
 
@@ -231,6 +263,14 @@ def in_place(image, label):
     scaled /= np.float64(3)
     np.clip(scaled, -9, 9, out=scaled)
     return image, scaled, label
+
+
+@spelling
+def output_by_position(image, label):
+    scaled = image.astype(np.float32)
+    np.divide(scaled, 255, scaled)
+    red, _, _ = np.dsplit(scaled, 3)
+    return scaled, red
 
 
 @spelling
@@ -358,7 +398,20 @@ def change_a_dict(record):
     return record
 
 
+def change_a_copy(record):
+    twin = copy.copy(record)
+    twin["label"] = copy.copy(record["label"]) + 1
+    twin["image"] /= 2
+    image = copy.copy(twin["image"])
+    image += 1
+    return record, twin, image
+
+
 ON_RECORDS = {
+    "copy": change_a_copy,
+    "item getter": operator.itemgetter("image"),
+    "getter of two": operator.itemgetter("image", "label"),
+    "method caller": operator.methodcaller("get", "label", 0),
     "change": change_a_dict,
     "select": lambda r: (r["image"], r.get("label"), r.get("mask", 0), "mask" in r, len(r)),
     "comprehension": lambda r: {key.upper(): value * 2 for key, value in r.items() if key != "x"},
@@ -472,6 +525,11 @@ class Counter:
         return self(0)
 
 
+class Heir(Counter):
+    def __call__(self, x):
+        return super().__call__(x)
+
+
 class Dice(enum.Enum):
     FAIR = 1000
 
@@ -571,6 +629,8 @@ IMPURE = {
     "default dict": (lambda x: CACHE[int(x)] + len(CACHE), "defaultdict"),
     "iterator": (lambda x: next(numbers), "range_iterator"),
     "attribute": (Counter(), "changes"),
+    "inherited": (Heir(), "changes"),
+    "copy of an object": (lambda x: copy.copy(SETTINGS)["size"] * x, "copy.copy"),
     "property": (lambda x: counter.following, "changes"),
     "operator": (lambda x: counter + x, "Counter"),
     "enum": (lambda x: Dice.FAIR.roll, "random.random"),

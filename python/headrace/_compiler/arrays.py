@@ -109,13 +109,19 @@ def _adopt(rec: Recorder, key: Any, found: Any, expected: Any, args: list[Any]) 
         return found
     if type(found) is not Traced:
         found = rec.open(rec.register(found))
-    if not _agree(found.example, expected, rec.exact):
-        raise Obstacle(f"the native form of {_describe(key)} differs from NumPy's here", OWN_MAP)
+    check_agrees(rec, key, found, expected)
     rec.trace.expect_type(found.register)
     kind = np.ndarray if isinstance(expected, np.ndarray) else type(expected)
     result = found.snapshot() if found.kind is kind else found.as_kind(kind)
     _link(result, expected, key, args)
     return result
+
+
+def check_agrees(rec: Recorder, key: Any, found: Any, expected: Any) -> None:
+    """Refuses a native result, or a list of them, that is not NumPy's on the traced element."""
+    pairs = zip(found, expected, strict=True) if type(expected) is list else [(found, expected)]
+    if not all(_agree(examples(ours), theirs, rec.exact) for ours, theirs in pairs):
+        raise Obstacle(f"the native form of {_describe(key)} differs from NumPy's here", OWN_MAP)
 
 
 def _agree(found: Any, expected: Any, exact: bool) -> bool:

@@ -150,6 +150,10 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
         case "LOAD_ATTR" | "LOAD_METHOD":
             is_method = name == "LOAD_METHOD" or (VERSION >= (3, 12) and number & 1)
             return [("attribute", value), _NULL][: 1 + is_method]
+        case "LOAD_SUPER_ATTR":
+            # The stack holds `super`, the class and the object, as for a call of a method.
+            parent = [("call", (1, ())), ("attribute", value)]
+            return [*parent, _NULL] if number & 1 else parent
         case "IMPORT_FROM":
             return [("copy", 1), ("attribute", value)]
         case "BINARY_OP":
@@ -219,6 +223,7 @@ class Code:
         indices: dict[int, int] = {}
         constant: Any = None
         keywords, line = (), code.co_firstlineno
+        bare_super = [("global", "super"), ("call", (0, ()))]
         for instruction in bytecode:
             indices[instruction.offset] = len(self.ops)
             ops = _translate(instruction, constant)
@@ -228,6 +233,8 @@ class Code:
                 keywords = code.co_consts[instruction.arg or 0]
             elif instruction.opname == "CALL":
                 ops, keywords = [("call", (instruction.arg, keywords))], ()
+                if self.ops[-1:] + ops == bare_super and "__class__" in code.co_freevars:
+                    ops = [*self._super_arguments(), ("call", (2, ()))]
             self.catches |= instruction.opname == "PUSH_EXC_INFO"
             line = (instruction.positions and instruction.positions.lineno) or line
             self.ops += ops
@@ -241,6 +248,15 @@ class Code:
         for entry in bytecode.exception_entries if self.catches else ():  # type: ignore[attr-defined]
             for index in range(indices[entry.start], indices.get(entry.end, len(self.ops))):
                 self.handlers[index] = indices[entry.target], entry.depth, 1 + entry.lasti
+
+    def _super_arguments(self) -> list[Op]:
+        """What `super()` finds in the frame: the method's class and its first argument."""
+        code = self.source
+        if not code.co_argcount:
+            return [("unknown", "super() outside a method")]
+        first, cls = code.co_varnames[0], self.first_free + code.co_freevars.index("__class__")
+        own: Op = ("load_cell", (0, first)) if first in code.co_cellvars else ("load", 0)
+        return [("load_cell", (cls, "__class__")), own]
 
     def place(self, index: int) -> str:
         return f"{self.source.co_filename}:{self.lines[index]}"
@@ -283,6 +299,18 @@ def _decode(code: CodeType, _file: str) -> Code:
 def decode(code: CodeType) -> Code:
     # Code objects from different files may be equal.
     return _decode(code, code.co_filename)
+
+
+def rearrange(stack: list[Any], name: str, depth: Any) -> None:
+    """Runs one of the instructions that only move items of the stack."""
+    if name == "null":
+        stack.append(NULL)
+    elif name == "pop":
+        stack.pop()
+    elif name == "copy":
+        stack.append(stack[-depth])
+    else:
+        stack[-1], stack[-depth] = stack[-depth], stack[-1]
 
 
 def pop_many(stack: list[Any], count: int) -> list[Any]:

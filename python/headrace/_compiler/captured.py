@@ -126,6 +126,11 @@ def class_member(cls: type, name: str) -> Any:
     return MISSING
 
 
+def _inherited(cls: type, after: type, name: str) -> Any:
+    bases = cls.__mro__[cls.__mro__.index(after) + 1 :]
+    return next((vars(base)[name] for base in bases if name in vars(base)), MISSING)
+
+
 class Getter(NamedTuple):
     """An attribute that is computed, by `function(*args)`."""
 
@@ -287,6 +292,15 @@ class Captured:
         if not cls.__flags__ & _WRITTEN_IN_C:
             self._guard((id(cls), "hook", name), lambda: class_member(cls, name) is member)
         return member
+
+    def read_inherited(self, cls: type | None, after: Any, name: str) -> FunctionType:
+        """The method that `super(after, x)` gives for an `x` of `cls`, unbound."""
+        if cls is not None and after in cls.__mro__:
+            member = _inherited(cls, after, name)
+            self._guard((id(cls), id(after), name), lambda: _inherited(cls, after, name) is member)
+            if type(member) is FunctionType:
+                return member
+        raise Obstacle(f"`super().{name}` is not a plain method", OWN_MAP)
 
     def read_module(self, name: str, whole: bool) -> ModuleType:
         """What an `import` inside the function gives."""

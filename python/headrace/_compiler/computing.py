@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 import os
@@ -10,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace._compiler import arrays, bytecode, known, paths, scalars, text
-from headrace._compiler.captured import (
-    is_array,
-    is_container,
-)
-from headrace._compiler.obstacle import OWN_MAP, Obstacle
+from headrace._compiler.captured import is_array, is_container
+from headrace._compiler.frames import Closure
+from headrace._compiler.numpy_composites import COMPOSITES
+from headrace._compiler.obstacle import OWN_MAP, Obstacle, name_of
 from headrace._compiler.scalars import kind_of
 from headrace._compiler.traced import (
     NUMBERS,
@@ -38,6 +38,8 @@ def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
         return operate(tracer, function, args)
     args = [list(arg) if isinstance(arg, ONE_SHOT) else arg for arg in args]
     tracer.check_plain((args, kwargs))
+    if type(function) is np.ufunc and len(args) == function.nin + 1 and function.nout == 1:
+        args, kwargs = args[:-1], kwargs | {"out": args[-1]}
     if not varies((args, kwargs)):
         return arrays.call(rec, function, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, BaseException):
@@ -45,6 +47,8 @@ def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
     for leaf in leaves((args, kwargs)):
         if type(leaf) is Traced:
             leaf.check_known()
+    if function in COMPOSITES and not tracer.trusted:
+        return _compose(tracer, function, args, kwargs)
     first = args[0] if args else None
     is_alone = len(args) == 1 and not kwargs and type(first) is Traced
 
@@ -89,6 +93,19 @@ def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
             return rec.shape(first)  # type: ignore[arg-type]
         return first.ndim if function is np.ndim else first.kind is not np.ndarray  # type: ignore[union-attr]
     return arrays.call(rec, function, function, args, kwargs)
+
+
+def _compose(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    composite: Any = COMPOSITES[function]
+    tracer.rec.watch((args, kwargs))
+    expected = function(*examples(args), **examples(kwargs))
+    try:
+        inspect.signature(composite).bind(*args, **kwargs)
+    except TypeError as error:
+        raise Obstacle(f"{name_of(function)} has no native form here: {error}", OWN_MAP) from None
+    found = Closure.of(tracer, composite, trusted=True)(*args, **kwargs)
+    arrays.check_agrees(tracer.rec, function, found, expected)
+    return found
 
 
 def operate(tracer: Tracer, function: Any, operands: list[Any]) -> Any:

@@ -5,7 +5,15 @@ from __future__ import annotations
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from headrace._compiler.bytecode import NULL, Code, decode, pop_call, pop_many, pop_unpacked_call
+from headrace._compiler.bytecode import (
+    NULL,
+    Code,
+    decode,
+    pop_call,
+    pop_many,
+    pop_unpacked_call,
+    rearrange,
+)
 from headrace._compiler.captured import (
     MISSING,
     is_atom,
@@ -30,7 +38,6 @@ _UNSUPPORTED = {
     "BEFORE_WITH": "a `with` block",
     "DELETE_ATTR": "`del` on an attribute",
     "LOAD_BUILD_CLASS": "a class definition",
-    "LOAD_SUPER_ATTR": "super()",
     "GET_YIELD_FROM_ITER": "`yield from`",
 }
 
@@ -99,14 +106,8 @@ class Flow:
             case "take":
                 stack.append(slots[argument])
                 slots[argument] = NOTHING
-            case "null":
-                stack.append(NULL)
-            case "pop":
-                stack.pop()
-            case "copy":
-                stack.append(stack[-argument])
-            case "swap":
-                stack[-1], stack[-argument] = stack[-argument], stack[-1]
+            case "null" | "pop" | "copy" | "swap":
+                rearrange(stack, name, argument)
             case "global":
                 value = captured.read_global(self.host, argument)
                 stack.append(analysis.outside(value, f"`{argument}`"))

@@ -8,7 +8,15 @@ from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from headrace._compiler import bytecode
-from headrace._compiler.bytecode import NULL, Code, decode, pop_call, pop_many, pop_unpacked_call
+from headrace._compiler.bytecode import (
+    NULL,
+    Code,
+    decode,
+    pop_call,
+    pop_many,
+    pop_unpacked_call,
+    rearrange,
+)
 from headrace._compiler.obstacle import OWN_MAP, Obstacle
 from headrace._compiler.traced import Symbolic, Unusual
 
@@ -95,14 +103,8 @@ def _run(closure: Closure, slots: list[Any]) -> Generator[Any, None, Any]:
             case "take":
                 stack.append(slots[argument])
                 slots[argument] = NULL
-            case "null":
-                stack.append(NULL)
-            case "pop":
-                stack.pop()
-            case "copy":
-                stack.append(stack[-argument])
-            case "swap":
-                stack[-1], stack[-argument] = stack[-argument], stack[-1]
+            case "null" | "pop" | "copy" | "swap":
+                rearrange(stack, name, argument)
             case "global" if trusted:
                 scope = host.__globals__ if argument in host.__globals__ else host.__builtins__  # type: ignore[attr-defined, unused-ignore]
                 stack.append(scope[argument])

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler import bytecode
+from headrace._compiler import bytecode, stand_ins
 
 FRESH = "fresh"
 """The result shares nothing with the arguments."""
@@ -54,7 +54,7 @@ _add(FRESH, _builtins, """
     str""")  # fmt: skip
 _add(STRUCTURE, _builtins, """
     all any bool callable dict enumerate filter frozenset getattr hasattr isinstance issubclass iter
-    len list map max min next reversed set slice sorted sum tuple type zip""")  # fmt: skip
+    len list map max min next reversed set slice sorted sum super tuple type zip""")  # fmt: skip
 _add(STRUCTURE, functools, "partial reduce")
 _add(STRUCTURE, typing, "cast")
 _add(STRUCTURE, operator, "getitem delitem is_ not_")
@@ -95,8 +95,9 @@ _PUBLIC_MODULES = ("headrace.image", "headrace.io", "headrace.random", "headrace
 
 
 def is_ours(thing: Any) -> bool:
-    """Whether a function or class is defined in headrace."""
-    return str(getattr(thing, "__module__", "")).startswith("headrace.")
+    """Whether a function or class is defined in headrace, and is no stand-in for another's."""
+    module = str(getattr(thing, "__module__", ""))
+    return module.startswith("headrace.") and module != stand_ins.__name__
 
 
 def is_path_class(cls: type) -> bool:

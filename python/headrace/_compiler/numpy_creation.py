@@ -19,6 +19,7 @@ from headrace._compiler.numpy_operands import (
     has_traced,
     native_dtype,
 )
+from headrace._compiler.numpy_shapes import at_least
 
 _SCALAR_TYPES = (
     *(np.bool_, np.float16, np.float32, np.float64),
@@ -33,17 +34,34 @@ def _keep_layout(order: Any) -> None:
 
 
 def _astype(
-    emit: Emit, result: Any, a: Any, dtype: Any, *, order: Any = "K", copy: Any = True
+    emit: Emit,
+    result: Any,
+    a: Any,
+    dtype: Any,
+    *,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    copy: Any = True,
 ) -> Any:
+    if casting == "same_value":
+        raise NotImplementedError("a cast that checks values is not native; use hr.cast")
     _keep_layout(order)
     return emit("cast", convert(emit, a), dtype=native_dtype(result.dtype).name)
 
 
 def _array(
-    emit: Emit, result: Any, a: Any, dtype: Any = None, *, order: Any = None, copy: Any = None
+    emit: Emit,
+    result: Any,
+    a: Any,
+    dtype: Any = None,
+    *,
+    order: Any = None,
+    copy: Any = None,
+    ndmin: Any = 0,
 ) -> Any:
     _keep_layout(order)
-    return fresh(emit, a, result.dtype)
+    constant(emit, ndmin, "ndmin")
+    return at_least(emit, fresh(emit, a, result.dtype), result.ndim)
 
 
 def _contiguous(emit: Emit, result: Any, a: Any, dtype: Any = None) -> Any:

@@ -81,7 +81,7 @@ def _expand_dims(emit: Emit, result: Any, a: Any, axis: Any) -> Any:
     return sliced(emit, movable(emit, a), [None if at in new else ALL for at in range(result.ndim)])
 
 
-def _at_least(emit: Emit, array: Any, ndim: int) -> Any:
+def at_least(emit: Emit, array: Any, ndim: int) -> Any:
     """The array with leading axes of one, up to `ndim` axes."""
     missing = ndim - rank(emit, array)
     return sliced(emit, array, [None] * missing) if missing > 0 else array
@@ -90,7 +90,7 @@ def _at_least(emit: Emit, array: Any, ndim: int) -> Any:
 def _with_depth(emit: Emit, array: Any) -> Any:
     if rank(emit, array) >= 3:
         return array
-    return sliced(emit, _at_least(emit, array, 2), [ALL, ALL, None])
+    return sliced(emit, at_least(emit, array, 2), [ALL, ALL, None])
 
 
 def _atleast(emit: Emit, result: Any, array: Any, /) -> Any:
@@ -153,12 +153,12 @@ def _append(emit: Emit, result: Any, arr: Any, values: Any, axis: Any = None) ->
 
 
 def _hstack(emit: Emit, result: Any, tup: Any, *, dtype: Any = None) -> Any:
-    parts = [_at_least(emit, part, 1) for part in _parts(emit, result, tup)]
+    parts = [at_least(emit, part, 1) for part in _parts(emit, result, tup)]
     return emit("concatenate", *parts, axis=min(result.ndim - 1, 1))
 
 
 def _vstack(emit: Emit, result: Any, tup: Any, *, dtype: Any = None) -> Any:
-    return emit("concatenate", *(_at_least(emit, x, 2) for x in _parts(emit, result, tup)), axis=0)
+    return emit("concatenate", *(at_least(emit, x, 2) for x in _parts(emit, result, tup)), axis=0)
 
 
 def _dstack(emit: Emit, result: Any, tup: Any) -> Any:
@@ -185,6 +185,11 @@ def _split(emit: Emit, result: Any, ary: Any, indices_or_sections: Any, axis: An
     return [sliced(emit, ary, [*[ALL] * along, part]) for part in parts]
 
 
+def _is_one_value(values: Any) -> bool:
+    """Whether it is several copies of one number, bit for bit."""
+    return np.ndim(values) > 0 and len({item.tobytes() for item in np.ravel(values)}) == 1
+
+
 def _pad(
     emit: Emit,
     result: Any,
@@ -196,6 +201,8 @@ def _pad(
 ) -> Any:
     if constant(emit, mode, "mode") not in _PAD_MODES:
         raise NotImplementedError(f"pad mode {mode!r} is not native; use one of {_PAD_MODES}")
+    if not has_traced(emit, constant_values) and _is_one_value(constant_values):
+        constant_values = np.ravel(constant_values)[0]
     if rank(emit, constant_values) > 0 or isinstance(emit.example(pad_width), dict):
         raise NotImplementedError("pad is native with one constant value, and a width or pairs")
     fill = convert(emit, constant_values, result.dtype, wrap=not has_traced(emit, constant_values))
@@ -207,7 +214,7 @@ def _pad(
 
 
 def _tile(emit: Emit, result: Any, A: Any, reps: Any) -> Any:
-    inputs = Inputs(emit, _at_least(emit, convert(emit, A), result.ndim))
+    inputs = Inputs(emit, at_least(emit, convert(emit, A), result.ndim))
     counts = inputs.integers(entries(emit, reps))
     return inputs.emit("repeat", counts=[1] * (result.ndim - len(counts)) + counts, tile=True)
 

@@ -68,6 +68,13 @@ class Method(Origin):
         self.receiver, self.member = receiver, member
 
 
+class Parent(Origin):
+    """What `super(cls, receiver)` gives."""
+
+    def __init__(self, cls: Any, receiver: Origin) -> None:
+        self.after, self.receiver = cls, receiver
+
+
 class Arguments:
     """`more` stands for any number of further arguments, from `*args` or `**kwargs`."""
 
@@ -210,6 +217,8 @@ class Heap:
             is_callable = isinstance(origin, Lambda)
             if isinstance(origin, Made):
                 self.check_class(origin.cls)
+            elif isinstance(origin, Parent):
+                raise unknown(super, verb)
             elif isinstance(origin, Outside):
                 thing = origin.thing
                 if is_atom(thing) or isinstance(thing, type | ModuleType):

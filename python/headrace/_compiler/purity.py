@@ -6,6 +6,7 @@ known to be harmless is an `Obstacle`.
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import typing
@@ -40,9 +41,11 @@ from headrace._compiler.origins import (
     Method,
     Origin,
     Outside,
+    Parent,
     Value,
     union,
 )
+from headrace._compiler.stand_ins import stand_in
 
 DEEPEST_CALL = 40
 _SIZES = frozenset({"shape", "dtype", "ndim", "size", "nbytes", "itemsize"})
@@ -65,6 +68,10 @@ def examine(function: Any, captured: Captured) -> tuple[str | None, bool]:
     except Exception as error:  # An odd object must not stop the pipeline.
         return f"it could not be analysed: {error!r}", False
     return None, analysis.catches
+
+
+def _is_data(origin: Origin) -> bool:
+    return isinstance(origin, Made) and origin.cls in (None, dict)
 
 
 class Analysis(Heap):
@@ -125,6 +132,11 @@ class Analysis(Heap):
         return union(self._attribute(origin, name) for origin in value)
 
     def _attribute(self, origin: Origin, name: str) -> Value:
+        if isinstance(origin, Parent):
+            own = origin.receiver
+            cls = type(own.thing) if isinstance(own, Outside) else getattr(own, "cls", None)
+            member = self.captured.read_inherited(cls, origin.after, name)
+            return self.origin((own, member), Method, own, member)
         if name.startswith("__") and name != "__name__":
             raise Obstacle(f"it uses `{name}`", OWN_MAP)
         method = (
@@ -201,7 +213,8 @@ class Analysis(Heap):
             return self.call(self.outside(origin.member, "it"), given.after(receiver))
         if isinstance(origin, Outside):
             return self._call_outside(origin, given)
-        assert isinstance(origin, Made)
+        if not isinstance(origin, Made):
+            return NOTHING
         if origin.cls is None:
             raise Obstacle("it calls a method of its data that is not known to be pure", OWN_MAP)
         if origin.cls is functools.partial:
@@ -213,7 +226,9 @@ class Analysis(Heap):
         return self.call(self.outside(hook, "it"), given.after(frozenset({origin})))
 
     def _call_outside(self, origin: Outside, given: Arguments) -> Value:
-        function, label = origin.thing, origin.label
+        if origin.thing is copy.copy and not all(map(_is_data, given.all())):
+            raise unknown(copy.copy)
+        function, label = stand_in(origin.thing) or origin.thing, origin.label
         kind = known.kind_of(function)
         if kind == known.STRUCTURE:
             return self._arrange(function, given)
@@ -312,6 +327,11 @@ class Analysis(Heap):
             return self.atom if function is not type else self.data
         if function is bool and is_atom(self.constant(first)):
             return self.outside(bool(self.constant(first)), "a constant")
+        if function is super:
+            cls = self.constant(first)
+            if len(given.args) != 2 or not isinstance(cls, type):
+                raise unknown(super)
+            return union(self.origin((super, cls, own), Parent, cls, own) for own in given.at(1))
         if function is typing.cast:
             return given.at(1)
         if function is operator.getitem:

@@ -22,6 +22,7 @@ from headrace._compiler.obstacle import Obstacle, unknown
 from headrace._compiler.scalars import kind_of
 from headrace._compiler.traced import (
     ONE_SHOT,
+    Parent,
     Symbolic,
     Traced,
     leaves,
@@ -94,6 +95,8 @@ def arrange(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
         return _is_instance(tracer, *args)
     if function is type:
         return _type(tracer, *args)
+    if function is super:
+        return Parent(*args)
     if function is hasattr:
         return tracer.has_attribute(*args)
     if function is getattr:

@@ -42,6 +42,13 @@ class Symbolic:
     __slots__ = ()
 
 
+class Parent(Symbolic):
+    """What `super(after, receiver)` gives."""
+
+    def __init__(self, after: type, receiver: Any) -> None:
+        self.after, self.receiver = after, receiver
+
+
 def _operator(function: Callable[..., Any]) -> Callable[[Traced, Any], Any]:
     return lambda self, other: self.recorder.call(function, [self, other], {})
 

@@ -44,8 +44,10 @@ from headrace._compiler.classes import ORDINARY, RECORD, construction
 from headrace._compiler.frames import Closure
 from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
 from headrace._compiler.scalars import kind_of
+from headrace._compiler.stand_ins import stand_in
 from headrace._compiler.traced import (
     ONE_SHOT,
+    Parent,
     Recorder,
     Symbolic,
     Traced,
@@ -160,6 +162,9 @@ class Tracer:
             return (
                 arrays.fold(rec, name, lambda _: value, [owner], {}) if is_array(owner) else value
             )
+        if type(owner) is Parent:
+            method = self.captured.read_inherited(type(owner.receiver), owner.after, name)
+            return MethodType(method, owner.receiver)
         if isinstance(owner, Symbolic):
             raise Obstacle(f"it reads `{name}` of a function", OWN_MAP)
         if self.trusted and not varies(owner):
@@ -236,6 +241,7 @@ class Tracer:
             return function(*args, **kwargs)  # type: ignore[operator]
         if function is _kernel.apply:
             return self._apply_kernel(args[0], args[1:], kwargs)
+        function = stand_in(function) or function
         kind = known.kind_of(function)
         if kind == known.STRUCTURE:
             return structure.arrange(self, function, args, kwargs)
