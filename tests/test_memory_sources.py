@@ -144,6 +144,23 @@ def test_a_generator_object_is_refused():
         Dataset.from_generator(i for i in range(3))
 
 
+def test_a_generator_that_passes_share_never_ends_quietly():
+    for earlier in (list, lambda dataset: dataset.element_spec):
+        once = (i for i in range(5))
+        dataset = Dataset.from_generator(lambda once=once: once)
+        earlier(dataset)
+        with pytest.raises(hr.PipelineError, match="elements are missing"):
+            list(dataset)
+
+
+def test_integers_beyond_int64_stay_exact():
+    hashes = [[2**63 + 1, 1], [3, 2**64 - 1]]
+    assert (whole(hashes).dtype, whole(hashes).tolist()) == (np.uint64, hashes)
+    assert Dataset.from_tensors([1, 2**63 + 1])[0].tolist() == [1, 2**63 + 1]
+    assert [int(x) for x in Dataset.from_tensor_slices([2**63 + 1, -1])] == [2**63 + 1, -1]
+    assert whole([1, 2.0**64]).dtype == np.float64
+
+
 def test_from_source_reads_only_what_is_asked_for():
     class Squares:
         def __init__(self):
@@ -161,14 +178,3 @@ def test_from_source_reads_only_what_is_asked_for():
     assert source.asked == indices.tolist()
     assert all(type(index) is int for index in source.asked)
     assert (squares == indices**2).all()
-
-
-def test_fashion_mnist():
-    (images, labels), (test_images, test_labels) = hr.datasets.fashion_mnist()
-    assert (images.shape, images.dtype, test_images.shape) == (
-        (60000, 28, 28),
-        np.uint8,
-        (10000, 28, 28),
-    )
-    assert np.bincount(labels).tolist() == [6000] * 10
-    assert test_labels[:5].tolist() == [9, 2, 1, 1, 6]

@@ -91,6 +91,13 @@ def test_a_state_of_another_pipeline_or_other_data_is_refused():
         next(resumed(build(), state | {"position": 6}))
 
 
+def test_a_function_can_be_mended_before_resuming():
+    iterator = iter(Dataset.range(4).map(lambda x: 6 // (1 - int(x))))
+    with pytest.raises(ZeroDivisionError):
+        list(iterator)
+    assert ints(resumed(Dataset.range(4).map(lambda x: 6 // x), iterator.state_dict())) == [6, 3, 2]
+
+
 def test_a_state_saved_at_an_error_tries_that_element_again():
     broken = {2}
     dataset = Dataset.range(5).map(lambda x: 1 // 0 if int(x) in broken else x)

@@ -39,6 +39,11 @@ def as_seed(seed: int | None) -> int | None:
     return None if seed is None else operator.index(seed) % 2**64
 
 
+def is_on(switch: bool | None) -> bool:
+    """The value of a switch that is on by default."""
+    return switch is None or bool(switch)
+
+
 def set_seed(seed: int | None) -> None:
     """Makes the unseeded steps that are built from now on the same in every run.
 

@@ -59,10 +59,22 @@ def list_as_array(items: list[Any]) -> Any:
             return array if is_even else items
         if isinstance(leaf, (*_NUMBERS, np.ndarray, list)):
             array = np.array(items)
+            if array.dtype == np.float64 and isinstance(leaf, (int, np.integer)):
+                return _as_whole_numbers(items, array)
             return array if array.dtype.kind in "biuf" or array.dtype.name == "bfloat16" else items
     except ValueError:
         pass
     return items
+
+
+def _as_whole_numbers(items: list[Any], floats: np.ndarray[Any, Any]) -> Any:
+    """NumPy rounds integers to floats if some fit only uint64, as 64-bit hashes do."""
+    if not (floats >= 2**63).any():
+        return floats
+    exact = np.array(items, object)
+    if not all(isinstance(item, (int, np.integer)) for item in exact.flat):
+        return floats
+    return exact.astype(np.uint64) if floats.min() >= 0 else items
 
 
 def as_array(value: Any) -> np.ndarray[Any, Any]:
@@ -108,6 +120,16 @@ def as_parameter(value: Any) -> Any:
 def _type_name(value: Any) -> str:
     dtype = as_dtype(value)
     return {"S": "bytes", "O": "bytes", "U": "str"}.get(dtype.kind, dtype.name)
+
+
+def content_key(value: Any) -> str | None:
+    """A hash of an object's contents, if they can be read."""
+    from headrace._compiler import keys
+
+    try:
+        return keys.content_key(value)
+    except keys.UnknownContentError:
+        return None
 
 
 def dataset_of(plan: Plan) -> Dataset:

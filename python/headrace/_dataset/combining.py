@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace._dataset.core import Core, build
 from headrace._function import Function
-from headrace._settings import AUTOTUNE, as_seed
+from headrace._settings import AUTOTUNE, as_seed, is_on
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
@@ -83,7 +83,7 @@ class Combining(Core):
             "weights": [1] * len(datasets) if weights is None else np.asarray(weights, float),
             "seed": as_seed(seed),
             "stop_on_empty_dataset": bool(stop_on_empty_dataset),
-            "rerandomize_each_iteration": rerandomize_each_iteration is not False,
+            "rerandomize_each_iteration": is_on(rerandomize_each_iteration),
         }
         return build("sample_from_datasets", params, datasets)
 
@@ -105,7 +105,7 @@ class Combining(Core):
         name: str | None = None,
     ) -> Dataset:
         """Endless random int64 below 2**32, anew in each epoch unless that is turned off."""
-        anew = rerandomize_each_iteration is not False
+        anew = is_on(rerandomize_each_iteration)
         return build("random", {"seed": as_seed(seed), "rerandomize_each_iteration": anew})
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +12,14 @@ import numpy as np
 from headrace import _nest
 from headrace._columns import as_columns
 from headrace._dataset.core import Core, build
-from headrace._errors import WrongTypeError
+from headrace._errors import PipelineError, WrongTypeError
 from headrace._function import Function, name_of
 from headrace._spec import as_specs, conform
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
+
+_generators_read: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class Sources(Core):
@@ -104,7 +108,8 @@ class Sources(Core):
         """The elements of several datasets side by side: `zip(a, b)`, or a tuple or dict of them.
 
         Unless `strict` is false, it refuses what would mispair: finite lengths that differ,
-        beneath `batch` too, and branches that drop or shuffle elements independently.
+        beneath `batch` too, branches that drop elements independently, and shuffles that have no
+        seed, or one seed but different workings. It warns of any other difference in shuffling.
         """
         nest = datasets if datasets is not None else args[0] if len(args) == 1 else args
         nest = tuple(nest) if isinstance(nest, list) else nest
@@ -124,11 +129,26 @@ class _Start:
 
     def __call__(self) -> Iterable[Any]:
         elements = self.generator(*self.args)
+        if isinstance(elements, GeneratorType):
+            if elements in _generators_read:
+                elements = _rest_of(elements)
+            else:
+                _generators_read.add(elements)
         return elements if self.spec is None else self._checked(elements)
 
     def _checked(self, elements: Iterable[Any]) -> Iterator[Any]:
         for index, element in enumerate(elements):
             yield conform(element, self.spec, f"from_generator: element {index}")
+
+
+def _rest_of(generator: Iterator[Any]) -> Iterator[Any]:
+    """An endless generator may serve many passes. The end of any other would be a false one."""
+    for element in generator:  # noqa: UP028 (`yield from` would close it with this pass)
+        yield element
+    raise PipelineError(
+        "from_generator: the function returned a generator that an earlier pass, or a look such "
+        "as element_spec, had read from, so elements are missing. Make a new one in each call."
+    )
 
 
 class _Item:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from headrace._dataset.core import Core
 from headrace._errors import WrongTypeError
 from headrace._function import Function, name_of
-from headrace._settings import Options, as_seed
+from headrace._settings import Options, as_seed, is_on
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
@@ -68,7 +68,7 @@ class Transforms(Core):
             "shuffle",
             buffer_size=None if buffer_size is not None and buffer_size < 0 else buffer_size,
             seed=as_seed(seed),
-            reshuffle_each_iteration=reshuffle_each_iteration is not False,
+            reshuffle_each_iteration=is_on(reshuffle_each_iteration),
         )
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
