@@ -19,12 +19,13 @@ def stand_in(function: Any) -> Callable[..., Any] | None:
     if function is copy.copy:
         return _copy
     if type(function) is operator.itemgetter:
-        keys = function.__reduce__()[1]
+        keys: Any = function.__reduce__()[1]
         if len(keys) == 1:
             return functools.partial(_item, keys[0])
         return functools.partial(_items, keys)
     if type(function) is operator.methodcaller:
-        maker, arguments = function.__reduce__()[:2]
+        reduced: Any = function.__reduce__()
+        maker, arguments = reduced[:2]
         if maker is operator.methodcaller:
             return functools.partial(_call_method, arguments[0], arguments[1:])
     return None
