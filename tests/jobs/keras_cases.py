@@ -232,8 +232,9 @@ def test_steps_on_cpu_devices_do_not_queue_up():
     data = Dataset.from_tensor_slices((rows, rows[:, :1])).batch(128).to_keras()
     with keras.distribution.DataParallel().scope():
         model = keras.Sequential([keras.layers.Dense(n) for n in (1024, 1024, 1)])
+        model.build((None, 256))
         model.compile("sgd", "mse")
-        model.make_test_function()
+        model.evaluate(rows[:128], rows[:128, :1], batch_size=128, verbose=0)
         step = model.test_function
 
         def watched(state, batches):
