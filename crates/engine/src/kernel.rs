@@ -62,6 +62,20 @@ impl Call {
     }
 }
 
+/// What a kernel does with the items of its arrays, which tells what work may be put off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ItemUse {
+    /// Each item of the result follows from the inputs' items at its place.
+    Maps,
+    /// It only picks and moves items of the first input, whatever they are.
+    Moves,
+    /// Like `Moves`, and it fills the rest with the second input.
+    Pads,
+    /// It reads only the shape of the first input.
+    Measures,
+    Other,
+}
+
 /// Transforms the values of one element, and knows nothing of threads or order.
 ///
 /// The implementing struct holds the parameters, and is built from JSON by the
@@ -85,6 +99,10 @@ pub trait Kernel: Send + Sync + 'static {
     /// Whether inputs may be [`Value::Lazy`]. If not, they are computed first.
     fn accepts_lazy(&self) -> bool {
         false
+    }
+
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Other
     }
 
     /// What is sure of the result. Types and ranks may be left out, as a sample supplies them.
@@ -130,12 +148,10 @@ impl BoundKernel {
 
     /// Calls the kernel on every row of `inputs`, which hold no failures. Rows of the result may fail.
     pub fn call_columns(&self, inputs: &[Column], calls: &mut [Call]) -> Column {
-        let _span = activity::span(self.name);
-        if (self.kernel.accepts_lazy() || !inputs.iter().any(Column::has_lazy))
-            && let Some(column) = self.kernel.call_columns(inputs, calls)
-        {
+        if let Some(column) = self.call_together(inputs, calls) {
             return column;
         }
+        let _span = activity::span(self.name);
         let mut row_inputs = Vec::with_capacity(inputs.len());
         let rows = calls.iter_mut().enumerate().map(|(row, call)| {
             row_inputs.clear();
@@ -143,6 +159,19 @@ impl BoundKernel {
             self.call(&row_inputs, call).into()
         });
         Column::from_rows(rows.collect())
+    }
+
+    /// See [`Kernel::call_columns`].
+    pub(crate) fn call_together(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
+        if !self.kernel.accepts_lazy() && inputs.iter().any(Column::has_lazy) {
+            return None;
+        }
+        let _span = activity::span(self.name);
+        self.kernel.call_columns(inputs, calls)
+    }
+
+    pub(crate) fn item_use(&self) -> ItemUse {
+        self.kernel.item_use()
     }
 
     pub fn spec(&self, inputs: &[Spec]) -> Spec {

@@ -29,7 +29,7 @@ pub use error::{Error, ErrorKind, Result, catch_panic};
 pub use function::{Closure, Concurrency, Function};
 pub use half;
 pub use iter::{Iter, Poll};
-pub use kernel::{BoundKernel, Call, Kernel, input};
+pub use kernel::{BoundKernel, Call, ItemUse, Kernel, input};
 pub use plan::{Cardinality, NestedDataset, Operator, Parts, Plan, Properties, State};
 pub use registry::Registry;
 pub use runtime::{Options, Pass, Stream, Task};

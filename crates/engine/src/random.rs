@@ -56,22 +56,40 @@ impl Permutation {
     /// The item at `position`, which must be below the length.
     pub fn get(&self, position: u64) -> u64 {
         assert!(position < self.len);
-        let mut item = self.encipher(position);
+        self.walk_into_range(self.encipher([position])[0])
+    }
+
+    /// Like `get` for each position. Several go through the rounds side by side, which is quicker.
+    pub fn get_all(&self, positions: &[u64]) -> Vec<u64> {
+        assert!(positions.iter().all(|&position| position < self.len));
+        let (groups, rest) = positions.as_chunks::<6>();
+        let mut items = Vec::with_capacity(positions.len());
+        groups.iter().for_each(|&group| items.extend(self.encipher(group)));
+        items.extend(rest.iter().flat_map(|&position| self.encipher([position])));
+        items.iter_mut().for_each(|item| *item = self.walk_into_range(*item));
+        items
+    }
+
+    fn walk_into_range(&self, mut item: u64) -> u64 {
         while item >= self.len {
-            item = self.encipher(item);
+            [item] = self.encipher([item]);
         }
         item
     }
 
-    fn encipher(&self, item: u64) -> u64 {
+    fn encipher<const N: usize>(&self, items: [u64; N]) -> [u64; N] {
         let (low_mask, high_mask) = ((1 << self.low_bits) - 1, (1 << self.high_bits) - 1);
-        let (mut low, mut high) = (item & low_mask, item >> self.low_bits);
+        let mut halves = items.map(|item| (item & low_mask, item >> self.low_bits));
         for keys in self.keys[..self.rounds].chunks_exact(2) {
             // Sums reach odd permutations, which exclusive-or alone never does.
-            high = high.wrapping_add(scramble(low ^ keys[0])) & high_mask;
-            low = low.wrapping_add(scramble(high ^ keys[1])) & low_mask;
+            for (low, high) in &mut halves {
+                *high = high.wrapping_add(scramble(*low ^ keys[0])) & high_mask;
+            }
+            for (low, high) in &mut halves {
+                *low = low.wrapping_add(scramble(*high ^ keys[1])) & low_mask;
+            }
         }
-        high << self.low_bits | low
+        halves.map(|(low, high)| high << self.low_bits | low)
     }
 }
 
@@ -84,6 +102,7 @@ mod tests {
         for len in (1..70).chain([255, 256, 257, 1025, 4097]) {
             let permutation = Permutation::new(len, len);
             let mut items: Vec<_> = (0..len).map(|position| permutation.get(position)).collect();
+            assert_eq!(permutation.get_all(&Vec::from_iter(0..len)), items);
             items.sort_unstable();
             assert!(items.into_iter().eq(0..len), "length {len}");
         }

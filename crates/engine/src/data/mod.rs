@@ -8,6 +8,7 @@ mod dtype;
 mod lazy;
 mod spec;
 pub mod stack;
+mod table;
 mod tensor;
 mod value;
 
@@ -17,5 +18,6 @@ pub use column::Column;
 pub use dtype::{DType, Scalar};
 pub use lazy::{AxisSlice, Lazy, View};
 pub use spec::{Dims, LeafType, Spec};
+pub use table::Table;
 pub use tensor::{Shape, Tensor, shape_text};
 pub use value::{Blob, Keys, Layout, NamedTuple, Objects, Opaque, Value};

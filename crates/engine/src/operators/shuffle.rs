@@ -74,10 +74,7 @@ impl Operator for Shuffle {
             .known()
             .ok_or_else(|| Error::internal("an endless input was permuted"))?;
         let permutation = Permutation::new(len, super::key_of(plan, pass));
-        plan.inputs[0].fetch(
-            &Vec::from_iter(positions.iter().map(|&position| permutation.get(position))),
-            pass,
-        )
+        plan.inputs[0].fetch(&permutation.get_all(positions), pass)
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {

@@ -1,5 +1,8 @@
 //! Running a program over a column, one instruction at a time.
 
+use smallvec::SmallVec;
+
+use super::coded::Held;
 use super::op::item;
 use super::trace::Step;
 use super::tree::Node;
@@ -52,17 +55,49 @@ pub struct Outcome {
 struct Rows {
     positions: Vec<usize>,
     calls: Vec<Call>,
-    registers: Vec<Option<Column>>,
+    registers: Vec<Option<Held>>,
 }
 
 impl Rows {
-    fn read(&self, register: usize) -> &Column {
+    fn held(&self, register: usize) -> &Held {
         self.registers[register].as_ref().expect("a register lives until its last use")
+    }
+
+    fn read(&self, register: usize) -> &Column {
+        let Held::Plain(column) = self.held(register) else { unreachable!("it was worked out") };
+        column
+    }
+
+    /// Takes the step without working out its operands, if that can be done.
+    fn put_off(&mut self, node: &Node) -> bool {
+        let result = match &node.step {
+            Step::Test(register, Expect::Type(pattern)) => {
+                return self.held(*register).is_coded_as(pattern);
+            }
+            Step::Compute(Op::Kernel(call)) => {
+                let operands: SmallVec<[_; 3]> =
+                    node.operands.iter().filter_map(|&at| self.registers[at].as_ref()).collect();
+                call.run_coded(&operands, &mut self.calls)
+            }
+            _ => None,
+        };
+        result.map(|result| self.registers.push(Some(result))).is_some()
+    }
+
+    fn work_out(&mut self, node: &Node) -> Result<()> {
+        for &register in &node.operands {
+            self.registers[register].as_mut().map_or(Ok(()), Held::work_out)?;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, node: &Node) {
+        node.last_uses.iter().for_each(|&register| self.registers[register] = None);
     }
 
     fn select(&self, passes: &[bool], wanted: bool) -> Result<Self> {
         let rows: Vec<_> = (0..passes.len()).filter(|&row| passes[row] == wanted).collect();
-        let gather = |column: &Option<Column>| column.as_ref().map(|all| all.gather(&rows));
+        let gather = |column: &Option<Held>| column.as_ref().map(|all| all.gather(&rows));
         let registers = self.registers.iter().map(|column| gather(column).transpose());
         Ok(Self {
             positions: rows.iter().map(|&row| self.positions[row]).collect(),
@@ -75,8 +110,10 @@ impl Rows {
         let operand = |(index, register): (usize, &usize)| {
             let is_last =
                 node.last_uses.contains(register) && !node.operands[index + 1..].contains(register);
-            let taken = self.registers[*register].take_if(|_| is_last);
-            taken.unwrap_or_else(|| self.read(*register).clone())
+            match self.registers[*register].take_if(|_| is_last) {
+                Some(Held::Plain(column)) => column,
+                _ => self.read(*register).clone(),
+            }
         };
         node.operands.iter().enumerate().map(operand).collect()
     }
@@ -98,7 +135,7 @@ impl Program {
         results: &mut Results,
     ) -> Outcome {
         let mut registers = Vec::with_capacity(self.root.len());
-        registers.push(Some(input));
+        registers.push(Some(Held::Plain(input)));
         let rows =
             Rows { calls: positions.iter().map(|&at| calls[at]).collect(), positions, registers };
         let mut evaluation = Evaluation { calls, results, outcome: Outcome::default() };
@@ -114,6 +151,13 @@ impl Evaluation<'_> {
         for node in path {
             if node.futile {
                 return self.outcome.interpreted.extend(rows.positions);
+            }
+            if rows.put_off(node) {
+                rows.release(node);
+                continue;
+            }
+            if let Err(error) = rows.work_out(node) {
+                return self.results.add(&rows.positions, failed(error, rows.positions.len()));
             }
             let passes = match &node.step {
                 Step::Compute(op) => self.compute(op, node, &mut rows),
@@ -143,7 +187,7 @@ impl Evaluation<'_> {
                 }
                 Step::Interpret(_) => return self.outcome.interpreted.extend(rows.positions),
             };
-            node.last_uses.iter().for_each(|&register| rows.registers[register] = None);
+            rows.release(node);
             if let Some(passes) = passes {
                 if !passes.contains(&true) {
                     return;
@@ -178,7 +222,7 @@ impl Evaluation<'_> {
             }
             passes
         });
-        rows.registers.push(Some(column));
+        rows.registers.push(Some(Held::Plain(column)));
         passes
     }
 
@@ -189,8 +233,8 @@ impl Evaluation<'_> {
     }
 }
 
-fn hold_leaf_by_leaf(register: &mut Option<Column>) {
-    if let Some(Column::Rows(rows)) = register {
-        *register = Some(Column::from_rows(std::mem::take(rows)));
+fn hold_leaf_by_leaf(register: &mut Option<Held>) {
+    if let Some(Held::Plain(Column::Rows(rows))) = register {
+        *register = Some(Held::Plain(Column::from_rows(std::mem::take(rows))));
     }
 }

@@ -5,6 +5,7 @@
 //! the same tests, and hands back the others, to be traced in their turn or interpreted.
 
 mod builtin;
+mod coded;
 mod describe;
 mod evaluate;
 mod expect;

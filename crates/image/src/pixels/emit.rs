@@ -1,7 +1,6 @@
 //! The last pass over an image: it turns it, picks channels, looks items up and lays them out.
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use headrace_engine::{Result, Scalar, Tensor};
+use headrace_engine::{Result, Table, Tensor};
 
 use super::shuffle::Shuffle;
 use super::transpose::transpose;
@@ -37,42 +36,21 @@ pub fn emit(mut raster: Raster, finish: &Finish<'_>, out: &mut [u8]) -> Result<(
         let pick = [picks.map_or(plane, |picks| picks[plane])];
         let picks = if planar { Some(&pick[..]) } else { picks };
         let shuffle = Shuffle::new(raster.pixel_size, item_size, picks, orientation.left_right);
+        let table = table.map(|table| table_for(table, planar.then_some(plane)));
         for (y, to) in out.chunks_exact_mut(plane_size / height).enumerate() {
             let row = raster.row(if orientation.up_down { height - 1 - y } else { y });
-            write_row(shuffle.apply(row, &mut scratch), table, planar.then_some(plane), to);
+            match &table {
+                Some(table) => table.look_up(shuffle.apply(row, &mut scratch), to),
+                None => shuffle.write(row, to),
+            }
         }
     }
     Ok(())
 }
 
-/// `row` holds one channel if that is given, and whole pixels if not.
-fn write_row(row: &[u8], table: Option<&Tensor>, channel: Option<usize>, to: &mut [u8]) {
-    let Some(table) = table else { return to.copy_from_slice(row) };
-    let mut tables = table.bytes();
-    if let Some(channel) = channel {
-        tables = &tables[channel % table.shape()[0] * table.row_size()..][..table.row_size()];
-    }
-    match table.dtype().size() {
-        1 => look_up::<u8>(row, tables, to),
-        2 => look_up::<u16>(row, tables, to),
-        4 => look_up::<u32>(row, tables, to),
-        _ => look_up::<u64>(row, tables, to),
-    }
-}
-
-fn look_up<T: Scalar>(row: &[u8], tables: &[u8], to: &mut [u8]) {
-    #[inline(always)]
-    fn pixels<T: Copy>(row: &[u8], tables: &[[T; 256]], to: &mut [T]) {
-        for (to, from) in to.chunks_exact_mut(tables.len()).zip(row.chunks_exact(tables.len())) {
-            for ((to, &from), table) in to.iter_mut().zip(from).zip(tables) {
-                *to = table[usize::from(from)];
-            }
-        }
-    }
-    let (tables, to) = (cast_slice::<_, T>(tables).as_chunks().0, cast_slice_mut(to));
-    match tables.len() {
-        1 => pixels(row, &tables[..1], to),
-        3 => pixels(row, &tables[..3], to),
-        _ => pixels(row, tables, to),
-    }
+/// The lookups of one channel if that is given, and of whole pixels if not.
+fn table_for(table: &Tensor, channel: Option<usize>) -> Table<'_> {
+    let (all, size) = (table.bytes(), table.row_size());
+    let items = channel.map_or(all, |channel| &all[channel % table.shape()[0] * size..][..size]);
+    Table::new(items, table.dtype().size())
 }

@@ -48,6 +48,14 @@ impl Shuffle {
         }
     }
 
+    pub fn write(&self, from: &[u8], to: &mut [u8]) {
+        if self.keeps_pixels && !self.mirrors {
+            to.copy_from_slice(from);
+        } else {
+            self.apply(from, to);
+        }
+    }
+
     /// The changed row: `from` itself if nothing changes, and otherwise `to`.
     pub fn apply<'a>(&self, from: &'a [u8], to: &'a mut [u8]) -> &'a [u8] {
         if self.keeps_pixels && !self.mirrors {

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use headrace_engine::{Call, Column, Kernel, Objects, Result, Spec, Value};
+use headrace_engine::{Call, Column, ItemUse, Kernel, Objects, Result, Spec, Value};
 use serde::Deserialize;
 use smallvec::SmallVec;
 
 use super::Array;
 
 pub trait ArrayKernel: Send + Sync + 'static {
-    /// Whether the result only picks and moves items of the first input, whatever they are.
-    fn rearranges(&self) -> bool {
-        false
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Other
     }
 
     /// An error on columns has their rows done one by one.
@@ -40,7 +39,7 @@ fn call(kernel: &dyn ArrayKernel, inputs: &[Value]) -> Result<Value> {
         return Ok(deferred);
     }
     if let [Value::Objects(objects), rest @ ..] = inputs
-        && kernel.rearranges()
+        && kernel.item_use() == ItemUse::Moves
     {
         return rearrange(kernel, objects, rest);
     }
@@ -76,6 +75,10 @@ impl<K: ArrayKernel> Kernel for OnArrays<K> {
 
     fn accepts_lazy(&self) -> bool {
         true
+    }
+
+    fn item_use(&self) -> ItemUse {
+        self.0.item_use()
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

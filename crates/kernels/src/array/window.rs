@@ -110,14 +110,17 @@ impl Window {
         assert!(stays_within(start, steps.iter().map(|s| (s.len, s.from)), run, from.len()));
         assert!(stays_within(place_start, steps.iter().map(|s| (s.len, s.to)), run, to.len()));
         let walk = match run {
-            1 => walk::<1>,
-            2 => walk::<2>,
-            3 => walk::<3>,
-            4 => walk::<4>,
-            8 => walk::<8>,
-            12 => walk::<12>,
-            16 => walk::<16>,
-            _ => walk::<0>,
+            1 => walk::<1, 1>,
+            2 => walk::<2, 1>,
+            3 => walk::<2, 2>,
+            4 => walk::<4, 1>,
+            5..8 => walk::<4, 2>,
+            8 => walk::<8, 1>,
+            9..=16 => walk::<8, 2>,
+            17..=32 => walk::<16, 2>,
+            33..=64 => walk::<32, 2>,
+            65..=128 => walk::<64, 2>,
+            _ => walk::<0, 1>,
         };
         // SAFETY: every run lies within its array, as asserted, and the borrows cannot overlap.
         unsafe {
@@ -154,12 +157,18 @@ fn stays_within(
     lowest >= 0 && highest + run as i128 <= size as i128
 }
 
-/// Copies `run` bytes at each position of the loops. `RUN` is `run`, or zero for any length.
+/// Copies `run` bytes at each position of the loops, in `MOVES` moves of `SIZE` bytes. Two moves
+/// cover any run of up to twice their size, without a call. A `SIZE` of zero stands for `run`.
 ///
 /// # Safety
 /// All those runs must be valid, for reading at `from` and for writing at `to`, and must not overlap.
-unsafe fn walk<const RUN: usize>(steps: &[Step], run: usize, from: *const u8, to: *mut u8) {
-    let run = if RUN == 0 { run } else { RUN };
+unsafe fn walk<const SIZE: usize, const MOVES: usize>(
+    steps: &[Step],
+    run: usize,
+    from: *const u8,
+    to: *mut u8,
+) {
+    let size = if SIZE == 0 { run } else { SIZE };
     // SAFETY: only positions of the loops are reached, and the caller vouches for those.
     unsafe {
         match steps {
@@ -169,10 +178,14 @@ unsafe fn walk<const RUN: usize>(steps: &[Step], run: usize, from: *const u8, to
                 std::slice::from_raw_parts_mut(to, run * step.len),
             ),
             &[step] => (0..step.len as isize).for_each(|i| {
-                from.offset(i * step.from).copy_to_nonoverlapping(to.offset(i * step.to), run);
+                let (from, to) = (from.offset(i * step.from), to.offset(i * step.to));
+                from.copy_to_nonoverlapping(to, size);
+                if MOVES == 2 {
+                    from.add(run - size).copy_to_nonoverlapping(to.add(run - size), size);
+                }
             }),
             [step, rest @ ..] => (0..step.len as isize).for_each(|i| {
-                walk::<RUN>(rest, run, from.offset(i * step.from), to.offset(i * step.to));
+                walk::<SIZE, MOVES>(rest, run, from.offset(i * step.from), to.offset(i * step.to));
             }),
         }
     }

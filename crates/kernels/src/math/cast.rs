@@ -3,7 +3,7 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
-use headrace_engine::{DType, Error, Result, Spec, Value, input, with_word};
+use headrace_engine::{DType, Error, ItemUse, Result, Spec, Value, input, with_word};
 use num_traits::{AsPrimitive, Zero};
 use serde::Deserialize;
 
@@ -20,6 +20,10 @@ pub struct Cast {
 }
 
 impl ArrayKernel for Cast {
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Maps
+    }
+
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
         let array = input(inputs, 0)?;
         let result = cast(array, self.dtype)?;

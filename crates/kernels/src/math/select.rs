@@ -1,6 +1,6 @@
 //! Choosing between two arrays by a mask.
 
-use headrace_engine::{DType, Error, Result, Shape, Spec, Value, input, with_word};
+use headrace_engine::{DType, Error, ItemUse, Result, Shape, Spec, Value, input, with_word};
 use serde::Deserialize;
 
 use super::elementwise::{self, Loop, map3};
@@ -13,6 +13,10 @@ use crate::shape::check_mask;
 pub struct Where {}
 
 impl ArrayKernel for Where {
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Maps
+    }
+
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
         if inputs.len() != 3 || inputs[0].dtype() != DType::Bool {
             return Err(Error::wrong_type("expected a bool condition and two arrays"));

@@ -1,6 +1,6 @@
 //! NumPy's universal functions, on operands of one dtype.
 
-use headrace_engine::{DType, Error, Result, Spec, Value};
+use headrace_engine::{DType, Error, ItemUse, Result, Spec, Value};
 use serde::Deserialize;
 use smallvec::SmallVec;
 
@@ -22,6 +22,10 @@ impl Ufunc {
 }
 
 impl ArrayKernel for Ufunc {
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Maps
+    }
+
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
         let (op, dtype, count) = (self.op, common_dtype(inputs)?, inputs.len());
         let inner = op.inner_loop(dtype).filter(|_| count == op.arity()).ok_or_else(|| {

@@ -1,6 +1,6 @@
 //! Advanced indexing: by arrays of integers, and by masks.
 
-use headrace_engine::{DType, Error, ErrorKind, Result, Shape, Spec, input, shape_text};
+use headrace_engine::{DType, Error, ErrorKind, ItemUse, Result, Shape, Spec, input, shape_text};
 use multiversion::multiversion;
 use serde::Deserialize;
 
@@ -71,8 +71,8 @@ pub struct Gather {
 }
 
 impl ArrayKernel for Gather {
-    fn rearranges(&self) -> bool {
-        true
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Moves
     }
 
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
@@ -133,8 +133,8 @@ pub struct Compress {
 }
 
 impl ArrayKernel for Compress {
-    fn rearranges(&self) -> bool {
-        true
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Moves
     }
 
     fn apply(&self, inputs: &[Array]) -> Result<Array> {

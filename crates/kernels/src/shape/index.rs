@@ -1,6 +1,6 @@
 //! Basic indexing: integers, slices and new axes, for reading and for assigning.
 
-use headrace_engine::{AxisSlice, Result, Shape, Spec, Value, View, input};
+use headrace_engine::{AxisSlice, ItemUse, Result, Shape, Spec, Value, View, input};
 use serde::Deserialize;
 use smallvec::SmallVec;
 
@@ -77,8 +77,8 @@ pub struct Index {
 }
 
 impl ArrayKernel for Index {
-    fn rearranges(&self) -> bool {
-        true
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Moves
     }
 
     fn apply(&self, inputs: &[Array]) -> Result<Array> {

@@ -1,6 +1,6 @@
 //! Functions of an array's shape alone. They never compute a lazy array.
 
-use headrace_engine::{Call, Column, DType, Kernel, Result, Spec, Tensor, Value, input};
+use headrace_engine::{Call, Column, DType, ItemUse, Kernel, Result, Spec, Tensor, Value, input};
 use serde::Deserialize;
 
 use crate::array::{Array, dims};
@@ -39,6 +39,10 @@ impl<K: OfShape> Kernel for Measure<K> {
 
     fn accepts_lazy(&self) -> bool {
         true
+    }
+
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Measures
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

@@ -1,6 +1,6 @@
 //! `np.pad`, with a constant or with items of the array itself.
 
-use headrace_engine::{Error, ErrorKind, Result, Shape, Spec, Tensor, input};
+use headrace_engine::{Error, ErrorKind, ItemUse, Result, Shape, Spec, Tensor, input};
 use serde::Deserialize;
 
 use super::gather::{Picks, take};
@@ -59,6 +59,10 @@ impl Mode {
 }
 
 impl ArrayKernel for Pad {
+    fn item_use(&self) -> ItemUse {
+        if self.mode == Mode::Constant { ItemUse::Pads } else { ItemUse::Moves }
+    }
+
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
         let array = input(inputs, 0)?;
         dims::check_rank(array.shape(), self.widths.len())?;

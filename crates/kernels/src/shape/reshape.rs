@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use headrace_engine::{
-    DType, Error, Lazy, Result, Shape, Spec, Tensor, Value, View, input, shape_text,
+    DType, Error, ItemUse, Lazy, Result, Shape, Spec, Tensor, Value, View, input, shape_text,
 };
 use serde::Deserialize;
 
@@ -88,8 +88,8 @@ impl Reshape {
 }
 
 impl ArrayKernel for Reshape {
-    fn rearranges(&self) -> bool {
-        true
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Moves
     }
 
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
@@ -171,8 +171,8 @@ impl Transpose {
 }
 
 impl ArrayKernel for Transpose {
-    fn rearranges(&self) -> bool {
-        true
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Moves
     }
 
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
