@@ -1,0 +1,101 @@
+"""Looks for cliffs: `python -m benchmarks.micro.sweep FOLDER [NAME ...]`.
+
+Each of `pipelines.CASES` makes one pass in a fresh process, over its data and over ten times as
+much. The busiest thread that is not a worker caps the number of cores that can be used, at all
+the CPU time over its own. With `--cold`, the files leave the page cache first.
+"""
+
+import argparse
+import os
+import re
+import threading
+import time
+from pathlib import Path
+
+from benchmarks import sandbox
+from benchmarks.micro.pipelines import CASES
+
+
+def _thread_seconds() -> dict[int, tuple[str, float]]:
+    return {
+        int(task.name): (
+            (task / "comm").read_text().strip(),
+            int((task / "schedstat").read_text().split()[0]) / 1e9,
+        )
+        for task in Path("/proc/self/task").iterdir()
+    }
+
+
+def _evict(folder: Path) -> None:
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def one_pass(name: str, folder: str, count: int, cold: bool) -> dict[str, float]:
+    os.environ["HEADRACE_CACHE"] = f"{folder}-indexes"
+    dataset = CASES[name].read(Path(folder), count)
+    for _ in dataset.take(3):
+        pass
+    if cold:
+        _evict(Path(folder))
+    before, started = _thread_seconds(), time.perf_counter()
+    for _ in dataset:
+        pass
+    seconds = time.perf_counter() - started
+    used = {
+        thread: (kind, total - before.get(thread, ("", 0))[1])
+        for thread, (kind, total) in _thread_seconds().items()
+    }
+    status = Path("/proc/self/status").read_text()
+    cpu = sum(spent for _, spent in used.values())
+    return {
+        "seconds": seconds,
+        "megabytes": int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6,
+        "cpu": cpu,
+        "consumer": used[threading.get_native_id()][1] / cpu,
+        "feeder": max(spent for kind, spent in used.values() if kind == "headrace-feed") / cpu,
+    }
+
+
+def measure(name: str, root: Path, count: int, cold: bool) -> dict[str, float]:
+    folder = root / f"{re.sub(r'[^a-zA-Z0-9]+', '-', name)}-{count}"
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        CASES[name].write(folder, count)
+    arguments = {"name": name, "folder": str(folder), "count": count, "cold": cold}
+    outcome = sandbox.call("benchmarks.micro.sweep:one_pass", arguments)
+    if outcome.failure:
+        raise SystemExit(f"{name}: {outcome.failure}")
+    return dict(outcome.value)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the inputs are kept")
+    parser.add_argument("names", nargs="*", help="parts of the names of cases; by default, all")
+    parser.add_argument("--cold", action="store_true")
+    args = parser.parse_args()
+    print("| Pipeline | Elements/s | CPU µs | Time for 10x | Peak MB | Consumer | Feeder |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, case in CASES.items():
+        if args.names and not any(part in name for part in args.names):
+            continue
+        count = 10 * case.count
+        small, large = (measure(name, args.folder, n, args.cold) for n in (case.count, count))
+        rate = float(f"{count / large['seconds']:.3g}")
+        cells = [
+            name,
+            f"{rate:,.0f}",
+            f"{large['cpu'] / count * 1e6:.3g}",
+            f"{large['seconds'] / small['seconds']:.1f}",
+            f"{small['megabytes']:.0f}, {large['megabytes']:.0f}",
+            f"{large['consumer']:.0%}",
+            f"{large['feeder']:.0%}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
