@@ -13,6 +13,7 @@ mod kernel;
 pub mod limits;
 pub mod operators;
 pub mod plan;
+pub mod positioned;
 pub mod program;
 pub mod progress;
 pub mod random;

@@ -31,7 +31,7 @@ fn audit(event: &str, arguments: &Bound<'_, PyTuple>) {
     const NOT_DATA: ([&str; 3], [&str; 2]) = (["/proc/", "/sys/", "/dev/"], [".py", ".pyc"]);
     if event == "open"
         && let Ok((path, _, flags)) = arguments.extract::<(PathBuf, Bound<'_, PyAny>, i32)>()
-        && flags & libc::O_ACCMODE == libc::O_RDONLY
+        && flags & (libc::O_WRONLY | libc::O_RDWR) == 0
         && let Some(path) = path.to_str()
         && (path.starts_with("/dev/shm/") || !NOT_DATA.0.iter().any(|root| path.starts_with(root)))
         && !NOT_DATA.1.iter().any(|ending| path.ends_with(ending))

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import socket
 import sys
 from typing import Any
 
 from headrace import _pickling
+from headrace._processes.channel import send_files
 from headrace._processes.results import pickle_results
 from headrace._processes.shipping import memory_file, pack
 
-__all__ = ["how_to_start", "pack", "pickle_arguments", "pickle_results", "send_function"]
+__all__ = ["how_to_start", "pack", "pickle_arguments", "pickle_results", "send_files"]
 
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -26,13 +25,6 @@ def how_to_start() -> tuple[list[str], list[tuple[str, str]], int]:
     """A worker's command, the variables to set for it, and a new file for its messages."""
     command = [sys.executable, "-u", "-c", _START, str(os.getpid()), *map(str, sys.path)]
     return command, [(name, os.environ.get(name, "1")) for name in _THREAD_COUNTS], memory_file()
-
-
-def send_function(channel: int, exchange: int, function: int) -> None:
-    """Passes a worker its two files. If it is dead, the request that follows finds that out."""
-    with socket.socket(fileno=os.dup(channel)) as worker, contextlib.suppress(ConnectionError):
-        worker.setblocking(True)
-        socket.send_fds(worker, [bytes(16)], [exchange, function])
 
 
 def pickle_arguments(objects: list[Any]) -> bytes:

@@ -2,52 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
-import socket
 import traceback
+from collections.abc import Iterator
 
 from headrace import _native
+from headrace._processes.channel import Files, receive
 from headrace._processes.results import Raised
 from headrace._processes.shipping import unpack
 
-_HEADER_BYTES = 16
-
 
 def serve(parent: int) -> None:
-    """Answers requests on the socket that is its standard input, until that closes."""
+    """Answers requests on its standard input, until that closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _native.Server.follow(parent)
     _native.watch_opened_files()
-    channel = socket.socket(fileno=os.dup(0))
-    channel.setblocking(True)
+    channel = os.dup(0)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    try:
-        _answer_requests(channel)
-    except ConnectionError:
-        return
+    with contextlib.suppress(ConnectionError):
+        _answer_requests(receive(channel, parent))
 
 
-def _answer_requests(channel: socket.socket) -> None:
+def _answer_requests(messages: Iterator[Files | bytes]) -> None:
     server, shipment, loaded = None, -1, None
-    while True:
-        header, files, _, _ = socket.recv_fds(channel, _HEADER_BYTES, 2)
-        if files:
+    for message in messages:
+        if isinstance(message, Files):
             if shipment >= 0:
                 os.close(shipment)
-            server, shipment, loaded = (
-                _native.Server(os.dup(channel.fileno()), files[0]),
-                files[1],
-                None,
-            )
+            server = _native.Server(message.replies, message.exchange)
+            shipment, loaded = message.function, None
             continue
-        if not header or server is None:
-            return
+        assert server, "files come before any request"
         doing = "load the function"
         try:
             loaded = loaded or unpack(shipment)
             doing = "pass an element or a result"
-            server.answer(header, *loaded, Raised)
+            server.answer(message, *loaded, Raised)
         except Exception:
             server.refuse(f"a worker process could not {doing}:\n{traceback.format_exc().rstrip()}")

@@ -23,6 +23,7 @@ use super::codec::{Codec, Purpose};
 use super::draft::Draft;
 use super::index::Place;
 use super::wire::{Cursor, Put, damaged};
+use crate::positioned::FileExt;
 use crate::random::{hash_bytes, mix};
 use crate::runtime::pool;
 use crate::sync::Mutex;
@@ -207,7 +208,8 @@ impl Segment {
     /// Writes a block, and returns where. Any number of threads may at once.
     pub fn append(&self, block: &[u8]) -> Result<u64> {
         let offset = self.end.fetch_add((block.len() as u64).next_multiple_of(ALIGNMENT), Relaxed);
-        write_at(&self.file, block, offset)
+        self.file
+            .write_all_at(block, offset)
             .map_err(|error| write_error(error, &self.path(), offset))?;
         Ok(offset)
     }
@@ -291,13 +293,12 @@ fn read_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
         return Ok(());
     }
     let (rest, offset) = (&mut out[filled..], offset + filled as u64);
-    pool::blocking(|| std::os::unix::fs::FileExt::read_exact_at(file, rest, offset))
+    pool::blocking(|| file.read_exact_at(rest, offset))
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn read_cached(file: &File, out: &mut [u8], offset: u64) -> usize {
     use std::os::fd::AsRawFd;
-    use std::os::unix::fs::FileExt;
     let vector = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
     // SAFETY: the descriptor is open, and the one vector describes `out`.
     let count =
@@ -310,11 +311,7 @@ fn read_cached(file: &File, out: &mut [u8], offset: u64) -> usize {
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 fn read_cached(file: &File, out: &mut [u8], offset: u64) -> usize {
-    std::os::unix::fs::FileExt::read_at(file, out, offset).unwrap_or(0)
-}
-
-fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+    file.read_at(out, offset).unwrap_or(0)
 }
 
 #[cfg(test)]

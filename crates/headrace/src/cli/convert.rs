@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::detect::Format;
 use super::features::{self, Float64};
-use super::input::{Input, Source, mapped};
+use super::input::{Input, Source, mapped, split_folder};
 use super::output::{Output, counted};
 use super::reading::{Manifest, Unpacker, each_record, entries, first_records};
 use super::{Verdict, images, interrupt};
@@ -53,7 +53,7 @@ pub struct Convert {
 
 /// The files that an earlier run with this `path` may have written.
 fn earlier_outputs(path: &str) -> Result<Vec<String>> {
-    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    let (folder, name) = split_folder(path);
     if name.is_empty() || std::path::Path::new(path).is_dir() {
         return Err(Error::plan("the output is a folder").remedy(format!(
             "Name a file in it, such as {}",

@@ -94,6 +94,11 @@ fn patterns_in(folder: &str, output: Output) -> Result<Vec<String>> {
     Ok(patterns.iter().map(|pattern| storage::join(folder, pattern)).collect())
 }
 
+/// The folder, with its last separator, and the name in it.
+pub fn split_folder(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind(std::path::is_separator).map_or(0, |slash| slash + 1))
+}
+
 fn is_folder(path: &str) -> bool {
     match storage::is_remote(path) {
         true => {

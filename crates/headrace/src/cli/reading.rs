@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::detect::Format;
-use super::input::Input;
+use super::input::{Input, split_folder};
 use super::interrupt;
 
 /// Calls `visit` with each record or its error. An error that ends the pass is returned.
@@ -122,7 +122,7 @@ fn read(path: &str) -> Result<Value> {
 impl Unpacker {
     pub fn new(input: &Input, plan: &Plan, manifest: Manifest) -> Result<Self> {
         let format = input.format;
-        let folder = |path: &str| path[..path.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
+        let folder = |path: &str| split_folder(path).0.to_owned();
         let mut roots: BTreeSet<_> = match (manifest.root, format) {
             (Some(root), _) => [root].into(),
             (None, Format::ImageFolder) => [storage::join(&input.patterns[0], "")].into(),

@@ -1,16 +1,14 @@
 //! Values on their way between two processes.
 //!
 //! They travel in a file that is only memory and has no name, so nothing can outlive the two. A
-//! socket says when a message is there, and how long its parts are.
+//! channel says when a message is there, and how long its parts are.
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use headrace_engine::cache::{Codec, Cursor, Put};
+use headrace_engine::positioned::FileExt;
 use headrace_engine::{Buffer, Opaque, Result, Value};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -96,13 +94,4 @@ fn as_opaque(object: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Opaque>> {
         Value::Opaque(opaque) => opaque,
         _ => PyObject::new(object)?,
     })
-}
-
-pub fn announce(mut socket: &UnixStream, header: &Header) -> std::io::Result<()> {
-    socket.write_all(header)
-}
-
-pub fn receive(mut socket: &UnixStream) -> std::io::Result<Header> {
-    let mut header = Header::default();
-    socket.read_exact(&mut header).map(|()| header)
 }

@@ -5,6 +5,9 @@
 
 mod message;
 mod serving;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 mod worker;
 
 use std::collections::VecDeque;
@@ -20,6 +23,9 @@ use pyo3::prelude::*;
 pub use self::serving::Server;
 use self::worker::{Shipment, Worker};
 use crate::interpreter::{self, Callback};
+
+/// How long to wait before looking whether the pass was abandoned.
+const SLICE: Duration = Duration::from_millis(50);
 
 /// The processes of one function. They start with its first call, and end when it is dropped.
 pub struct Workers {
@@ -113,7 +119,7 @@ impl Crew {
                 *busy += 1;
                 return Ok(worker);
             }
-            self.returned.wait_for(&mut workers, Duration::from_millis(50));
+            self.returned.wait_for(&mut workers, SLICE);
         }
     }
 

@@ -1,10 +1,7 @@
 //! A worker's own end.
 
 use std::fs::File;
-use std::os::fd::{OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::parent_id;
-use std::time::Duration;
+use std::io::Write;
 
 use headrace_engine::cache::{self, Cursor, Put};
 use headrace_engine::{Call, Result, Value};
@@ -12,13 +9,13 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::message::{self, Header, Outgoing};
-use super::worker::own;
+use super::system;
 use crate::errors::Raise;
 use crate::values::{self, PyObject, Reader};
 
 #[pyclass(frozen, module = "headrace._native")]
 pub struct Server {
-    socket: UnixStream,
+    replies: File,
     exchange: File,
 }
 
@@ -27,21 +24,25 @@ fn read_call(input: &mut Cursor) -> Result<Call> {
     Ok(Call { seed, element, draws: input.number()? as u32, exact: input.number()? != 0 })
 }
 
+impl Server {
+    fn send(&self, reply: Outgoing) -> PyResult<()> {
+        Ok((&self.replies).write_all(&reply.finish("pickle_results").raise()?)?)
+    }
+}
+
 #[pymethods]
 impl Server {
     /// Takes over both descriptors.
     #[new]
-    fn new(socket: RawFd, exchange: RawFd) -> Self {
-        Self { socket: OwnedFd::from(own(socket)).into(), exchange: own(exchange) }
+    fn new(replies: i32, exchange: i32) -> PyResult<Self> {
+        Ok(Self { replies: system::own(replies)?, exchange: system::own(exchange)? })
     }
 
     /// Ends this process once its parent has gone, even if the function never lets go of the GIL.
     #[staticmethod]
     fn follow(parent: u32) -> PyResult<()> {
         let watch = move || {
-            while parent_id() == parent {
-                std::thread::sleep(Duration::from_millis(200));
-            }
+            system::wait_for_end_of(parent);
             // SAFETY: `_exit` has no preconditions. Unlike `exit`, it waits for no other thread.
             unsafe { libc::_exit(0) }
         };
@@ -81,14 +82,13 @@ impl Server {
         answered?;
         reply.pending.put_number(files.len() as u64);
         files.iter().for_each(|path| reply.pending.put_bytes(path.as_bytes()));
-        let header = reply.finish("pickle_results").raise()?;
-        Ok(message::announce(&self.socket, &header)?)
+        self.send(reply)
     }
 
     /// Answers with why the request as a whole failed. Other answers begin with an empty reason.
     fn refuse(&self, reason: &str) -> PyResult<()> {
         let mut reply = Outgoing::new(&self.exchange);
         reply.pending.put_bytes(reason.as_bytes());
-        Ok(message::announce(&self.socket, &reply.finish("pickle_results").raise()?)?)
+        self.send(reply)
     }
 }

@@ -2,10 +2,6 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::ErrorKind::{TimedOut, WouldBlock};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,6 +13,7 @@ use pyo3::prelude::*;
 
 use super::ask;
 use super::message::{self, Header, Outgoing};
+use super::system::{self, Channel, own};
 use crate::interpreter::{self, Callback};
 use crate::{errors, values};
 
@@ -26,28 +23,23 @@ pub struct Shipment {
     file: File,
 }
 
-/// Takes over a descriptor that `headrace._processes` has just opened.
-pub fn own(descriptor: RawFd) -> File {
-    // SAFETY: the Python side gives the descriptor up, and nothing else knows of it.
-    unsafe { File::from_raw_fd(descriptor) }
-}
-
 impl Shipment {
     /// The function as it is now, which may be as it was.
     pub fn of(function: &Callback, known: Option<&Arc<Self>>) -> Result<Arc<Self>> {
-        let packed: Option<(String, RawFd)> = ask(|module| {
+        let packed: Option<(String, i32)> = ask(|module| {
             let fingerprint = known.map(|known| &known.fingerprint);
             module.call_method1("pack", (function.get(module.py())?, fingerprint))?.extract()
         })?;
-        let fresh =
-            packed.map(|(fingerprint, file)| Arc::new(Self { fingerprint, file: own(file) }));
-        fresh.or(known.cloned()).ok_or_else(|| Error::internal("a function was not pickled"))
+        match packed {
+            Some((fingerprint, file)) => Ok(Arc::new(Self { fingerprint, file: own(file)? })),
+            None => known.cloned().ok_or_else(|| Error::internal("a function was not pickled")),
+        }
     }
 }
 
 pub struct Worker {
     child: Child,
-    socket: UnixStream,
+    channel: Channel,
     exchange: File,
     /// The fingerprint of the function that it has.
     loaded: Option<String>,
@@ -58,18 +50,22 @@ pub struct Worker {
 
 impl Worker {
     pub fn start() -> Result<Self> {
-        let (words, variables, exchange): (Vec<OsString>, Vec<(OsString, OsString)>, RawFd) =
+        let (words, variables, exchange): (Vec<OsString>, Vec<(OsString, OsString)>, i32) =
             ask(|module| module.call_method0("how_to_start")?.extract())?;
-        let exchange = own(exchange);
-        let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(Duration::from_millis(50)))?;
+        let exchange = own(exchange)?;
         let mut command = Command::new(&words[0]);
-        // In a group of its own, a terminal's Ctrl-C does not reach it, even while it starts.
-        command.args(&words[1..]).envs(variables).stdin(OwnedFd::from(theirs)).process_group(0);
+        let channel = Channel::to(command.args(&words[1..]).envs(variables))?;
         let child = command.spawn().map_err(|error| {
             Error::plan(format!("cannot start {} as a worker: {error}", words[0].display()))
         })?;
-        Ok(Self { child, socket, exchange, loaded: None, is_busy: false, generation: generation() })
+        Ok(Self {
+            child,
+            channel,
+            exchange,
+            loaded: None,
+            is_busy: false,
+            generation: generation(),
+        })
     }
 
     pub fn is_sound(&self) -> bool {
@@ -115,26 +111,22 @@ impl Worker {
         const GRACE: Duration = Duration::from_secs(2);
         self.is_busy = true;
         if self.loaded.as_ref() != Some(&shipment.fingerprint) {
-            let files =
-                (self.socket.as_raw_fd(), self.exchange.as_raw_fd(), shipment.file.as_raw_fd());
-            ask(|module| module.call_method1("send_function", files).map(drop))?;
+            self.channel.send_files(&self.exchange, &shipment.file)?;
             self.loaded = Some(shipment.fingerprint.clone());
         }
-        if message::announce(&self.socket, request).is_err() {
+        if self.channel.send(request).is_err() {
             return Err(self.death());
         }
         let mut abandoned = None;
         loop {
-            match message::receive(&self.socket) {
-                Ok(reply) => {
+            match self.channel.receive() {
+                Ok(Some(reply)) => {
                     self.is_busy = false;
                     return Ok(reply);
                 }
-                // A child of the worker may hold the socket open after the worker has died.
-                Err(error)
-                    if matches!(error.kind(), WouldBlock | TimedOut)
-                        && matches!(self.child.try_wait(), Ok(None)) => {}
-                Err(_) => return Err(self.death()),
+                // A child of the worker may hold the channel open after the worker has died.
+                Ok(None) if matches!(self.child.try_wait(), Ok(None)) => {}
+                _ => return Err(self.death()),
             }
             if check_cancelled().is_err()
                 && abandoned.get_or_insert_with(Instant::now).elapsed() > GRACE
@@ -146,7 +138,6 @@ impl Worker {
 
     /// It is no one element's fault, so it is not of a kind that `ignore_errors` passes over.
     fn death(&mut self) -> Error {
-        const SIGKILL: i32 = 9;
         let start = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < Duration::from_secs(1)
         {
@@ -154,9 +145,9 @@ impl Worker {
         }
         let status = self.child.try_wait().ok().flatten();
         let how = status.map_or("it stopped answering".into(), |status| status.to_string());
-        let remedy = match status.and_then(|status| status.signal()) {
-            Some(SIGKILL) => "The system does that when memory runs out; try fewer processes",
-            _ => "See what it printed, or run without processes= to find the fault",
+        let remedy = match status.is_some_and(system::may_have_run_out_of_memory) {
+            true => "The system does that when memory runs out; try fewer processes",
+            false => "See what it printed, or run without processes= to find the fault",
         };
         Error::new(ErrorKind::Internal, format!("worker process {} died ({how})", self.child.id()))
             .remedy(remedy)
