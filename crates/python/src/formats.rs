@@ -9,11 +9,11 @@ use headrace_formats::records::shards::TfRecordWriter;
 use headrace_formats::{listing, storage};
 use pyo3::prelude::*;
 
-use crate::plan::released;
+use crate::waiting::{interruptible, released};
 
 #[pyfunction]
-fn class_names(py: Python<'_>, folder: &str) -> PyResult<Vec<String>> {
-    released(py, || listing::class_names(folder))
+fn class_names(py: Python<'_>, folder: String) -> PyResult<Vec<String>> {
+    interruptible(py, move || listing::class_names(&folder))
 }
 
 #[pyclass(frozen, module = "headrace._native")]
@@ -64,7 +64,8 @@ impl RecordWriter {
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
-        released(py, || self.take().map_or(Ok(()), TfRecordWriter::finish))
+        let writer = py.detach(|| self.take());
+        interruptible(py, || writer.map_or(Ok(()), TfRecordWriter::finish))
     }
 
     /// Returns the name of what was discarded, unless it was already closed.

@@ -15,6 +15,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 
 use self::compiled::{Compiled, Verdict};
+pub use self::interpreted::call_with;
 use self::turnstile::Turnstile;
 use crate::interpreter::{self, Callback};
 use crate::processes::Workers;

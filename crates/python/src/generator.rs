@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use headrace_engine::runtime::activity::{self, Context};
 use headrace_engine::runtime::{check_cancelled, pool, spawn_feeder};
@@ -18,6 +17,7 @@ use pyo3::prelude::*;
 
 use crate::interpreter::{self, Callback};
 use crate::values::Reader;
+use crate::waiting::SLICE;
 
 const MOST_AHEAD: u64 = 2048;
 const MOST_BYTES_AHEAD: usize = 16 << 20;
@@ -90,7 +90,7 @@ impl Channel {
     fn wait_for_room(&self) -> bool {
         let mut queue = self.queue.lock();
         while queue.is_full() && !interpreter::should_stop() {
-            pool::waiting(|| self.changed.wait_for(&mut queue, Duration::from_millis(100)));
+            pool::waiting(|| self.changed.wait_for(&mut queue, SLICE));
         }
         queue.closed
     }
@@ -129,7 +129,7 @@ impl Stream for Receiver {
                 return end.clone().map(|()| None);
             }
             check_cancelled()?;
-            pool::waiting(|| self.0.changed.wait_for(&mut queue, Duration::from_millis(50)));
+            pool::waiting(|| self.0.changed.wait_for(&mut queue, SLICE));
         }
         let (first, count) = (queue.taken, want.min(queue.values.len()));
         let values: Vec<_> = queue.values.drain(..count).collect();

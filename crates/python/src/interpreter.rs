@@ -48,7 +48,7 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
         (!is_pythons).then(|| PyThread_get_thread_ident() as c_long)
     });
     let _inside = thread.map(|thread| Inside(*INSIDE.get().lock().push_mut(thread)));
-    if thread.is_some() && EXITING.load(SeqCst) {
+    if thread.is_some() && is_exiting() {
         // Nothing is left to do, and an error might be reported from a later exit hook as real.
         return Err(
             Error::cancelled().remedy("Python is exiting; finish with datasets before then")
@@ -88,10 +88,14 @@ pub fn shut_down(py: Python<'_>) {
     }
 }
 
+pub fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
+}
+
 /// Whether a loop that calls Python again and again should stop.
 pub fn should_stop() -> bool {
     headrace_engine::runtime::check_cancelled().is_err()
-        || (EXITING.load(SeqCst) && ENGINE_THREAD.get().flatten().is_some())
+        || (is_exiting() && ENGINE_THREAD.get().flatten().is_some())
 }
 
 /// A Python object that a plan calls. The `Dataset` holds it strongly and the plan only weakly,

@@ -1,31 +1,36 @@
 //! The native half of `headrace.Iterator`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use headrace_engine::runtime::Purpose;
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Iter, Poll, State, catch_panic};
+use headrace_engine::{Error, Iter, Poll, Result, State, catch_panic};
 use pyo3::exceptions::PyStopIteration;
 use pyo3::prelude::*;
 
 use crate::errors::Raise;
-use crate::plan::{PyPlan, released};
+use crate::plan::PyPlan;
+use crate::waiting::{SLICE, interruptible, released};
 use crate::{json, values};
 
-/// How long to wait before looking for Ctrl-C.
-const SLICE: Duration = Duration::from_millis(50);
-
 #[pyclass(frozen, subclass, name = "Iterator", module = "headrace._native")]
-pub struct PyIterator(Mutex<Option<Iter>>);
+pub struct PyIterator(Arc<Slot>);
+
+type Slot = Mutex<Option<Iter>>;
+
+fn use_slot<T>(slot: &Slot, work: impl FnOnce(&mut Iter) -> Result<T>) -> Result<T> {
+    work(slot.lock().as_mut().ok_or_else(Error::cancelled)?)
+}
 
 impl PyIterator {
     /// Waits for the lock without the GIL, which its holder may need.
-    pub fn with<T: Send>(
+    fn with<T: Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&mut Iter) -> headrace_engine::Result<T> + Send,
+        work: impl FnOnce(&mut Iter) -> Result<T> + Send,
     ) -> PyResult<T> {
-        released(py, || work(self.0.lock().as_mut().ok_or_else(headrace_engine::Error::cancelled)?))
+        released(py, || use_slot(&self.0, work))
     }
 }
 
@@ -34,7 +39,7 @@ impl PyIterator {
     #[new]
     #[pyo3(signature = (*_args, **_kwargs))]
     fn new(_args: &Bound<'_, PyAny>, _kwargs: Option<&Bound<'_, PyAny>>) -> Self {
-        Self(Mutex::new(None))
+        Self(Arc::new(Mutex::new(None)))
     }
 
     /// Starts over on `plan`. A look does not use up the epoch that it sees.
@@ -80,11 +85,13 @@ impl PyIterator {
     }
 
     fn _state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        json::to_python(py, &self.with(py, |iter| iter.state())?)
+        let slot = self.0.clone();
+        json::to_python(py, &interruptible(py, move || use_slot(&slot, |iter| iter.state()))?)
     }
 
     fn _restore(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
-        let json = json::from_python(state)?;
-        self.with(state.py(), |iter| iter.restore(&State::from_json(&json)?))
+        let (py, slot) = (state.py(), self.0.clone());
+        let state = State::from_json(&json::from_python(state)?).raise()?;
+        interruptible(py, move || use_slot(&slot, |iter| iter.restore(&state)))
     }
 }

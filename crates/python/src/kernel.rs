@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use headrace_engine::random::{hash_bytes, mix};
 use headrace_engine::{Blob, Value};
+use headrace_formats::storage;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyTuple;
 
 use crate::json;
-use crate::plan::released;
 use crate::values::{self, Reader};
+use crate::waiting::{interruptible, released};
 
 /// How many files each thread remembers having read.
 const RECENT_FILES: usize = 8;
@@ -46,7 +48,7 @@ fn recall_file(input: &mut Value) {
 
 #[pyfunction]
 pub fn call_kernel<'py>(
-    name: &str,
+    name: PyBackedStr,
     inputs: &Bound<'py, PyTuple>,
     params: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
@@ -54,7 +56,10 @@ pub fn call_kernel<'py>(
     let mut inputs: Vec<_> =
         inputs.iter().map(|input| reader.read(&input)).collect::<PyResult<_>>()?;
     inputs.iter_mut().for_each(recall_file);
-    let result = released(py, || headrace::call(name, &inputs, params)?.into_exclusive())?;
+    let downloads = &*name == "read_file"
+        && matches!(&inputs[..], [path] if path.as_str().is_ok_and(storage::is_remote));
+    let call = move || headrace::call(&name, &inputs, params)?.into_exclusive();
+    let result = if downloads { interruptible(py, call) } else { released(py, call) }?;
     remember_file(&result);
     values::to_python(py, result)
 }

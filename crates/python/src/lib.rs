@@ -17,6 +17,7 @@ mod settings;
 mod specs;
 mod storing;
 mod values;
+mod waiting;
 
 use pyo3::prelude::*;
 

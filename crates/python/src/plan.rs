@@ -11,6 +11,7 @@ use crate::function::PyFunction;
 use crate::generator::Generator;
 use crate::interpreter::Callback;
 use crate::values::{self, Reader};
+use crate::waiting::{interruptible, released};
 use crate::{json, specs};
 
 #[pyclass(frozen, name = "Plan", module = "headrace._native")]
@@ -36,9 +37,36 @@ const NEVER_WAIT: [&str; 15] = [
     "zip",
 ];
 
-/// Runs engine code that may wait, without the GIL.
-pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    py.detach(|| catch_panic(work)).raise()
+fn never_waits(plan: &Plan) -> bool {
+    plan.steps().iter().all(|step| NEVER_WAIT.contains(&step.name))
+}
+
+impl PyPlan {
+    /// Answers a question that may read files or call the user's functions.
+    pub fn ask<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        question: impl FnOnce(&Plan) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let plan = self.0.clone();
+        if never_waits(&plan) && plan.steps().iter().all(|step| step.functions.is_empty()) {
+            return released(py, || question(&plan));
+        }
+        interruptible(py, move || question(&plan))
+    }
+
+    /// Answers a question that may read files, but calls no function.
+    fn measure<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        question: fn(&Plan) -> Result<T>,
+    ) -> PyResult<T> {
+        if never_waits(&self.0) {
+            released(py, || question(&self.0))
+        } else {
+            self.ask(py, question)
+        }
+    }
 }
 
 #[pymethods]
@@ -65,18 +93,16 @@ impl PyPlan {
         parts.inputs = inputs.iter().map(|input| input.0.clone()).collect();
         parts.functions = functions.iter().map(bind).collect::<PyResult<_>>()?;
         parts.values = values.iter().map(|value| reader.read(value)).collect::<PyResult<_>>()?;
-        let never_waits = |step: &str| NEVER_WAIT.contains(&step);
-        if never_waits(name)
-            && parts.inputs.iter().flat_map(Plan::steps).all(|step| never_waits(step.name))
-        {
+        if NEVER_WAIT.contains(&name) && parts.inputs.iter().all(never_waits) {
             return catch_panic(|| headrace::registry().plan(name, parts)).map(Self).raise();
         }
-        released(params.py(), || headrace::registry().plan(name, parts)).map(Self)
+        let name = name.to_owned();
+        interruptible(params.py(), move || headrace::registry().plan(&name, parts)).map(Self)
     }
 
     /// The length, or `tf.data`'s codes: -1 for infinite and -2 for unknown.
     fn cardinality(&self, py: Python<'_>) -> PyResult<i128> {
-        Ok(match released(py, || self.0.cardinality())? {
+        Ok(match self.measure(py, Plan::cardinality)? {
             Cardinality::Known(len) => len.into(),
             Cardinality::Infinite => -1,
             Cardinality::Unknown => -2,
@@ -84,15 +110,15 @@ impl PyPlan {
     }
 
     fn is_indexed(&self, py: Python<'_>) -> PyResult<bool> {
-        released(py, || self.0.is_indexed())
+        self.measure(py, Plan::is_indexed)
     }
 
     fn element_spec<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        specs::to_python(py, &released(py, || self.0.element_spec())?)
+        specs::to_python(py, &self.ask(py, Plan::element_spec)?)
     }
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
-        released(py, || self.0.explain())
+        self.ask(py, Plan::explain)
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -101,7 +127,7 @@ impl PyPlan {
 
     /// What a report says of each step, inputs first.
     fn outline<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        json::to_python(py, &released(py, || self.0.outline())?)
+        json::to_python(py, &self.ask(py, Plan::outline)?)
     }
 
     fn options<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -117,7 +143,7 @@ impl PyPlan {
     }
 
     fn get<'py>(&self, py: Python<'py>, index: i64) -> PyResult<Bound<'py, PyAny>> {
-        values::to_python(py, released(py, || self.0.get(index))?)
+        values::to_python(py, self.ask(py, move |plan| plan.get(index))?)
     }
 
     fn epoch(&self) -> u64 {

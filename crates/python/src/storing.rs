@@ -7,12 +7,12 @@ use headrace_engine::cache;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::plan::{PyPlan, released};
+use crate::plan::PyPlan;
 
 /// A plan with no elements, each pass over which saves `plan`.
 #[pyfunction]
 pub fn saving(py: Python<'_>, plan: &PyPlan, folder: PathBuf) -> PyResult<PyPlan> {
-    released(py, || cache::saving(&plan.0, &folder)).map(PyPlan)
+    plan.ask(py, move |plan| cache::saving(plan, &folder)).map(PyPlan)
 }
 
 /// From now on, a cache that is filling depends on the files that its functions open to read.

@@ -9,7 +9,7 @@ impl Plan {
     /// Runs `work` on this thread, in a pass that sees the next epoch and does not use it up.
     pub fn look<T>(&self, work: impl FnOnce(&Pass) -> Result<T>) -> Result<T> {
         self.refresh_functions();
-        let pass = Pass::new(self, self.epoch(), Seeds::of(self), Purpose::Look);
+        let pass = Pass::new(self, self.epoch(), Seeds::of(self), Purpose::Look).within_current();
         let result = Context::of(&pass.run).enter(|| catch_panic(|| work(&pass)));
         pass.run.cancel();
         result

@@ -38,6 +38,11 @@ pub fn in_callback<T>(function: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Whether this thread is within [`in_callback`].
+pub fn is_in_callback() -> bool {
+    IN_CALLBACK.get()
+}
+
 /// A fresh seed for a step of this kind, and the global seed that it follows from.
 fn next_seed(kind: &'static str) -> (u64, Option<u64>) {
     /// Unlike a thread's generator, this does not repeat itself in the child of a fork.

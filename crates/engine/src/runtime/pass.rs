@@ -77,16 +77,42 @@ pub struct Run {
     pub(super) newest_step: u64,
     /// How long the consumer waits before it is told why.
     pub(crate) patience: Duration,
-    cancelled: AtomicBool,
+    cancelled: Arc<AtomicBool>,
+    /// For a look, whether the errand or the pass that it was taken for is cancelled.
+    outer_cancelled: Option<Arc<AtomicBool>>,
 }
 
 impl Run {
+    /// A run for work outside any iterator, such as counting records, so that it can be cancelled.
+    pub fn errand() -> Arc<Self> {
+        Arc::new(Self::new(Options::default(), Pool::shared(default_threads())))
+    }
+
+    fn new(options: Options, pool: &'static Pool) -> Self {
+        static NEXT_UID: AtomicU64 = AtomicU64::new(1);
+        Self {
+            uid: NEXT_UID.fetch_add(1, Relaxed),
+            caches: Default::default(),
+            options,
+            pool,
+            spends: None,
+            window: 0,
+            budget: 0,
+            buffered: AtomicUsize::new(0),
+            books: Books::default(),
+            newest_step: u64::MAX,
+            patience: Duration::MAX,
+            cancelled: Arc::default(),
+            outer_cancelled: None,
+        }
+    }
+
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Relaxed)
+        self.cancelled.load(Relaxed) || self.outer_cancelled.iter().any(|flag| flag.load(Relaxed))
     }
 }
 
@@ -127,20 +153,14 @@ impl Pass {
             }
         });
         let default_budget = (1usize << 30).max(threads << 26).min(memory_limit() / 4);
-        static NEXT_UID: AtomicU64 = AtomicU64::new(1);
         let run = Run {
-            uid: NEXT_UID.fetch_add(1, Relaxed),
-            caches: Default::default(),
-            options,
-            pool: Pool::shared(threads),
             spends: (purpose == Purpose::Use).then_some(number),
             window: 2 * threads + 2 + waiting_calls.max().unwrap_or(0),
             budget: options.memory.map_or(default_budget, |memory| memory - pooled),
-            buffered: AtomicUsize::new(0),
             books: Books::new(purpose == Purpose::Profile),
             newest_step: plan.as_written().step.uid,
             patience: patience(),
-            cancelled: AtomicBool::new(false),
+            ..Run::new(options, Pool::shared(threads))
         };
         Self {
             run: Arc::new(run),
@@ -150,6 +170,14 @@ impl Pass {
             nested: None,
             parents: Arc::default(),
         }
+    }
+
+    /// The same new pass, cancelled along with whatever this thread is working for.
+    pub(crate) fn within_current(mut self) -> Self {
+        if let Some(run) = Arc::get_mut(&mut self.run) {
+            run.outer_cancelled = Context::with_run(|outer| outer.cancelled.clone());
+        }
+        self
     }
 
     /// The seed of the step that heads `plan`.

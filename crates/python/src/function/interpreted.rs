@@ -9,6 +9,19 @@ use crate::errors::{self, Raise};
 use crate::interpreter::{self, Callback};
 use crate::values::{self, Reader};
 
+/// Calls `function` on one element, which is spread over its arguments if it `unpacks` tuples.
+pub fn call_with<'py>(
+    function: &Bound<'py, PyAny>,
+    unpacks: bool,
+    element: Bound<'py, PyAny>,
+    call: &mut Call,
+) -> PyResult<Bound<'py, PyAny>> {
+    call.scope(|| match element.cast_exact::<PyTuple>() {
+        Ok(arguments) if unpacks => function.call1(arguments),
+        _ => function.call1((&element,)),
+    })
+}
+
 /// Takes the GIL once for all of `rows`, which must be exclusive.
 pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> Column {
     let len = rows.len();
@@ -17,12 +30,7 @@ pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> C
         let function = wrapper.getattr(intern!(py, "call"))?;
         let unpacks = wrapper.getattr(intern!(py, "unpacks"))?.is_truthy()?;
         let mut call_one = |row: Value, call: &mut Call| {
-            let argument = values::to_python(py, row)?;
-            let result = call.scope(|| match argument.cast_exact::<PyTuple>() {
-                Ok(arguments) if unpacks => function.call1(arguments),
-                _ => function.call1((&argument,)),
-            });
-            reader.read(&result?)
+            reader.read(&call_with(&function, unpacks, values::to_python(py, row)?, call)?)
         };
         let mut results = ColumnBuilder::new(len);
         for (row, call) in rows.into_iter().zip(calls) {

@@ -23,9 +23,7 @@ use pyo3::prelude::*;
 pub use self::serving::Server;
 use self::worker::{Shipment, Worker};
 use crate::interpreter::{self, Callback};
-
-/// How long to wait before looking whether the pass was abandoned.
-const SLICE: Duration = Duration::from_millis(50);
+use crate::waiting::SLICE;
 
 /// The processes of one function. They start with its first call, and end when it is dropped.
 pub struct Workers {

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::Write;
 
 use headrace_engine::cache::{self, Cursor, Put};
-use headrace_engine::{Call, Result, Value};
+use headrace_engine::{Call, Result, Value, plan};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
 use super::message::{self, Header, Outgoing};
 use super::system;
 use crate::errors::Raise;
+use crate::function::call_with;
 use crate::values::{self, PyObject, Reader};
 
 #[pyclass(frozen, module = "headrace._native")]
@@ -66,10 +66,7 @@ impl Server {
             let mut call = read_call(&mut request).raise()?;
             let argument = codec.read(&mut request).and_then(Value::into_exclusive).raise()?;
             let argument = values::to_python(py, argument)?;
-            let result = call.scope(|| match argument.cast_exact::<PyTuple>() {
-                Ok(arguments) if unpacks => function.call1(arguments),
-                _ => function.call1((&argument,)),
-            });
+            let result = plan::in_callback(|| call_with(function, unpacks, argument, &mut call));
             let result = result.and_then(|result| reader.read(&result));
             reply.pending.put_number(call.draws.into());
             reply.pending.push(result.is_err().into());
