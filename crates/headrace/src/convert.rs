@@ -1,12 +1,13 @@
 //! Rust's own types, to and from elements.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
 use headrace_engine::half::{bf16, f16};
 use headrace_engine::{Layout, Scalar, shape_text};
 use ndarray::{Array, ArrayView, Dimension};
 
-use crate::{Dataset, Error, Result, Tensor, Value};
+use crate::{Bytes, DType, Dataset, Error, Result, Tensor, Value};
 
 /// A type that an element can be read as. Nothing is cast: the dtype must be the type's own.
 pub trait FromValue: Sized {
@@ -16,7 +17,7 @@ pub trait FromValue: Sized {
 
 /// A type that can be an element.
 pub trait IntoValue {
-    /// Fails only for want of memory.
+    /// Fails for want of memory, or on a path that is not UTF-8.
     fn into_value(self) -> Result<Value>;
 }
 
@@ -66,10 +67,59 @@ impl FromValue for bool {
 
 impl FromValue for Vec<String> {
     fn from_value(value: Value) -> Result<Self> {
-        let Value::Objects(objects) = &value else {
-            return Err(value.is_not("an array of strings"));
-        };
-        objects.items.iter().map(|item| item.as_str().map(String::from)).collect()
+        list_of(value)
+    }
+}
+
+/// The items of an array of anything but numbers.
+pub(crate) fn list_of<T: FromValue>(value: Value) -> Result<Vec<T>> {
+    let Value::Objects(objects) = &value else {
+        return Err(value.is_not("an array of strings or other objects"));
+    };
+    objects.items.iter().cloned().map(T::from_value).collect()
+}
+
+impl FromValue for Bytes {
+    fn from_value(value: Value) -> Result<Self> {
+        match value {
+            Value::Bytes(blob) => Ok(blob.data),
+            other => other.as_bytes().map(Self::copy_from_slice),
+        }
+    }
+}
+
+impl FromValue for Vec<Bytes> {
+    fn from_value(value: Value) -> Result<Self> {
+        list_of(value)
+    }
+}
+
+impl FromValue for Vec<bool> {
+    fn from_value(value: Value) -> Result<Self> {
+        match value.to_tensor()? {
+            flags if flags.dtype() == DType::Bool && flags.shape().len() == 1 => {
+                Ok(flags.bytes().iter().map(|&flag| flag != 0).collect())
+            }
+            _ => Err(value.is_not("a row of bool")),
+        }
+    }
+}
+
+impl FromValue for PathBuf {
+    fn from_value(value: Value) -> Result<Self> {
+        value.as_str().map(Self::from)
+    }
+}
+
+impl<T: FromValue> FromValue for Option<T> {
+    fn from_value(value: Value) -> Result<Self> {
+        if matches!(value, Value::None) { Ok(None) } else { T::from_value(value).map(Some) }
+    }
+}
+
+impl<T: FromValue> FromValue for HashMap<String, T> {
+    fn from_value(value: Value) -> Result<Self> {
+        BTreeMap::from_value(value).map(Self::from_iter)
     }
 }
 
@@ -142,6 +192,41 @@ impl IntoValue for String {
     }
 }
 
+impl IntoValue for Bytes {
+    fn into_value(self) -> Result<Value> {
+        Ok(Value::bytes(self))
+    }
+}
+
+pub(crate) fn path_text(path: &Path) -> Result<&str> {
+    let refusal = || Error::plan("the path is not UTF-8").in_file(path.display());
+    path.to_str().ok_or_else(|| refusal().remedy("Rename it"))
+}
+
+impl IntoValue for &Path {
+    fn into_value(self) -> Result<Value> {
+        path_text(self).map(Value::from)
+    }
+}
+
+impl IntoValue for PathBuf {
+    fn into_value(self) -> Result<Value> {
+        self.as_path().into_value()
+    }
+}
+
+impl IntoValue for &Value {
+    fn into_value(self) -> Result<Value> {
+        Ok(self.clone())
+    }
+}
+
+impl<T: IntoValue> IntoValue for Option<T> {
+    fn into_value(self) -> Result<Value> {
+        self.map_or(Ok(Value::None), T::into_value)
+    }
+}
+
 impl IntoValue for Vec<String> {
     fn into_value(self) -> Result<Value> {
         Ok(Value::objects(self.into_iter().map(|text| Value::Str(text.into())).collect()))
@@ -149,6 +234,12 @@ impl IntoValue for Vec<String> {
 }
 
 impl<T: Scalar, D: Dimension> IntoValue for Array<T, D> {
+    fn into_value(self) -> Result<Value> {
+        self.view().into_value()
+    }
+}
+
+impl<T: Scalar, D: Dimension> IntoValue for ArrayView<'_, T, D> {
     fn into_value(self) -> Result<Value> {
         let standard = self.as_standard_layout();
         Tensor::from_slice(self.shape(), standard.as_slice().unwrap_or_default()).map(Value::from)

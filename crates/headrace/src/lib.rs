@@ -22,8 +22,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Closures call the built-in functions of [`image`], [`io`] and [`random`]. Images are decoded
-//! only when they are written into their batch, and only as far as a crop or a resize needs.
+//! Closures call the built-in functions of [`image`], [`io`], [`text`] and [`random`]. Images
+//! are decoded only when they are written into their batch, and only as far as a crop needs.
 //!
 //! ```
 //! use headrace::{Dataset, Tensor, image, io};
@@ -61,9 +61,10 @@ mod iter;
 
 use std::sync::LazyLock;
 
+pub use bytes::Bytes;
 pub use convert::{FromValue, IntoValue, TensorExt};
 pub use dataset::{Dataset, Source};
-pub use functions::{call, cast, image, io, one_hot, random};
+pub use functions::{call, cast, image, io, one_hot, random, reshape, text, transpose};
 pub use headrace_engine as engine;
 use headrace_engine::Registry;
 pub use headrace_engine::plan::set_seed;

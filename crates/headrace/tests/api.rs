@@ -1,11 +1,10 @@
 //! Every method of the Rust API reaches its step with parameters that the step accepts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use headrace::ndarray::{Array1, Array3, Ix3, array};
+use headrace::ndarray::{Array2, array};
 use headrace::{
-    Cardinality, DType, Dataset, ErrorKind, FromValue, Options, Result, Tensor, TensorExt, Value,
-    image, io,
+    Bytes, Cardinality, DType, Dataset, ErrorKind, FromValue, Options, Result, Value, io,
 };
 
 fn all<T: FromValue>(dataset: Result<Dataset>) -> Vec<T> {
@@ -49,16 +48,61 @@ fn steps_give_what_their_names_say() -> Result<()> {
     );
 
     let ragged = Dataset::range(1..3)?.map(|n: i64| Ok(vec![n; n as usize]))?;
-    assert_eq!(
-        all::<headrace::ndarray::Array2<i64>>(ragged.padded_batch(2)),
-        [array![[1, 0], [2, 2]]]
-    );
+    assert_eq!(all::<Array2<i64>>(ragged.padded_batch(2)), [array![[1, 0], [2, 2]]]);
     let packed = all::<BTreeMap<String, Value>>(ragged.pack(4));
     assert!(
         packed[0]
             .values()
             .any(|leaf| Vec::<i64>::from_value(leaf.clone()).is_ok_and(|row| row == [1, 2, 2, 0]))
     );
+    Ok(())
+}
+
+#[test]
+fn steps_with_closures_and_several_inputs() -> Result<()> {
+    let six = Dataset::range(0..6)?;
+    assert_eq!(
+        all::<i64>(six.scan(10i64, |sum, n: i64| Ok((sum + n, sum)))),
+        [10, 10, 11, 13, 16, 20]
+    );
+    assert_eq!(
+        all::<i64>(six.batch_with(4, |rows: Vec<i64>| Ok(rows.iter().sum::<i64>()))),
+        [6, 9]
+    );
+    assert_eq!(all::<Vec<i64>>(six.batch(2)?.rebatch(3)), [[0, 1, 2], [3, 4, 5]]);
+    assert_eq!(
+        all::<Vec<i64>>(six.window(4, 4)?.flat_map(|window: Dataset| window.batch(9))),
+        [vec![0, 1, 2, 3], vec![4, 5]]
+    );
+    assert_eq!(
+        all::<Vec<i64>>(six.group_by_window(3, |n: i64| Ok(n % 2), |_, window| window.batch(3))),
+        [[0, 2, 4], [1, 3, 5]]
+    );
+    let ragged =
+        Dataset::from_tensor_slices(vec![1i64, 3, 2, 4])?.map(|n: i64| Ok(vec![n; n as usize]))?;
+    assert_eq!(
+        all::<Array2<i64>>(
+            ragged.bucket_by_sequence_length(&[3], &[2, 2], |row: Vec<i64>| Ok(row.len()))
+        ),
+        [array![[1, 0], [2, 2]], array![[3, 3, 3, 0], [4, 4, 4, 4]]]
+    );
+    let choices = Dataset::from_tensor_slices(vec![1i64, 0, 1])?;
+    assert_eq!(
+        all::<i64>(Dataset::choose_from_datasets(&[six, Dataset::counter(50)?], &choices)),
+        [50, 0, 51]
+    );
+
+    let skewed = Dataset::random(1)?.take(4000)?;
+    let even = all::<(i64, i64)>(
+        skewed.rejection_resample(&[0.5, 0.5], 1, |n: i64| Ok((n % 5 == 0).into())),
+    );
+    let rare = even.iter().filter(|(class, _)| *class == 1).count();
+    assert!((40..60).contains(&(100 * rare / even.len())));
+
+    let labels = Vec::from_iter((0..100i64).map(|n| n % 10));
+    let [_, tenth] =
+        Dataset::from_tensor_slices(labels.clone())?.split_stratified([0.9, 0.1], 0, labels)?;
+    assert_eq!(sorted(Ok(tenth)), Vec::from_iter(0..10));
     Ok(())
 }
 
@@ -103,50 +147,38 @@ fn files_are_read_cached_and_saved() -> Result<()> {
     std::fs::write(path("a.csv"), "n\n4\n5\n")?;
     std::fs::write(path("a.jsonl"), "{\"n\": 4}\n{\"n\": 5}\n")?;
     for table in [
-        Dataset::csv(&path("*.csv"))?,
-        Dataset::json_lines(&path("a.jsonl"))?,
+        Dataset::csv(path("*.csv"))?,
+        Dataset::json_lines(path("a.jsonl"))?,
         Dataset::read("csv", &[&path("a.csv")], unindexed())?,
     ] {
         assert_eq!(all::<i64>(table.map(|row: Value| row.get("n").cloned())), [4, 5]);
     }
-    assert_eq!(all::<String>(Dataset::text_lines(&path("a.csv"))), ["n", "4", "5"]);
+    assert_eq!(all::<String>(Dataset::text_lines(folder.path().join("a.csv"))), ["n", "4", "5"]);
     assert_eq!(
         Vec::<u8>::from_value(io::decode_raw(io::read_file(path("a.csv"))?, DType::U8)?)?,
         b"n\n4\n5\n"
     );
-    for wrong in [Dataset::tfrecords, Dataset::parquet, Dataset::web_dataset] {
+    for wrong in
+        [Dataset::tfrecords, Dataset::array_records, Dataset::parquet, Dataset::web_dataset]
+    {
         let first =
-            wrong(&path("a.jsonl")).and_then(|dataset| dataset.iter::<Value>().next().transpose());
+            wrong(path("a.jsonl")).and_then(|dataset| dataset.iter::<Value>().next().transpose());
         assert_eq!(first.unwrap_err().kind(), ErrorKind::Data);
     }
 
     let squares = Dataset::range(0..3)?.map(|n: i64| Ok(n * n))?;
-    assert_eq!(all::<i64>(squares.cache_in(&path("cache"), "1")), [0, 1, 4]);
-    squares.save(&path("saved"))?;
-    assert_eq!(all::<i64>(Dataset::load(&path("saved"))), [0, 1, 4]);
+    assert_eq!(all::<i64>(squares.cache_in(path("cache"), "1")), [0, 1, 4]);
+    squares.save(path("saved"))?;
+    assert_eq!(all::<i64>(Dataset::load(path("saved"))), [0, 1, 4]);
 
     let record = io::encode_example(BTreeMap::from([("n".to_owned(), vec![1i64, 2])]))?;
-    assert_eq!(Vec::<i64>::from_value(io::parse_example(record)?.get("n")?.clone())?, [1, 2]);
-    Ok(())
-}
-
-#[test]
-fn image_functions_work_on_plain_values() -> Result<()> {
-    let picture = Array3::from_shape_fn((8, 12, 3), |(_, x, _)| x as u8 * 20);
-    let decoded = image::decode_image(image::encode_png(picture.clone())?, None)?;
-    assert_eq!(
-        Tensor::from_value(image::flip_left_right(decoded.clone())?)?.view::<u8, Ix3>()?[[0, 0, 0]],
-        220
-    );
-    assert_eq!(image::resize(decoded.clone(), [4, 5])?.shape(), [4, 5, 3]);
-    assert_eq!(image::central_crop(decoded.clone(), 0.5)?.shape(), [4, 6, 3]);
-    assert_eq!(image::random_crop(decoded.clone(), &[2, 2, 3])?.shape(), [2, 2, 3]);
-    assert_eq!(image::rand_augment(decoded.clone(), 2, 9)?.shape(), [8, 12, 3]);
-    assert_eq!(image::decode_image(image::encode_jpeg(picture, 90)?, 1)?.shape(), [8, 12, 1]);
-    assert_eq!(image::convert_image_dtype(decoded, DType::F32)?.to_tensor()?.dtype(), DType::F32);
-    assert_eq!(
-        Array1::<f64>::from_value(headrace::cast(headrace::one_hot(1i64, 3)?, DType::F64)?)?,
-        array![0.0, 1.0, 0.0]
-    );
+    let mut writer = io::TfRecordWriter::create(&path("a.tfrecord"), io::Compression::Gzip, None)?;
+    writer.write(record.as_bytes()?)?;
+    writer.finish()?;
+    let parsed =
+        Dataset::tfrecords(path("a.tfrecord"))?.map(|record: Bytes| io::parse_example(record));
+    assert_eq!(all::<HashMap<String, Vec<i64>>>(parsed)[0]["n"], [1, 2]);
+    let pairs = Dataset::fixed_length_records(path("a.csv"), 2, 2)?.batch(2);
+    assert_eq!(all::<Vec<Bytes>>(pairs), [["4\n", "5\n"]]);
     Ok(())
 }

@@ -1,15 +1,17 @@
 //! The `Dataset` type, and the questions that it can answer.
 
+mod batching;
 mod own_sources;
 mod sources;
 mod steps;
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use headrace_engine::{Json, Parts, Plan};
+use headrace_engine::{Call, Closure, Function, Json, Parts, Plan};
 pub use own_sources::Source;
 
-use crate::{Cardinality, FromValue, Iter, Result, Spec, registry};
+use crate::{Cardinality, FromValue, IntoValue, Iter, Result, Spec, registry};
 
 /// A recipe for a sequence of elements. It is cheap to clone, and methods return new datasets.
 #[derive(Clone)]
@@ -26,6 +28,14 @@ impl std::fmt::Debug for Dataset {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Dataset ending in {}", self.0.as_written().label())
     }
+}
+
+fn function<T: FromValue, R: IntoValue>(
+    closure: impl Fn(T) -> Result<R> + Send + Sync + 'static,
+) -> Arc<dyn Function> {
+    Arc::new(Closure(move |value, call: &mut Call| {
+        call.scope(|| closure(T::from_value(value)?)?.into_value())
+    }))
 }
 
 impl Dataset {
@@ -46,6 +56,10 @@ impl Dataset {
     /// ```
     pub fn then(&self, name: &str, params: Json) -> Result<Self> {
         Self::build(name, self.parts(params))
+    }
+
+    fn then_calling(&self, name: &str, params: Json, function: Arc<dyn Function>) -> Result<Self> {
+        Self::build(name, Parts { functions: vec![function], ..self.parts(params) })
     }
 
     fn parts(&self, params: Json) -> Parts {

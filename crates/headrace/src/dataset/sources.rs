@@ -1,13 +1,19 @@
 //! Datasets from memory, from files and from other datasets.
 
 use std::ops::Range;
+use std::path::Path;
 
 use headrace_engine::{Json, Parts};
 
+use crate::convert::path_text;
 use crate::{Dataset, IntoValue, Result, Value, json};
 
 fn source(name: &str, params: Json, value: Value) -> Result<Dataset> {
     Dataset::build(name, Parts { params, values: vec![value], ..Parts::default() })
+}
+
+fn read_one(format: &str, files: &Path, params: Json) -> Result<Dataset> {
+    Dataset::read(format, &[path_text(files)?], params)
 }
 
 fn combined(name: &str, params: Json, datasets: &[Dataset]) -> Result<Dataset> {
@@ -23,6 +29,16 @@ impl Dataset {
         combined("range", params, &[])
     }
 
+    /// The numbers from `start`, without end.
+    pub fn counter(start: i64) -> Result<Self> {
+        combined("range", json!({"start": start, "step": 1, "output_type": "int64"}), &[])
+    }
+
+    /// Endless random int64 below 2³², anew in each epoch.
+    pub fn random(seed: impl Into<Option<u64>>) -> Result<Self> {
+        combined("random", json!({"seed": seed.into(), "rerandomize_each_iteration": true}), &[])
+    }
+
     /// One element for each row of an array, or of a tuple or map of arrays.
     pub fn from_tensor_slices(arrays: impl IntoValue) -> Result<Self> {
         source("from_tensor_slices", Json::Null, arrays.into_value()?)
@@ -34,12 +50,13 @@ impl Dataset {
     }
 
     /// The paths that match a pattern, sorted. No match is an error.
-    pub fn list_files(pattern: &str) -> Result<Self> {
-        Self::read("list_files", &[pattern], Json::Null)
+    pub fn list_files(pattern: impl AsRef<Path>) -> Result<Self> {
+        read_one("list_files", pattern.as_ref(), Json::Null)
     }
 
     /// `(path, label)` for the images in a folder's subfolders, and the subfolders' names.
-    pub fn image_folder(folder: &str) -> Result<(Self, Vec<String>)> {
+    pub fn image_folder(folder: impl AsRef<Path>) -> Result<(Self, Vec<String>)> {
+        let folder = path_text(folder.as_ref())?;
         let names = headrace_formats::listing::class_names(folder)?;
         Ok((source("image_folder", json!({"class_names": names}), folder.into())?, names))
     }
@@ -51,38 +68,55 @@ impl Dataset {
     }
 
     /// The records of TFRecord files, as bytes.
-    pub fn tfrecords(files: &str) -> Result<Self> {
-        Self::read("tfrecord", &[files], Json::Null)
+    pub fn tfrecords(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("tfrecord", files.as_ref(), Json::Null)
+    }
+
+    /// The records of ArrayRecord files, as bytes.
+    pub fn array_records(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("array_record", files.as_ref(), Json::Null)
+    }
+
+    /// Records of `record_bytes` each, as bytes, after each file's header.
+    pub fn fixed_length_records(
+        files: impl AsRef<Path>,
+        record_bytes: u64,
+        header_bytes: u64,
+    ) -> Result<Self> {
+        let params = json!({
+            "record_bytes": record_bytes, "header_bytes": header_bytes, "footer_bytes": 0,
+        });
+        read_one("fixed_length_records", files.as_ref(), params)
     }
 
     /// The lines of text files, as strings.
-    pub fn text_lines(files: &str) -> Result<Self> {
-        Self::read("text_lines", &[files], json!({"encoding": "utf-8"}))
+    pub fn text_lines(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("text_lines", files.as_ref(), json!({"encoding": "utf-8"}))
     }
 
     /// The rows of CSV files, as dicts.
-    pub fn csv(files: &str) -> Result<Self> {
-        Self::read("csv", &[files], Json::Null)
+    pub fn csv(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("csv", files.as_ref(), Json::Null)
     }
 
     /// The objects of JSON Lines files, as dicts.
-    pub fn json_lines(files: &str) -> Result<Self> {
-        Self::read("json_lines", &[files], Json::Null)
+    pub fn json_lines(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("json_lines", files.as_ref(), Json::Null)
     }
 
     /// The rows of Parquet files, as dicts.
-    pub fn parquet(files: &str) -> Result<Self> {
-        Self::read("parquet", &[files], Json::Null)
+    pub fn parquet(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("parquet", files.as_ref(), Json::Null)
     }
 
     /// The samples of WebDataset tar files, as dicts.
-    pub fn web_dataset(files: &str) -> Result<Self> {
-        Self::read("webdataset", &[files], Json::Null)
+    pub fn web_dataset(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("webdataset", files.as_ref(), Json::Null)
     }
 
     /// A dataset that [`Dataset::save`] wrote.
-    pub fn load(path: &str) -> Result<Self> {
-        combined("load", json!({"path": path}), &[])
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        combined("load", json!({"path": path_text(path.as_ref())?}), &[])
     }
 
     /// Tuples of the datasets' elements. It refuses datasets that would mispair.
@@ -101,7 +135,16 @@ impl Dataset {
         weights: &[f64],
         seed: impl Into<Option<u64>>,
     ) -> Result<Self> {
-        let params = json!({"weights": weights, "seed": seed.into(), "stop_on_empty_dataset": false, "rerandomize_each_iteration": true});
+        let params = json!({
+            "weights": weights, "seed": seed.into(),
+            "stop_on_empty_dataset": false, "rerandomize_each_iteration": true,
+        });
         combined("sample_from_datasets", params, datasets)
+    }
+
+    /// For each index in `choices`, the next element of that one of `datasets`, until one has ended.
+    pub fn choose_from_datasets(datasets: &[Self], choices: &Self) -> Result<Self> {
+        let inputs = [std::slice::from_ref(choices), datasets].concat();
+        combined("choose_from_datasets", json!({"stop_on_empty_dataset": true}), &inputs)
     }
 }

@@ -1,24 +1,14 @@
 //! The transformations. Closures run on many threads at once, in any order.
 
-use std::sync::Arc;
+use std::path::Path;
 
-use headrace_engine::{Call, Closure, Function, Json, Parts};
+use headrace_engine::{Json, Parts};
 
+use super::function;
+use crate::convert::path_text;
 use crate::{Dataset, FromValue, IntoValue, Options, Result, Value, json};
 
-fn function<T: FromValue, R: IntoValue>(
-    closure: impl Fn(T) -> Result<R> + Send + Sync + 'static,
-) -> Arc<dyn Function> {
-    Arc::new(Closure(move |value, call: &mut Call| {
-        call.scope(|| closure(T::from_value(value)?)?.into_value())
-    }))
-}
-
 impl Dataset {
-    fn then_calling(&self, name: &str, params: Json, function: Arc<dyn Function>) -> Result<Self> {
-        Self::build(name, Parts { functions: vec![function], ..self.parts(params) })
-    }
-
     /// The result of `change` for each element. Take images as [`Value`], which leaves them undecoded.
     pub fn map<T: FromValue, R: IntoValue>(
         &self,
@@ -64,6 +54,30 @@ impl Dataset {
         )
     }
 
+    /// The outputs of `(state, output) = advance(state, element)`, in order. Each pass starts from
+    /// `initial`.
+    pub fn scan<S: FromValue + IntoValue, T: FromValue, R: IntoValue>(
+        &self,
+        initial: S,
+        advance: impl Fn(S, T) -> Result<(S, R)> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let functions = vec![function(move |(state, element)| advance(state, element))];
+        let values = vec![initial.into_value()?];
+        Self::build("scan", Parts { functions, values, ..self.parts(Json::Null) })
+    }
+
+    /// Pairs of a class and an element, with elements dropped at random so that the classes, which
+    /// count from 0, get these `shares`.
+    pub fn rejection_resample<T: FromValue>(
+        &self,
+        shares: &[f64],
+        seed: impl Into<Option<u64>>,
+        class: impl Fn(T) -> Result<i64> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let params = json!({"target_dist": shares, "seed": seed.into()});
+        self.then_calling("rejection_resample", params, function(class))
+    }
+
     /// A full permutation of an indexed dataset, anew in each epoch. It holds no elements.
     pub fn shuffle(&self, seed: impl Into<Option<u64>>) -> Result<Self> {
         self.then("shuffle", json!({"seed": seed.into(), "reshuffle_each_iteration": true}))
@@ -75,7 +89,10 @@ impl Dataset {
         buffer_size: usize,
         seed: impl Into<Option<u64>>,
     ) -> Result<Self> {
-        self.then("shuffle", json!({"buffer_size": buffer_size, "seed": seed.into(), "reshuffle_each_iteration": true}))
+        let params = json!({
+            "buffer_size": buffer_size, "seed": seed.into(), "reshuffle_each_iteration": true,
+        });
+        self.then("shuffle", params)
     }
 
     /// The dataset `count` times over, or for ever with `None`. Each round is a new epoch.
@@ -100,47 +117,24 @@ impl Dataset {
 
     /// Disjoint parts of an indexed dataset, by fractions. Their members never change.
     pub fn split<const N: usize>(&self, fractions: [f64; N], seed: u64) -> Result<[Self; N]> {
+        self.split_stratified(fractions, seed, None::<i64>)
+    }
+
+    /// Like [`Dataset::split`], where each part gets its share of every class. There is one of
+    /// `labels` for each element.
+    pub fn split_stratified<const N: usize>(
+        &self,
+        fractions: [f64; N],
+        seed: u64,
+        labels: impl IntoValue,
+    ) -> Result<[Self; N]> {
+        let labels = Vec::from_iter(Option::<Value>::from_value(labels.into_value()?)?);
         let mut parts = std::array::from_fn(|_| self.clone());
         for (index, part) in parts.iter_mut().enumerate() {
-            *part =
-                self.then("split", json!({"sizes": &fractions[..], "seed": seed, "part": index}))?;
+            let params = json!({"sizes": &fractions[..], "seed": seed, "part": index});
+            *part = Self::build("split", Parts { values: labels.clone(), ..self.parts(params) })?;
         }
         Ok(parts)
-    }
-
-    /// Consecutive elements, stacked. The last batch may be smaller.
-    pub fn batch(&self, size: usize) -> Result<Self> {
-        self.then("batch", json!({"batch_size": size, "drop_remainder": false}))
-    }
-
-    /// Like [`Dataset::batch`], leaving out a last batch that is smaller.
-    pub fn batch_exact(&self, size: usize) -> Result<Self> {
-        self.then("batch", json!({"batch_size": size, "drop_remainder": true}))
-    }
-
-    /// Like [`Dataset::batch`], padding each leaf with zeros to the largest in its batch.
-    pub fn padded_batch(&self, size: usize) -> Result<Self> {
-        let parts = self.parts(json!({"batch_size": size, "drop_remainder": false}));
-        Self::build("padded_batch", Parts { values: vec![Value::None; 2], ..parts })
-    }
-
-    /// The rows of each element.
-    pub fn unbatch(&self) -> Result<Self> {
-        self.then("unbatch", Json::Null)
-    }
-
-    /// Windows of `size` consecutive elements, `shift` apart, as arrays.
-    pub fn sliding_window(&self, size: usize, shift: usize) -> Result<Self> {
-        self.then(
-            "sliding_window",
-            json!({"size": size, "shift": shift, "stride": 1, "drop_remainder": true}),
-        )
-    }
-
-    /// Token sequences packed into rows of `length`, with segment ids and positions.
-    pub fn pack(&self, length: usize) -> Result<Self> {
-        let parts = self.parts(json!({"length": length, "split": false, "drop_remainder": false}));
-        Self::build("pack", Parts { values: vec![0i64.into()], ..parts })
     }
 
     /// Pairs of a position and an element.
@@ -164,12 +158,12 @@ impl Dataset {
     }
 
     /// The same, kept in a folder. Change `key` whenever a closure ahead of it changes.
-    pub fn cache_in(&self, path: &str, key: &str) -> Result<Self> {
-        self.then("cache", json!({"path": path, "key": key, "freeze": false}))
+    pub fn cache_in(&self, path: impl AsRef<Path>, key: &str) -> Result<Self> {
+        self.then("cache", json!({"path": path_text(path.as_ref())?, "key": key, "freeze": false}))
     }
 
     /// Writes the elements for [`Dataset::load`]. The result appears whole or not at all.
-    pub fn save(&self, path: &str) -> Result<()> {
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         headrace_engine::cache::save(&self.0, path.as_ref())
     }
 

@@ -1,7 +1,10 @@
-//! Reading files and parsing records.
+//! Reading and writing files and records.
+
+pub use headrace_formats::records::shards::TfRecordWriter;
+pub use headrace_formats::storage::Compression;
 
 use super::call_on;
-use crate::{DType, IntoValue, Result, Value, json};
+use crate::{DType, FromValue, IntoValue, Result, Value, json};
 
 /// The bytes of a local file, or of one at a `gs://`, `s3://` or `http(s)://` URL.
 pub fn read_file(path: impl IntoValue) -> Result<Value> {
@@ -21,4 +24,39 @@ pub fn parse_example(record: impl IntoValue) -> Result<Value> {
 /// A dict of arrays and strings as a serialized `Example`.
 pub fn encode_example(features: impl IntoValue) -> Result<Value> {
     call_on("encode_example", features, json!({}))
+}
+
+/// The context and the feature lists of a serialized `SequenceExample`, as two dicts.
+pub fn parse_sequence_example(record: impl IntoValue) -> Result<(Value, Value)> {
+    FromValue::from_value(call_on("parse_single_sequence_example", record, json!({}))?)
+}
+
+/// An array with its dtype and shape, as bytes that TensorFlow reads too.
+pub fn serialize_tensor(array: impl IntoValue) -> Result<Value> {
+    call_on("serialize_tensor", array, json!({}))
+}
+
+/// The array that [`serialize_tensor`] turned into `bytes`.
+pub fn parse_tensor(bytes: impl IntoValue) -> Result<Value> {
+    call_on("parse_tensor", bytes, json!({}))
+}
+
+/// What gzip, zlib or zstd bytes expand to.
+pub fn decode_compressed(bytes: impl IntoValue) -> Result<Value> {
+    call_on("decode_compressed", bytes, json!({}))
+}
+
+/// The array in the bytes of a `.npy` file.
+pub fn decode_npy(contents: impl IntoValue) -> Result<Value> {
+    call_on("decode_npy", contents, json!({}))
+}
+
+/// The arrays in the bytes of a `.npz` file, as a dict.
+pub fn decode_npz(contents: impl IntoValue) -> Result<Value> {
+    call_on("decode_npz", contents, json!({}))
+}
+
+/// The array in the bytes of an IDX file, the format of MNIST. It may be compressed.
+pub fn decode_idx(contents: impl IntoValue) -> Result<Value> {
+    call_on("decode_idx", contents, json!({}))
 }

@@ -4,8 +4,9 @@
 pub mod image;
 pub mod io;
 pub mod random;
+pub mod text;
 
-use headrace_engine::{Call, Json};
+use headrace_engine::{BoundKernel, Call, Json};
 
 use crate::{DType, IntoValue, Result, Value, json, registry};
 
@@ -19,7 +20,10 @@ use crate::{DType, IntoValue, Result, Value, json, registry};
 /// # Ok::<(), headrace::Error>(())
 /// ```
 pub fn call(kernel: &str, inputs: &[Value], params: Json) -> Result<Value> {
-    let kernel = registry().kernel(kernel, &params)?;
+    run(&registry().kernel(kernel, &params)?, inputs)
+}
+
+fn run(kernel: &BoundKernel, inputs: &[Value]) -> Result<Value> {
     Call::with_current(|call| kernel.call(inputs, call))
 }
 
@@ -30,6 +34,16 @@ fn call_on(kernel: &str, input: impl IntoValue, params: Json) -> Result<Value> {
 /// An array as another dtype.
 pub fn cast(array: impl IntoValue, dtype: DType) -> Result<Value> {
     call_on("cast", array, json!({"dtype": dtype}))
+}
+
+/// The items of an array in another shape.
+pub fn reshape(array: impl IntoValue, shape: &[usize]) -> Result<Value> {
+    Ok(array.into_value()?.to_tensor()?.reshape(shape)?.into())
+}
+
+/// An array with its axes in this order, such as `[2, 0, 1]` for channels first.
+pub fn transpose(array: impl IntoValue, axes: &[usize]) -> Result<Value> {
+    call_on("transpose", array, json!({"axes": axes}))
 }
 
 /// Class numbers as float32 rows of `depth`, with a one at the class.
