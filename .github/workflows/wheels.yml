@@ -5,29 +5,56 @@ on:
     tags: ["v*"]
   workflow_dispatch:
 
+permissions:
+  contents: read
+
+env:
+  MATURIN_NO_MISSING_BUILD_BACKEND_WARNING: "1"
+
 jobs:
+  sdist:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: PyO3/maturin-action@v1
+        with:
+          command: sdist
+          args: --out dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: sdist
+          path: dist
+
   wheel:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest]
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - if: runner.os == 'macOS' && runner.arch == 'X64'
+        run: brew install nasm
+      - if: runner.os == 'Windows'
+        shell: pwsh
+        run: |
+          choco install nasm --no-progress -y
+          Add-Content $env:GITHUB_PATH "$env:ProgramFiles\NASM"
       - uses: PyO3/maturin-action@v1
         with:
           args: --release --locked --out dist
+          rust-toolchain: stable
+          # Built in a container with glibc 2.28, as RHEL 8 has. maturin fails if it needs a later one.
           manylinux: "2_28"
-          before-script-linux: dnf install -y nasm
-      - name: Run a pipeline from the wheel
+          before-script-linux: if [ "$(uname -m)" = x86_64 ]; then dnf install -y nasm; fi
+      - name: Run the main job from the wheel
         shell: bash
         run: |
           pip install dist/*.whl
-          cd "$RUNNER_TEMP"
-          python -c "import headrace as hr; assert sum(hr.Dataset.range(10).map(lambda x: x * 2)) == 90"
+          python scripts/try_install.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
