@@ -7,7 +7,7 @@ use headrace_engine::runtime::pool;
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Chunk, Column, Error, ErrorKind, FileName, Result};
 
-use super::file::{Contents, ParquetFile};
+use super::file::ParquetFile;
 use super::lanes::Part;
 use super::table::Table;
 use crate::storage::File;
@@ -33,8 +33,7 @@ pub struct Catalog {
 pub fn parts_of(table: &Table, file: &File, file_number: usize) -> Result<Vec<Part>> {
     let name = FileName::new(&file.to_string());
     let part = |group| Part { name, file_number, group };
-    match ParquetFile::open(Contents::Stored(file.refreshed()?)).and_then(|file| table.groups(file))
-    {
+    match ParquetFile::open(file.refreshed()?).and_then(|file| table.groups(file)) {
         Ok(groups) => Ok(groups.into_iter().map(Ok).map(part).collect()),
         Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Key) => {
             Ok(vec![part(Err(error.gap()))])

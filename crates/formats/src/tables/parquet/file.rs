@@ -1,12 +1,11 @@
 //! One Parquet file: its footer, and readers for the columns of its row groups.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::Fields;
 use bytes::{Buf, Bytes};
-use headrace_engine::{Error, ErrorKind, Result, catch_panic};
+use headrace_engine::{Error, ErrorKind, Result, catch_panic, limits};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -14,9 +13,10 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::claims;
 use crate::storage::File;
 use crate::tables::fields::quoted;
 
@@ -33,40 +33,18 @@ fn decoding<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Res
     })
 }
 
-pub enum Contents {
-    Stored(File),
-    InMemory(Bytes),
-}
-
-impl Contents {
-    fn size(&self) -> u64 {
-        match self {
-            Self::Stored(file) => file.size(),
-            Self::InMemory(bytes) => bytes.len() as u64,
-        }
-    }
-
-    fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        match self {
-            _ if range.end > self.size() => Err(damaged("a column lies past the end")),
-            Self::Stored(file) => file.read_range(range),
-            Self::InMemory(bytes) => Ok(bytes.slice(range.start as usize..range.end as usize)),
-        }
-    }
-}
-
 pub struct ParquetFile {
-    contents: Contents,
+    file: File,
     metadata: ArrowReaderMetadata,
     /// The stored columns beneath each field.
     leaves: Vec<Vec<usize>>,
 }
 
 impl ParquetFile {
-    pub fn open(contents: Contents) -> Result<Self> {
+    pub fn open(file: File) -> Result<Self> {
         const TAIL_BYTES: u64 = 64 << 10;
-        let size = contents.size();
-        let tail = contents.read(size.saturating_sub(TAIL_BYTES)..size)?;
+        let size = file.size();
+        let tail = file.read_range(size.saturating_sub(TAIL_BYTES)..size)?;
         let Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) = tail.last_chunk() else {
             return Err(Error::data("the file does not end as Parquet does")
                 .remedy("Check that it is Parquet, is not encrypted, and was written to its end"));
@@ -75,24 +53,30 @@ impl ParquetFile {
         let start = size.checked_sub(length).ok_or_else(|| damaged("the footer is too long"))?;
         let footer = match tail.len().checked_sub(length as usize) {
             Some(start) => tail.slice(start..),
-            None => contents.read(start..size)?,
+            None => file.read_range(start..size)?,
         };
+        let footer = &footer[..footer.len() - 8];
+        claims::check_schema(footer)?;
         // The writer's Arrow types only say how it held the values in memory.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata = decoding(|| {
-            let metadata = ParquetMetaDataReader::decode_metadata(&footer[..footer.len() - 8])?;
+            let metadata = ParquetMetaDataReader::decode_metadata(footer)?;
             ArrowReaderMetadata::try_new(Arc::new(metadata), options)
         })?;
         let schema = metadata.parquet_schema();
         let mut leaves = vec![Vec::new(); schema.root_schema().get_fields().len()];
         (0..schema.num_columns()).for_each(|at| leaves[schema.get_column_root_idx(at)].push(at));
         let groups = metadata.metadata().row_groups();
-        if leaves.len() != metadata.schema().fields().len()
-            || groups.iter().any(|g| g.num_rows() < 0 || g.num_columns() != schema.num_columns())
-        {
+        let is_sound = |group: &RowGroupMetaData| {
+            let has_rows = |chunk: &ColumnChunkMetaData| chunk.num_values() >= group.num_rows();
+            group.num_rows() >= 0
+                && group.num_columns() == schema.num_columns()
+                && group.columns().iter().all(has_rows)
+        };
+        if leaves.len() != metadata.schema().fields().len() || !groups.iter().all(is_sound) {
             return Err(damaged("the footer contradicts itself"));
         }
-        Ok(Self { contents, metadata, leaves })
+        Ok(Self { file, metadata, leaves })
     }
 
     pub fn fields(&self) -> &Fields {
@@ -129,9 +113,14 @@ impl ParquetFile {
 
     /// Fetches a field of a row group, to be decoded `batch` rows at a time.
     pub fn reader(&self, group: usize, field: usize, batch: usize) -> Result<FieldReader> {
+        let rows = self.metadata.metadata().row_group(group).num_rows().max(1) as u64;
+        let widest = self.chunks(group, field).map(|chunk| chunk.column_descr().type_length());
+        let widest = widest.max().unwrap_or(0).max(0) as u64;
+        limits::RECORD_BYTES.check(widest.max(self.decoded_bytes(group, field) / rows))?;
         let fetch = |chunk: &ColumnChunkMetaData| {
             let (start, length) = decoding(|| Ok::<_, Error>(chunk.byte_range()))?;
-            Ok((start, self.contents.read(start..start.saturating_add(length))?))
+            let pages = self.file.read_range(start..start.saturating_add(length))?;
+            claims::check_pages(&pages, chunk).map(|()| (start, pages))
         };
         let fetched = Fetched(self.chunks(group, field).map(fetch).collect::<Result<_>>()?);
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), [field]);

@@ -5,6 +5,7 @@
 //! several row groups at once.
 
 mod catalog;
+mod claims;
 mod convert;
 mod file;
 mod lanes;
@@ -12,17 +13,15 @@ mod table;
 
 use std::sync::{Arc, OnceLock};
 
-use bytes::Bytes;
 use headrace_engine::random::Permutation;
 use headrace_engine::{
-    Cardinality, Chunk, Column, Error, FileName, Operator, Parts, Pass, Plan, Properties, Result,
-    Spec, Stream,
+    Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
 };
 use serde::Deserialize;
 
 use self::catalog::{Catalog, parts_of};
-use self::file::{Contents, ParquetFile};
-use self::lanes::{Lanes, Part};
+use self::file::ParquetFile;
+use self::lanes::Lanes;
 use self::table::Table;
 use super::fields::{ColumnRef, Hint};
 use crate::source::{FileSource, Format, Records, Rows};
@@ -30,17 +29,6 @@ use crate::storage::File;
 
 /// The most that is kept decoded, unasked. It is fixed, so that every machine gives one order.
 const MOST_INDEXED_BYTES: u64 = 2 << 30;
-
-/// The first `rows` of a whole file, or all that it has. Rows may fail.
-pub fn parse(contents: &Bytes, rows: usize) -> Result<Column> {
-    let file = ParquetFile::open(Contents::InMemory(contents.clone()))?;
-    let (table, name) = (Table::new(&file, None, &[], &[])?, FileName::new("memory"));
-    let parts =
-        table.groups(file)?.into_iter().map(|g| Part { name, file_number: 0, group: Ok(g) });
-    let (mut lanes, mut tasks) = (Lanes::new(Arc::new(table), parts, false), Vec::new());
-    headrace_engine::runtime::take_tasks(&mut lanes, rows, rows, &mut tasks)?;
-    Column::concat(tasks.into_iter().map(|task| Ok(task.run()?.column)).collect::<Result<_>>()?)
-}
 
 /// Reads one file at a time, which is all that can be done when paths differ between passes.
 #[derive(Default, Deserialize)]
@@ -60,7 +48,7 @@ impl Parquet {
         if let Some(table) = self.table.get() {
             return Ok(table.clone());
         }
-        let table = ParquetFile::open(Contents::Stored(file.clone())).and_then(|file| {
+        let table = ParquetFile::open(file.clone()).and_then(|file| {
             Table::new(&file, self.columns.as_deref(), &self.looked_up, &self.record_defaults)
         });
         let table = table.map_err(|error| error.in_file(file))?;
