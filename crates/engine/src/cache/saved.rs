@@ -17,7 +17,9 @@ use crate::{
 
 /// The folder at `path`, whatever the working folder later becomes.
 pub(super) fn local_folder(path: &Path) -> Result<PathBuf> {
-    if path.to_string_lossy().contains("://") {
+    // `pathlib` drops one of a URL's slashes.
+    let text = path.to_string_lossy();
+    if ["://", "http:/", "https:/"].into_iter().any(|mark| text.contains(mark)) {
         return Err(Error::plan("the path must be a folder on a local or mounted disk")
             .remedy("Copy the folder to or from the bucket with the bucket's own tools"));
     }

@@ -19,19 +19,22 @@ pub(super) fn is_http(path: &str) -> bool {
     })
 }
 
-/// The path without what may be secret: a URL's user, password and query.
+/// The path without what may be secret: a URL's user, password and query. A URL that has text
+/// before it, or has lost a slash as in `pathlib`, counts too.
 pub fn redact(path: &str) -> Cow<'_, str> {
-    let Some((scheme, mut rest)) = split_scheme(path) else { return path.into() };
-    if is_http(path) {
-        rest = rest.split(['?', '#']).next().unwrap_or(rest);
-    }
-    // A password may hold a slash, which then seems to end a host with an impossible port.
-    let host = rest.split('/').next().unwrap_or(rest);
-    let port =
-        host.rsplit_once(':').map(|(_, port)| port).filter(|port| !port.contains(['@', ']']));
-    let searched = if port.is_some_and(|port| port.parse::<u16>().is_err()) { rest } else { host };
-    let start = searched.rfind('@').map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[start..]).into()
+    let after = |mark: &str| path.find(mark).map(|at| at + mark.len());
+    let start = ["://", "http:/", "https:/"].into_iter().filter_map(after).min();
+    let Some(start) = start.filter(|_| !path.starts_with("file://")) else { return path.into() };
+    let (scheme, rest) = path.split_at(start + usize::from(path[start..].starts_with('/')));
+    let is_bucket = matches!(scheme, "s3://" | "s3a://" | "gs://" | "gcs://");
+    let bare = if is_bucket { rest } else { rest.split(['?', '#']).next().unwrap_or(rest) };
+    let authority = bare.split('/').next().unwrap_or(bare);
+    let host = authority.rfind('@').map_or(0, |at| at + 1);
+    // A password may hold a `/`, `?` or `#`, which then seems to end a host with an impossible port.
+    let port = authority[host..].split_once(if rest[host..].starts_with('[') { "]:" } else { ":" });
+    let is_port = |port: &str| !port.starts_with('+') && port.parse::<u16>().is_ok();
+    let is_malformed = port.is_some_and(|(_, port)| !is_port(port)) && rest[host..].contains('@');
+    format!("{scheme}{}", if is_malformed { "..." } else { &bare[host..] }).into()
 }
 
 /// `name` within `folder`, which is empty for the working folder.
@@ -52,7 +55,10 @@ mod tests {
     fn secrets_are_left_out() {
         for (path, shown) in [
             ("https://me:secret@host:81/a@b?sig=secret", "https://host:81/a@b"),
-            ("s3://key:sec/ret@bucket/what?.png", "s3://bucket/what?.png"),
+            ("s3://key:sec/ret@bucket/what?.png", "s3://..."),
+            ("s3://bucket/what?.png", "s3://bucket/what?.png"),
+            ("http://[::1]:81/a@b", "http://[::1]:81/a@b"),
+            ("https:/me:secret@host/a?secret", "https:/host/a"),
             ("gs://bucket/data@2", "gs://bucket/data@2"),
             ("me@home/what?", "me@home/what?"),
         ] {

@@ -53,6 +53,13 @@ fn of_status(status: u16, code: &str) -> Error {
 
 pub fn of_cause(error: &(dyn std::error::Error + 'static)) -> Error {
     let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    if cause.is::<serde_json::Error>() {
+        return Error::new(
+            ErrorKind::Permission,
+            "a key or token is not the JSON that is expected",
+        )
+        .remedy("Check the credentials");
+    }
     let text = cause.to_string();
     let after = |mark| text.split_once(mark).map(|(_, rest): (_, &str)| rest);
     if let Some(status) = after("status code: ").and_then(|rest| rest.get(..3)?.parse().ok()) {

@@ -37,7 +37,10 @@ pub async fn connect(bucket: &str, settings: &Settings, manner: Manner) -> Resul
         return Ok(Arc::new(build(builder)?));
     }
     if let Some(path) = default_credentials(settings) {
-        let text = std::fs::read(&path).map_err(|error| Error::from(error).in_file(&path))?;
+        // The variable is often given the key itself, in place of its path.
+        let text = std::fs::read(&path).map_err(|error| {
+            Error::from(error).in_file("the file that GOOGLE_APPLICATION_CREDENTIALS names")
+        })?;
         let is_account =
             serde_json::from_slice::<Json>(&text).is_ok_and(|json| json["private_key"].is_string());
         return Ok(Arc::new(build(match is_account {

@@ -36,10 +36,10 @@ pub struct Manner {
     pub retry: RetryConfig,
 }
 
-/// The environment's say, and the clients made under it. They last until it changes.
 /// By scheme and bucket, and by whether it is for uploads.
 type Stores = HashMap<(String, bool), Arc<OnceCell<Store>>>;
 
+/// The environment's say, and the clients made under it. They last until it changes.
 #[derive(Default)]
 pub struct Settings {
     variables: BTreeMap<String, String>,
