@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use headrace_engine::runtime::pool;
 use headrace_engine::{Result, limits};
 
-use super::tfrecord::write_record;
+use super::tfrecord::{UNFINISHED, write_record};
 use crate::storage::{Compression, Staged, Writer};
 
 /// Dropping it before [`TfRecordWriter::finish`] leaves nothing behind.
@@ -43,9 +43,20 @@ impl TfRecordWriter {
         write_record(&mut self.shards[shard], record)
     }
 
-    /// No shard appears until all are whole.
+    /// No shard appears until all are whole. They cannot all appear in one step, so until the last
+    /// has, the first is a file that no reader accepts. A crash never leaves a set that can be read
+    /// in part, or as a mixture with an older one.
     pub fn finish(self) -> Result<()> {
-        let staged = pool::map(self.shards, Writer::stage).into_iter().collect::<Result<_>>()?;
-        pool::map(staged, Staged::publish).into_iter().collect()
+        let staged = pool::map(self.shards, Writer::stage);
+        let mut others = staged.into_iter().collect::<Result<Vec<_>>>()?;
+        let first = others.remove(0);
+        if !others.is_empty() {
+            let mut placeholder = Writer::create(&self.paths[0], Compression::None)?;
+            placeholder.write(UNFINISHED)?;
+            placeholder.stage()?.without_sync().publish()?;
+            let published = pool::map(others, |shard: Staged| shard.without_sync().publish());
+            published.into_iter().collect::<Result<()>>()?;
+        }
+        first.publish()
     }
 }

@@ -14,6 +14,8 @@ const HEADER: usize = 12;
 const FOOTER: usize = 4;
 /// From this size, a record on disk is read by the thread that will parse it.
 const LARGE: usize = 16 << 10;
+/// All that the first of several shards holds, while they are being put in place.
+pub(super) const UNFINISHED: &[u8] = b"headrace has not finished writing these shards\n";
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
@@ -69,6 +71,12 @@ pub struct TfRecord {
 impl TfRecord {
     fn reader(&self, file: &File) -> Result<Reader> {
         let mut reader = Reader::raw(file)?;
+        if file.size() == UNFINISHED.len() as u64 && reader.peek(UNFINISHED.len())? == UNFINISHED {
+            return Err(Error::data(
+                "these shards are unfinished, and some may be missing or older",
+            )
+            .remedy("Wait for the writer or, if it has stopped, write them again"));
+        }
         // A length can look like the start of a compressed file.
         if self.compression_type.is_none() && record_size(reader.peek(HEADER)?).is_some() {
             return Ok(reader);
@@ -89,7 +97,7 @@ impl Format for TfRecord {
     }
 
     fn access(&self, file: &File) -> Result<Access> {
-        Ok(super::access_if_raw(&self.reader(file)?, Access::Scanned))
+        Ok(Access::Scanned.if_raw(&self.reader(file)?))
     }
 
     fn index(self: &Arc<Self>, file: &File, store: &IndexStore) -> Result<Box<dyn Index>> {

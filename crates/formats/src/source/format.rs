@@ -6,7 +6,7 @@ use headrace_engine::{Column, Error, Result, Spec};
 use serde::de::DeserializeOwned;
 
 use super::IndexStore;
-use crate::storage::File;
+use crate::storage::{File, Reader};
 
 /// A way of keeping records in a file. Register it with [`register`](super::register).
 ///
@@ -71,6 +71,13 @@ pub enum Access {
     Scanned,
     /// It cannot be done, for this reason.
     InOrder(String),
+}
+
+impl Access {
+    /// Records have byte offsets only in a file that is read as it is stored.
+    pub fn if_raw(self, reader: &Reader) -> Self {
+        if reader.is_raw() { self } else { Self::InOrder("it is compressed or re-encoded".into()) }
+    }
 }
 
 /// One file being read in order. One thread at a time calls it, so it should only find where

@@ -111,6 +111,11 @@ impl Writer {
 }
 
 impl Staged {
+    /// Leaves it to a file that is published later, in the same folder, to wait for the disk.
+    pub fn without_sync(self) -> Self {
+        Self { durable: false, ..self }
+    }
+
     pub fn publish(self) -> Result<()> {
         let published = match self.sink {
             Sink::Local(draft) => draft.publish(self.durable),
