@@ -49,14 +49,12 @@ pub(super) fn in_process(input: &Plan) -> u64 {
 ///
 /// What cannot be known is an error, unless the user has given a `key`.
 pub(super) fn of_content(input: &Plan, key: Option<&str>, context: &str) -> Result<String> {
-    let known = |part: Result<String>| {
-        match part {
-        Err(error) if error.kind() == ErrorKind::Plan && key.is_some() => Ok(String::new()),
-        Err(error) if error.kind() == ErrorKind::Plan => Err(Error::plan(error.message()).remedy(
-            "Name this version of the data, as in cache(path, key=\"v1\"), and change the key when it changes",
-        )),
-        part => part,
-    }
+    const NAME_IT: &str = "Name this version of the data, as in cache(path, key=\"v1\"), \
+        and change the key when it changes";
+    let known = |part: Result<String>| match part {
+        Err(error) if error.kind() != ErrorKind::Plan => Err(error),
+        Err(error) if key.is_none() => Err(Error::plan(error.message()).remedy(NAME_IT)),
+        part => Ok(part.unwrap_or_default()),
     };
     let mut hashes = HashMap::new();
     let address = |plan: &Plan| std::ptr::from_ref(&**plan);

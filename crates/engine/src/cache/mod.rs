@@ -5,6 +5,7 @@
 
 mod codec;
 mod compact;
+pub mod disk;
 mod draft;
 mod filling;
 mod index;

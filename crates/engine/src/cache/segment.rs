@@ -16,10 +16,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use indicatif::HumanBytes;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::codec::{Codec, Purpose};
+use super::disk::{read_cached, write_error};
 use super::draft::Draft;
 use super::index::Place;
 use super::wire::{Cursor, Put, damaged};
@@ -27,7 +27,7 @@ use crate::positioned::FileExt;
 use crate::random::{hash_bytes, mix};
 use crate::runtime::pool;
 use crate::sync::Mutex;
-use crate::{Buffer, Element, Error, ErrorKind, Result, Value};
+use crate::{Buffer, Element, Error, Result, Value};
 
 const FORMAT: u32 = 1;
 const MAGIC: &[u8; 8] = b"HEADRACE";
@@ -194,7 +194,8 @@ impl Segment {
     }
 
     pub fn create(folder: &Path) -> Result<(Self, Draft)> {
-        let (draft, file) = Draft::create(folder).map_err(|error| write_error(error, folder, 0))?;
+        let (draft, file) =
+            Draft::create(folder).map_err(|error| write_error(error).in_file(folder.display()))?;
         let (codec, path) = (Codec::new(Purpose::File), Mutex::new(folder.into()));
         let segment = Self { codec, file, path, end: 0.into() };
         segment.append(&[&MAGIC[..], &FORMAT.to_le_bytes(), KIND].concat())?;
@@ -208,15 +209,13 @@ impl Segment {
     /// Writes a block, and returns where. Any number of threads may at once.
     pub fn append(&self, block: &[u8]) -> Result<u64> {
         let offset = self.end.fetch_add((block.len() as u64).next_multiple_of(ALIGNMENT), Relaxed);
-        self.file
-            .write_all_at(block, offset)
-            .map_err(|error| write_error(error, &self.path(), offset))?;
-        Ok(offset)
+        let written = self.file.write_all_at(block, offset).map_err(write_error);
+        written.map(|()| offset).map_err(|error| error.in_file(self.path().display()))
     }
 
     /// Ends the file and gives it its name. If `durable`, it waits until the disk has all of it.
     pub fn publish(&self, draft: Draft, footer: &Footer, path: &Path, durable: bool) -> Result<()> {
-        let written = self.append(&footer.write(&self.codec)?)?;
+        self.append(&footer.write(&self.codec)?)?;
         let publish = || {
             if durable {
                 self.file.sync_all()?;
@@ -228,7 +227,7 @@ impl Segment {
             }
             Ok(())
         };
-        pool::blocking(publish).map_err(|error| write_error(error, path, written))?;
+        pool::blocking(publish).map_err(|error| write_error(error).in_file(path.display()))?;
         *self.path.lock() = path.into();
         Ok(())
     }
@@ -261,23 +260,6 @@ impl Segment {
     }
 }
 
-fn write_error(error: io::Error, path: &Path, written: u64) -> Error {
-    use io::ErrorKind::{AlreadyExists, FileTooLarge, NotADirectory, QuotaExceeded, StorageFull};
-    let error = match error.kind() {
-        StorageFull | QuotaExceeded | FileTooLarge => Error::new(
-            ErrorKind::Io,
-            format!("no room on the disk after {}: {error}", HumanBytes(written)),
-        )
-        .remedy("Free some space, or give a folder on a larger disk"),
-        AlreadyExists | NotADirectory => {
-            Error::new(ErrorKind::Io, "a file is in the way of this folder")
-                .remedy("Give another path")
-        }
-        _ => error.into(),
-    };
-    error.in_file(path.display())
-}
-
 fn read_range(file: &File, range: Range<u64>) -> Result<Bytes> {
     let mut buffer = Buffer::new((range.end - range.start) as usize)?;
     match read_at(file, &mut buffer, range.start) {
@@ -288,30 +270,16 @@ fn read_range(file: &File, range: Range<u64>) -> Result<Bytes> {
 
 /// Takes what the page cache holds at once, and lends its slot while it waits for the rest.
 fn read_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
-    let filled = read_cached(file, out, offset);
+    let filled = match read_cached(file, out, offset) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+        Err(_) => return file.read_exact_at(out, offset),
+        Ok(filled) => filled,
+    };
     if filled == out.len() {
         return Ok(());
     }
     let (rest, offset) = (&mut out[filled..], offset + filled as u64);
     pool::blocking(|| file.read_exact_at(rest, offset))
-}
-
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn read_cached(file: &File, out: &mut [u8], offset: u64) -> usize {
-    use std::os::fd::AsRawFd;
-    let vector = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
-    // SAFETY: the descriptor is open, and the one vector describes `out`.
-    let count =
-        unsafe { libc::preadv2(file.as_raw_fd(), &vector, 1, offset as _, libc::RWF_NOWAIT) };
-    usize::try_from(count).unwrap_or_else(|_| match io::Error::last_os_error().kind() {
-        io::ErrorKind::WouldBlock => 0,
-        _ => file.read_at(out, offset).unwrap_or(0),
-    })
-}
-
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn read_cached(file: &File, out: &mut [u8], offset: u64) -> usize {
-    file.read_at(out, offset).unwrap_or(0)
 }
 
 #[cfg(test)]

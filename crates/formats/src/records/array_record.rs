@@ -6,7 +6,7 @@ use std::sync::{Arc, Once, OnceLock};
 
 use bytes::Bytes;
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Column, Error, LeafType, Result, Spec, Value};
+use headrace_engine::{Column, Error, LeafType, Result, Spec, Value, limits};
 use serde::Deserialize;
 
 use super::riegeli::{self, BLOCK, DecodedChunk};
@@ -47,10 +47,14 @@ impl Format for ArrayRecord {
         // The first entry describes the file as a whole.
         for entry in 1..footer.count() {
             let [offset, _decoded_size, records] = integers(&footer.record(entry))?;
+            limits::DECOMPRESSED_BYTES.check(records.saturating_mul(size_of::<usize>() as u64))?;
             offsets.push(offset);
             firsts.push(firsts[entry - 1].saturating_add(records));
         }
         offsets.push(footer_offset);
+        if !offsets.is_sorted() {
+            return Err(riegeli::damaged(footer_offset));
+        }
         let (file, kept, key) = (file.clone(), self.kept.clone(), file.address() ^ file.stamp());
         Ok(Box::new(Footer { file, key, offsets, firsts, kept }))
     }
@@ -123,7 +127,7 @@ impl Index for Footer {
             let chunk = self.firsts.partition_point(|start| start <= first) - 1;
             let (start, end) = (self.firsts[chunk], self.firsts[chunk + 1]);
             let (wanted, later) = rest.split_at(rest.partition_point(|&record| record < end));
-            let size = self.offsets[chunk + 1].saturating_sub(self.offsets[chunk]);
+            let size = self.offsets[chunk + 1] - self.offsets[chunk];
             groups.push((
                 chunk,
                 wanted,
@@ -142,7 +146,13 @@ impl Index for Footer {
                 }),
             };
             rows.extend(wanted.iter().map(|record| match &decoded {
-                Ok(decoded) => Value::bytes(decoded.record((record - self.firsts[chunk]) as usize)),
+                Ok(decoded) => {
+                    let bytes = decoded.record((record - self.firsts[chunk]) as usize);
+                    limits::RECORD_BYTES
+                        .check(bytes.len() as u64)
+                        .map(|()| Value::bytes(bytes))
+                        .into()
+                }
                 Err(error) => Value::Failed(error.clone()),
             }));
         }

@@ -59,7 +59,7 @@ impl Format for FixedLength {
     }
 
     fn access(&self, file: &File) -> Result<Access> {
-        Ok(super::access_if_raw(&Reader::open(file, self.compression_type)?, Access::Direct))
+        Ok(Access::Direct.if_raw(&Reader::open(file, self.compression_type)?))
     }
 
     fn index(self: &Arc<Self>, file: &File, _store: &IndexStore) -> Result<Box<dyn Index>> {

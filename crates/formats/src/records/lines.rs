@@ -19,23 +19,23 @@ pub fn trim(line: &[u8]) -> &[u8] {
 }
 
 /// Cuts text into lines. The last needs no ending.
-pub struct Lines {
+struct Lines {
     window: Window,
     terminator: u8,
 }
 
 /// Consecutive lines, with their endings.
-pub struct LineBlock {
+struct LineBlock {
     /// The reader's position of the first.
-    pub offset: u64,
-    pub text: Bytes,
+    offset: u64,
+    text: Bytes,
     /// Where in `text` each ends.
-    pub ends: Vec<usize>,
+    ends: Vec<usize>,
 }
 
 impl LineBlock {
     /// The lines without their endings.
-    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
         let starts = std::iter::once(&0).chain(&self.ends);
         starts.zip(&self.ends).map(|(&start, &end)| trim(&self.text[start..end]))
     }
@@ -43,7 +43,7 @@ impl LineBlock {
 
 impl Lines {
     /// `reader` gives UTF-8, as after [`Reader::into_utf8`].
-    pub fn new(reader: Reader) -> Self {
+    fn new(reader: Reader) -> Self {
         let mut window = Window::new(reader);
         let has = |window: &Window, byte| {
             memchr::memchr(byte, &window.data()[..window.data().len().min(FIRST_LINE_BYTES)])
@@ -58,11 +58,16 @@ impl Lines {
     }
 
     /// The next 1 to `want` lines.
-    pub fn next_block(&mut self, want: usize) -> Result<Option<LineBlock>> {
+    fn next_block(&mut self, want: usize) -> Result<Option<LineBlock>> {
         let ends = loop {
             let data = self.window.data();
             let found = memchr::memchr_iter(self.terminator, data).take(want);
-            let (ends, held): (Vec<_>, _) = (found.map(|at| at + 1).collect(), data.len());
+            let (mut ends, held): (Vec<_>, _) = (found.map(|at| at + 1).collect(), data.len());
+            let most = limits::RECORD_BYTES.get();
+            if held as u64 > most {
+                let is_long = |pair: &[usize]| (pair[1] - pair[0] - 1) as u64 > most;
+                ends.truncate(ends.windows(2).position(is_long).map_or(want, |before| before + 1));
+            }
             limits::RECORD_BYTES.check(ends.first().map_or(held, |end| end - 1) as u64)?;
             if !ends.is_empty() {
                 break ends;
@@ -115,7 +120,7 @@ impl Format for TextLines {
     }
 
     fn access(&self, file: &File) -> Result<Access> {
-        Ok(super::access_if_raw(&self.reader(file)?, Access::Scanned))
+        Ok(Access::Scanned.if_raw(&self.reader(file)?))
     }
 
     fn index(self: &Arc<Self>, file: &File, store: &IndexStore) -> Result<Box<dyn Index>> {

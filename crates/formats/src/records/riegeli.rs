@@ -91,6 +91,7 @@ fn decode_simple(data: &Bytes) -> Result<DecodedChunk> {
     while !sizes.is_empty() {
         end = end.saturating_add(read_varint(&mut sizes)? as usize);
         ends.push(end);
+        limits::DECOMPRESSED_BYTES.check(size_of_val(&ends[..]) as u64)?;
     }
     Ok(DecodedChunk { records: expand(codec, data.slice_ref(rest))?, ends })
 }

@@ -1,6 +1,7 @@
 //! A place in one file.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use headrace_engine::{Error, Result, Task};
 
@@ -20,6 +21,7 @@ pub(super) struct Cursor<F> {
     state: State,
     /// The number of the next record.
     record: u64,
+    pass_start: SystemTime,
 }
 
 enum State {
@@ -29,9 +31,9 @@ enum State {
 }
 
 impl<F: Format> Cursor<F> {
-    pub fn new(format: Arc<F>, shard: Arc<Shard>) -> Self {
+    pub fn new(format: Arc<F>, shard: Arc<Shard>, pass_start: SystemTime) -> Self {
         let record = shard.part.as_ref().map_or(0, |part| part.start);
-        Self { format, shard, state: State::Waiting(None), record }
+        Self { format, shard, state: State::Waiting(None), record, pass_start }
     }
 
     /// Begins the download of a remote file.
@@ -51,7 +53,7 @@ impl<F: Format> Cursor<F> {
 
     fn records(&mut self) -> Result<Option<&mut Box<dyn Records>>> {
         if let State::Waiting(prefetched) = &mut self.state {
-            let file = prefetched.take().map_or_else(|| self.shard.current(), Ok)?;
+            let file = prefetched.take().map_or_else(|| self.shard.current(self.pass_start), Ok)?;
             self.state = match file.size() {
                 0 => State::Ended,
                 _ => State::Reading(self.format.open(&file)?),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use headrace_engine::progress::Progress;
 use headrace_engine::random::mix;
@@ -109,8 +110,9 @@ impl Shard {
     }
 
     /// The file as it is now or, once its records have been counted, as it was then.
-    pub fn current(&self) -> Result<File> {
-        self.index.get().map_or_else(|| self.file.refreshed(), |known| Ok(known.file.clone()))
+    pub fn current(&self, pass_start: SystemTime) -> Result<File> {
+        let indexed = self.index.get().map(|known| Ok(known.file.clone()));
+        indexed.unwrap_or_else(|| self.file.refreshed_since(pass_start))
     }
 
     /// A hash of the part.
@@ -194,9 +196,9 @@ impl<F: Format> Files<F> {
         if self.wanted == Some(false) {
             return Ok(Some("index=False".into()));
         }
-        let is_large = self.bytes() > MOST_SCANNED_BYTES;
+        let (is_large, start) = (self.bytes() > MOST_SCANNED_BYTES, SystemTime::now());
         let obstacle = |shard: &Arc<Shard>| {
-            let file = shard.current()?;
+            let file = shard.current(start)?;
             let access = match file.size() {
                 0 => Access::Direct,
                 _ => self.format.access(&file).or_else(|error| match error.kind() {

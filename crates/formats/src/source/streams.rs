@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use headrace_engine::random::{Permutation, mix};
 use headrace_engine::runtime::{Elements, check_cancelled};
@@ -18,6 +19,7 @@ pub(super) struct Upcoming<F> {
     ready: VecDeque<Cursor<F>>,
     from: Supply<F>,
     has_given_records: bool,
+    start: SystemTime,
 }
 
 enum Supply<F> {
@@ -42,12 +44,18 @@ impl<F: Format> Upcoming<F> {
     }
 
     fn new(format: Arc<F>, from: Supply<F>) -> Self {
-        Self { format, ready: VecDeque::new(), from, has_given_records: false }
+        Self {
+            format,
+            ready: VecDeque::new(),
+            from,
+            has_given_records: false,
+            start: SystemTime::now(),
+        }
     }
 
     fn next(&mut self) -> Result<Option<Cursor<F>>> {
         check_cancelled()?;
-        let cursor = |shard| Cursor::new(self.format.clone(), shard);
+        let cursor = |shard| Cursor::new(self.format.clone(), shard, self.start);
         match &mut self.from {
             Supply::Fixed(files, order, taken) => {
                 while self.ready.len() <= Self::PREFETCHED && *taken < files.shards.len() as u64 {

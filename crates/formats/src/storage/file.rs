@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use headrace_engine::random::{hash_bytes, mix};
@@ -17,6 +18,14 @@ pub(super) struct Stat {
     pub version: u64,
     /// The time of the last change of any kind, which nobody can set back.
     pub touched: u64,
+}
+
+impl Stat {
+    /// A change of owner, permissions or links leaves the contents the same.
+    pub fn check_same_as(self, earlier: Self) -> Result<()> {
+        let is_same = (self.size, self.version) == (earlier.size, earlier.version);
+        if is_same { Ok(()) } else { Err(changed()) }
+    }
 }
 
 pub(super) fn changed() -> Error {
@@ -51,6 +60,18 @@ impl File {
     /// A local file as it is now. A remote one is taken to be as it was listed.
     pub fn refreshed(&self) -> Result<Self> {
         if self.is_remote() { Ok(self.clone()) } else { Self::stat(&self.path) }
+    }
+
+    /// Like [`File::refreshed`], for a pass that began at `start`. A file that has shrunk since then
+    /// is an error, since what is left of it could pass for all of it.
+    pub fn refreshed_since(&self, start: SystemTime) -> Result<Self> {
+        let now = self.refreshed()?;
+        let written = UNIX_EPOCH + Duration::from_nanos(now.stat.version);
+        if now.size() < self.size() && written >= start {
+            Err(changed().in_file(self))
+        } else {
+            Ok(now)
+        }
     }
 
     /// The same file, with its download under way for the next [`Reader`](super::Reader).
@@ -99,8 +120,7 @@ impl File {
 
     pub(super) fn open_local(&self) -> Result<local::Handle> {
         let handle = local::Handle::open(&self.path)?;
-        let same = (handle.stat.size, handle.stat.version) == (self.stat.size, self.stat.version);
-        if same { Ok(handle) } else { Err(changed()) }
+        handle.stat.check_same_as(self.stat).map(|()| handle)
     }
 
     pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {

@@ -1,8 +1,9 @@
 //! Finding files by pattern, in the same way on disk and in buckets.
 
+use std::ops::RangeInclusive;
 use std::path::{PathBuf, is_separator};
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobSet};
 use headrace_engine::runtime::{check_cancelled, pool};
 use headrace_engine::{Error, ErrorKind, Result};
 
@@ -87,7 +88,9 @@ fn find(pattern: &str) -> Result<Vec<Entry>> {
     {
         return Err(Error::plan("a bucket's name cannot be a pattern").in_file(redact(pattern)));
     }
-    let parts: Vec<_> = pattern[start..].split(is_separator).filter(|s| !s.is_empty()).collect();
+    let mut parts: Vec<_> =
+        pattern[start..].split(is_separator).filter(|s| !s.is_empty()).collect();
+    parts.dedup_by(|a, b| [*a, *b] == ["**"; 2]);
     let mut found =
         matches(&pattern[..start], &parts).map_err(|error| error.in_file(redact(pattern)))?;
     let had_folders = !found.is_empty();
@@ -134,30 +137,45 @@ fn keep_named(entries: &mut Vec<Entry>, part: &str) -> Result<()> {
         return Ok(());
     }
     let glob = GlobBuilder::new(part).backslash_escape(false).allow_unclosed_class(true).build();
-    let matcher = glob.map_err(|error| {
+    // A set reports a pattern too complex to compile, where a single matcher would panic.
+    let matcher = glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| {
         Error::plan(format!("not a valid pattern: {}", error.kind()))
             .remedy("Write a bracket that is part of a name as [[] or [{]")
     })?;
-    let matcher = matcher.compile_matcher();
     entries.retain(|entry| {
         (!entry.is_hidden() || part.starts_with('.')) && matcher.is_match(entry.name())
     });
     Ok(())
 }
 
-/// The patterns that the first `{first..last}` stands for.
-fn numbered(pattern: &str) -> Result<Option<Vec<String>>> {
-    let range = pattern.match_indices('{').find_map(|(open, _)| {
+/// The text before the first `{first..last}`, its numbers, their width, and the text after it.
+fn first_range(pattern: &str) -> Option<(&str, RangeInclusive<usize>, usize, &str)> {
+    pattern.match_indices('{').find_map(|(open, _)| {
         let (inside, after) = pattern[open + 1..].split_once('}')?;
         let (first, last) = inside.split_once("..")?;
-        let width = if first.starts_with('0') { first.len() } else { 0 };
-        let numbers = first.parse::<usize>().ok()?..=last.parse().ok()?;
-        Some((&pattern[..open], numbers, width, after))
-    });
-    let Some((before, numbers, width, after)) = range else { return Ok(None) };
-    if numbers.is_empty() || numbers.end() - numbers.start() >= MOST_NUMBERED {
-        return Err(Error::plan(format!("a range must count up, through at most {MOST_NUMBERED}"))
-            .in_file(redact(pattern)));
+        let width = if first.starts_with('0') { u8::try_from(first.len()).ok()? } else { 0 };
+        Some((&pattern[..open], first.parse().ok()?..=last.parse().ok()?, width.into(), after))
+    })
+}
+
+/// The patterns that the `{first..last}` ranges stand for, if there are any.
+fn numbered(pattern: &str) -> Result<Option<Vec<String>>> {
+    let (mut rest, mut ranges, mut count) = (pattern, Vec::new(), 1usize);
+    while let Some((before, numbers, width, after)) = first_range(rest) {
+        let span = numbers.end().checked_sub(*numbers.start()).unwrap_or(MOST_NUMBERED);
+        count = count.saturating_mul(span.saturating_add(1));
+        ranges.push((before, numbers, width));
+        rest = after;
     }
-    Ok(Some(numbers.map(|number| format!("{before}{number:0width$}{after}")).collect()))
+    if count > MOST_NUMBERED {
+        let message = format!("ranges must count up, through at most {MOST_NUMBERED} in all");
+        return Err(Error::plan(message).in_file(redact(pattern)));
+    }
+    let mut patterns = vec![rest.to_owned()];
+    for (before, numbers, width) in ranges.iter().rev() {
+        let with =
+            |number| patterns.iter().map(move |end| format!("{before}{number:0width$}{end}"));
+        patterns = numbers.clone().flat_map(with).collect();
+    }
+    Ok((!ranges.is_empty()).then_some(patterns))
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
+use headrace_engine::cache::disk::{read_cached, write_error};
 use headrace_engine::runtime::{PerProcess, pool};
 use headrace_engine::{Buffer, Error, ErrorKind, Result};
 use tempfile::TempPath;
@@ -73,9 +74,14 @@ impl Handle {
         Ok(Self { stat: stat_of(&file.metadata()?)?, file })
     }
 
+    /// Fails if the file is no longer as it was in `stat`.
+    pub fn check_unchanged(&self) -> Result<()> {
+        stat_of(&self.file.metadata()?)?.check_same_as(self.stat)
+    }
+
     /// Fills `out` from `offset`.
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
-        let mut filled = self.read_cached(out, offset).unwrap_or(0);
+        let mut filled = read_cached(&self.file, out, offset).unwrap_or(0);
         while filled < out.len() {
             let (rest, offset) = (&mut out[filled..], offset + filled as u64);
             #[cfg(unix)]
@@ -92,25 +98,8 @@ impl Handle {
         Ok(())
     }
 
-    /// Reads what the page cache holds, without waiting for the disk.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    fn read_cached(&self, out: &mut [u8], offset: u64) -> io::Result<usize> {
-        use std::os::fd::AsRawFd;
-        let vector = libc::iovec { iov_base: out.as_mut_ptr().cast(), iov_len: out.len() };
-        // SAFETY: the descriptor is open, and the one vector describes `out`.
-        let count = unsafe {
-            libc::preadv2(self.file.as_raw_fd(), &vector, 1, offset as _, libc::RWF_NOWAIT)
-        };
-        usize::try_from(count).map_err(|_| io::Error::last_os_error())
-    }
-
-    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-    fn read_cached(&self, _out: &mut [u8], _offset: u64) -> io::Result<usize> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
     fn would_wait(&self, offset: u64) -> bool {
-        self.read_cached(&mut [0], offset)
+        read_cached(&self.file, &mut [0], offset)
             .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
@@ -171,11 +160,12 @@ impl Draft {
             })?;
         }
         let folder = destination.parent().ok_or_else(not_a_file)?;
-        fs::create_dir_all(folder)?;
+        fs::create_dir_all(folder).map_err(write_error)?;
         let temporary = tempfile::Builder::new()
             .prefix(".headrace-")
             .suffix(".tmp")
-            .make_in(folder, |path| fs::File::create_new(path))?
+            .make_in(folder, |path| fs::File::create_new(path))
+            .map_err(write_error)?
             .into_temp_path();
         Ok(Self { temporary, destination, pending: Vec::new() })
     }
@@ -190,8 +180,7 @@ impl Draft {
 
     fn append(&mut self, bytes: &[u8]) -> Result<fs::File> {
         let mut file = fs::OpenOptions::new().append(true).open(&self.temporary)?;
-        file.write_all(&self.pending)?;
-        file.write_all(bytes)?;
+        file.write_all(&self.pending).and_then(|()| file.write_all(bytes)).map_err(write_error)?;
         self.pending.clear();
         Ok(file)
     }
@@ -200,7 +189,7 @@ impl Draft {
     pub fn stage(&mut self, durable: bool) -> Result<()> {
         let file = self.append(&[])?;
         if durable {
-            wait_for_disk(|| file.sync_all())?;
+            wait_for_disk(|| file.sync_all()).map_err(write_error)?;
         }
         Ok(())
     }

@@ -124,6 +124,7 @@ impl Reader {
                 let count = (self.file.size() - self.position).min(out.len() as u64) as usize;
                 if count > 0 {
                     handle.read_at(&mut out[..count], self.position)?;
+                    handle.check_unchanged()?;
                 }
                 Ok(count)
             }

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use bytes::{Buf, Bytes};
 use headrace_engine::runtime::check_cancelled;
-use headrace_engine::{Buffer, Error, Result};
+use headrace_engine::{Buffer, Error, Result, limits};
 
 use super::Reader;
 
@@ -71,7 +71,9 @@ impl Window {
     /// Reads some more, or returns false at the end. Calling it again and again takes linear time.
     pub fn grow(&mut self) -> Result<bool> {
         let held = self.data.len();
-        match self.fill(2 * held + 1) {
+        // Callers look for a record's end, and give up once past the limit.
+        let enough = limits::RECORD_BYTES.get().saturating_add(BLOCK_BYTES as u64) as usize;
+        match self.fill(if held < enough { enough.min(2 * held + 1) } else { 2 * held }) {
             _ if self.data.len() > held => Ok(true),
             ended => ended,
         }

@@ -125,11 +125,11 @@ pub fn head(window: &mut Window, size: usize) -> Result<(&[u8], bool)> {
 /// How much of a file holds a few lines: `size`, unless they are very long.
 pub fn head_size(window: &mut Window, mut size: usize) -> Result<usize> {
     const FEWEST_LINES: usize = 8;
-    const MOST_BYTES: usize = 256 << 20;
+    let most = limits::RECORD_BYTES.get().min(256 << 20) as usize;
     loop {
         let (head, _) = head(window, size)?;
         let has_lines = memchr::memchr2_iter(b'\n', b'\r', head).nth(FEWEST_LINES).is_some();
-        if has_lines || head.len() < size || size >= MOST_BYTES {
+        if has_lines || head.len() < size || size >= most {
             return Ok(size);
         }
         size *= 4;
@@ -196,10 +196,7 @@ impl<F: Framing> Format for Framed<F> {
     }
 
     fn access(&self, file: &File) -> Result<Access> {
-        Ok(match self.0.reader(file)?.is_raw() {
-            true => Access::Scanned,
-            false => Access::InOrder("it is compressed or re-encoded".into()),
-        })
+        Ok(Access::Scanned.if_raw(&self.0.reader(file)?))
     }
 
     fn index(self: &Arc<Self>, file: &File, store: &IndexStore) -> Result<Box<dyn Index>> {

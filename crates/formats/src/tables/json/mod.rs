@@ -14,12 +14,6 @@ use super::fields::{ColumnRef, Hint};
 use super::framed::{self, Framing, SAMPLE_BYTES, Spans, after_blank_lines};
 use crate::storage::{Compression, File, Reader, TextEncoding, Window};
 
-/// The rows of a whole file in UTF-8, read with the default parameters. Rows may fail.
-pub fn parse(contents: &[u8]) -> Result<Column> {
-    let lines: Vec<_> = lines_in(contents, true).collect();
-    JsonLines::default().infer(&lines)?.parse(&lines)
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct JsonLines {

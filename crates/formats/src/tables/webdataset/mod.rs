@@ -15,16 +15,6 @@ use super::fields::{first_repeat, listed, quoted};
 use super::framed::{Framing, Spans};
 use crate::storage::{Compression, File, Reader, Window};
 
-/// The samples of a whole, uncompressed archive, read with the default parameters. Rows may fail.
-pub fn parse(contents: &Bytes) -> Result<Column> {
-    let (format, mut ends, mut end) = (WebDataset::default(), Vec::new(), 0);
-    while let Some(size) = format.record_end(&contents[end..], true)? {
-        end += size;
-        ends.push(end);
-    }
-    format.parse(&"".into(), &Spans::Joined(contents.clone(), ends))
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Dot {
