@@ -94,6 +94,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, fault):
         web, data = self.server, self.server.files.get(unquote(urlsplit(self.path).path))
+        if fault == "silence":
+            return web.stopping.wait()
         if isinstance(fault, int) or data is None:
             # As real stores do, the reply echoes the request.
             echo = f"<Error><Code>Refused</Code>{self.path}{self.headers}</Error>".encode()
@@ -112,8 +114,9 @@ class Handler(BaseHTTPRequestHandler):
             headers["Transfer-Encoding"] = "chunked"
             data = b"%x\r\n%s\r\n0\r\n\r\n" % (len(data), data)
         status = 206 if "Content-Range" in headers else 200
-        self.send(status, headers, data[: len(data) // 2] if fault else data)
-        if fault == "stall":
+        sent = {None: len(data), "headers": 0}.get(fault, len(data) // 2)
+        self.send(status, headers, data[:sent])
+        if fault in ("stall", "headers"):
             web.stopping.wait()
         self.close_connection |= bool(fault)
 
@@ -128,7 +131,8 @@ class Handler(BaseHTTPRequestHandler):
 
 class WebServer(ThreadingHTTPServer):
     """Serves `files` by path. Each GET takes the next of `faults`, or else `lasting_fault`: a
-    status, or "drop" or "stall" halfway through the body. `seen` holds the GETs."""
+    status, "silence", only the "headers", or "drop" or "stall" halfway through the body. `seen`
+    holds the GETs."""
 
     request_queue_size = 512
 
