@@ -26,11 +26,14 @@ def _thread_seconds() -> dict[int, tuple[str, float]]:
     }
 
 
-def _evict(folder: Path) -> None:
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def _set_page_cache(folder: Path, cold: bool) -> None:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with open(f"{parent}/{name}", "rb", buffering=0) as file:
+                if cold:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                while not cold and file.read(1 << 16):
+                    pass
 
 
 def one_pass(name: str, folder: str, count: int, cold: bool) -> dict[str, float]:
@@ -38,8 +41,7 @@ def one_pass(name: str, folder: str, count: int, cold: bool) -> dict[str, float]
     dataset = CASES[name].read(Path(folder), count)
     for _ in dataset.take(3):
         pass
-    if cold:
-        _evict(Path(folder))
+    _set_page_cache(Path(folder), cold)
     before, started = _thread_seconds(), time.perf_counter()
     for _ in dataset:
         pass
@@ -64,6 +66,7 @@ def measure(name: str, root: Path, count: int, cold: bool) -> dict[str, float]:
     if not folder.exists():
         folder.mkdir(parents=True)
         CASES[name].write(folder, count)
+        os.sync()
     arguments = {"name": name, "folder": str(folder), "count": count, "cold": cold}
     outcome = sandbox.call("benchmarks.micro.sweep:one_pass", arguments)
     if outcome.failure:

@@ -67,6 +67,8 @@ impl Call {
 pub enum ItemUse {
     /// Each item of the result follows from the inputs' items at its place.
     Maps,
+    /// Like `Maps`, but the function may differ from one channel of an image to the next.
+    MapsChannels,
     /// It only picks and moves items of the first input, whatever they are.
     Moves,
     /// Like `Moves`, and it fills the rest with the second input.
@@ -152,11 +154,27 @@ impl BoundKernel {
             return column;
         }
         let _span = activity::span(self.name);
-        let mut row_inputs = Vec::with_capacity(inputs.len());
+        // Where all rows go through one function of each item, their lazy arrays share the outcome.
+        let varying = inputs.iter().filter(|column| !matches!(column, Column::Same(..)));
+        let mapped = match (self.item_use(), &varying.collect::<Vec<_>>()[..]) {
+            (ItemUse::Maps | ItemUse::MapsChannels, [Column::Rows(rows)]) => &rows[..],
+            _ => &[],
+        };
+        let (mut row_inputs, mut model) = (Vec::with_capacity(inputs.len()), None);
         let rows = calls.iter_mut().enumerate().map(|(row, call)| {
+            if let (Some(Value::Lazy(lazy)), Some((Value::Lazy(before), Value::Lazy(after)))) =
+                (mapped.get(row), &model)
+                && let Some(result) = lazy.map_items_like(&**before, &**after)
+            {
+                return result;
+            }
             row_inputs.clear();
             row_inputs.extend(inputs.iter().map(|column| column.get(row)));
-            self.call(&row_inputs, call).into()
+            let result = Value::from(self.call(&row_inputs, call));
+            if let Some(before @ Value::Lazy(_)) = mapped.get(row) {
+                model = Some((before.clone(), result.clone()));
+            }
+            result
         });
         Column::from_rows(rows.collect())
     }

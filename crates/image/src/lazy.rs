@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use headrace_engine::runtime::activity;
 use headrace_engine::{
-    AxisSlice, DType, Error, Lazy, Result, Shape, Tensor, Value, View, shape_text,
+    AxisSlice, DType, Error, Lazy, Result, Shape, Table, Tensor, Value, View, shape_text,
 };
 
 use crate::pixels::emit::{Finish, emit};
@@ -35,7 +35,7 @@ pub struct Image {
     picks: Option<Shape>,
     channels: usize,
     /// Of shape `(channels, 256)` or `(1, 256)`.
-    table: Option<Tensor>,
+    table: Option<Arc<Table>>,
     axes: Axes,
     shape: Shape,
 }
@@ -120,8 +120,8 @@ impl Image {
         if picks.iter().copied().eq(0..self.channels) {
             return Ok(self);
         }
-        if let Some(table) = self.table.as_mut().filter(|table| table.shape()[0] > 1) {
-            *table = table.gather(picks)?;
+        if let Some(table) = self.table.as_mut().filter(|table| table.items().shape()[0] > 1) {
+            *table = Arc::new(Table::new(table.items().gather(picks)?));
         }
         let stored = |&pick: &usize| self.picks.as_ref().map_or(pick, |earlier| earlier[pick]);
         self.picks = Some(picks.iter().map(stored).collect());
@@ -139,7 +139,7 @@ impl Image {
     /// `table` has 256 items for each channel, and the image must be plain bytes.
     pub fn with_table(self, table: Tensor) -> Self {
         debug_assert!(self.stored == DType::U8 && self.table.is_none());
-        Self { table: Some(table), ..self }
+        Self { table: Some(Arc::new(Table::new(table))), ..self }
     }
 
     /// The pixels, without a copy if they are just an array's.
@@ -198,7 +198,7 @@ impl Image {
             orientation: self.orientation,
             item_size: self.stored.size(),
             picks: self.picks.as_deref(),
-            table: self.table.as_ref(),
+            table: self.table.as_deref(),
             planar,
         };
         emit(raster, &finish, out)
@@ -218,9 +218,8 @@ impl Image {
         rows: usize,
         function: &dyn Fn(Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
-        let identity =
-            || Tensor::from_slice(&[1, 256], &std::array::from_fn::<_, 256, _>(|i| i as u8));
-        let mut table = self.table.clone().map_or_else(identity, Ok)?;
+        let identity = || Tensor::from_slice(&[1, 256], &Table::IDENTITY);
+        let mut table = self.table.as_ref().map_or_else(identity, |it| Ok(it.items().clone()))?;
         if table.shape()[0] < rows {
             table = table.gather(&vec![0; rows])?;
         }
@@ -299,7 +298,7 @@ impl From<Image> for Value {
 
 impl Lazy for Image {
     fn dtype(&self) -> DType {
-        self.table.as_ref().map_or(self.stored, Tensor::dtype)
+        self.table.as_ref().map_or(self.stored, |table| table.items().dtype())
     }
 
     fn shape(&self) -> &[usize] {
@@ -312,7 +311,8 @@ impl Lazy for Image {
     }
 
     fn held_bytes(&self) -> usize {
-        self.source.held_bytes() + self.table.as_ref().map_or(0, |table| table.bytes().len())
+        self.source.held_bytes()
+            + self.table.as_ref().map_or(0, |table| table.items().bytes().len())
     }
 
     fn stages(&self) -> Vec<String> {
@@ -346,8 +346,16 @@ impl Lazy for Image {
             }
         }
         // A failure may come from a value that the image does not hold, so it only declines.
-        let table = self.map_table(rows, function).ok()?;
-        Some(Self { table: Some(table), ..self.clone() }.into())
+        let table = Table::new(self.map_table(rows, function).ok()?);
+        Some(Self { table: Some(Arc::new(table)), ..self.clone() }.into())
+    }
+
+    fn map_items_like(&self, before: &dyn Lazy, after: &dyn Lazy) -> Option<Value> {
+        let (before, after) = (before.downcast::<Self>()?, after.downcast::<Self>()?);
+        let form =
+            |it: &Self| (it.stored, it.shape.clone(), it.axes, it.table.as_ref().map(Arc::as_ptr));
+        (form(self) == form(before) && Arc::ptr_eq(&before.source, &after.source))
+            .then(|| Self { table: after.table.clone(), ..self.clone() }.into())
     }
 
     fn view(&self, view: View<'_>) -> Option<Value> {

@@ -49,6 +49,11 @@ pub trait Lazy: Any + Send + Sync {
         None
     }
 
+    /// Absorbs the function that `before` absorbed to become `after`, without calling it, or declines.
+    fn map_items_like(&self, _before: &dyn Lazy, _after: &dyn Lazy) -> Option<Value> {
+        None
+    }
+
     /// Absorbs a slice or a transposition, or declines.
     fn view(&self, _view: View<'_>) -> Option<Value> {
         None

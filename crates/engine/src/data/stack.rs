@@ -24,13 +24,18 @@ pub fn stack(pieces: Vec<Task>, pace: &Pace, pass: &Pass) -> Result<Element> {
         next += piece.rows();
         (next - piece.rows(), piece)
     });
-    let outcomes = pool::map(placed.collect(), |(offset, piece)| {
+    let add = |(offset, piece): (usize, Task)| {
         let (count, start) = (piece.rows(), Instant::now());
         let (outcome, busy) = pool::busy(|| batch.add(piece.run()?, offset, count));
         pace.record_wait(start.elapsed().saturating_sub(busy));
         pace.record(count, busy, outcome.as_ref().map_or(0, |outcome| outcome.bytes));
         outcome
-    });
+    };
+    let outcomes = if pace.is_one_task(rows) {
+        placed.map(add).collect()
+    } else {
+        pool::map(placed.collect(), add)
+    };
     let outcomes: Vec<_> = outcomes.into_iter().collect::<Result<_>>()?;
     let id = outcomes[0].first_id.branch(BATCH_BRANCH);
     Ok(Element { id, value: batch.finish(outcomes).map_err(|error| error.in_step("batch")).into() })

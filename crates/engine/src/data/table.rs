@@ -5,28 +5,36 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::{Scalar, with_word};
+use crate::{Scalar, Tensor, with_word};
 
-/// 256 items for each channel.
-pub struct Table<'a> {
-    items: &'a [u8],
-    item_size: usize,
+pub struct Table {
+    items: Tensor,
     /// For each channel, the first byte of every item, then the second, and so on.
     #[cfg(target_arch = "x86_64")]
-    planes: Option<Vec<[u8; 256]>>,
+    planes: std::sync::OnceLock<Vec<[u8; 256]>>,
 }
 
-impl<'a> Table<'a> {
-    pub fn new(items: &'a [u8], item_size: usize) -> Self {
+impl Table {
+    /// `items` holds 256 for each channel, or 256 for all of them.
+    pub fn new(items: Tensor) -> Self {
         Self {
             items,
-            item_size,
             #[cfg(target_arch = "x86_64")]
-            planes: (Self::is_vectorized() && items.len() <= 4 * 256 * item_size).then(|| {
-                let channels = items.chunks_exact(256 * item_size);
-                with_word!(item_size, T => channels.flat_map(vbmi::planes::<{ size_of::<T>() }>).collect())
-            }),
+            planes: Default::default(),
         }
+    }
+
+    /// The items of the table that changes nothing.
+    pub const IDENTITY: [u8; 256] = {
+        let (mut items, mut code) = ([0; 256], 0);
+        while code < 256 {
+            (items[code], code) = (code as u8, code + 1);
+        }
+        items
+    };
+
+    pub fn items(&self) -> &Tensor {
+        &self.items
     }
 
     /// Whether a lookup is as quick on this processor as the cheapest arithmetic.
@@ -37,16 +45,25 @@ impl<'a> Table<'a> {
         false
     }
 
-    /// Writes an item for each of `codes`, which are whole pixels. `out` is aligned for the items.
-    pub fn look_up(&self, codes: &[u8], out: &mut [u8]) {
+    /// Writes an item for each of `codes`, which are of one channel if that is given, and whole
+    /// pixels if not. `out` is aligned for the items.
+    pub fn look_up(&self, codes: &[u8], channel: Option<usize>, out: &mut [u8]) {
+        let (items, size) = (self.items.bytes(), self.items.dtype().size());
+        let all = self.items.count() / 256;
+        let (first, channels) = channel.map_or((0, all), |channel| (channel % all, 1));
         #[cfg(target_arch = "x86_64")]
-        if let Some(planes) = &self.planes {
-            return with_word!(self.item_size, T => {
-                // SAFETY: there are planes only if the processor has these features.
+        if Self::is_vectorized() && channels <= 4 {
+            return with_word!(size, T => {
+                let planes = self.planes.get_or_init(|| {
+                    items.chunks(256 * size).flat_map(vbmi::planes::<{ size_of::<T>() }>).collect()
+                });
+                let planes = &planes[first * size..][..channels * size];
+                // SAFETY: the processor has just been found to have these features.
                 unsafe { vbmi::look_up::<{ size_of::<T>() }>(planes, codes, out) }
             });
         }
-        with_word!(self.item_size, T => one_by_one::<T>(self.items, codes, out))
+        let items = &items[first * 256 * size..][..channels * 256 * size];
+        with_word!(size, T => one_by_one::<T>(items, codes, out))
     }
 }
 
@@ -139,7 +156,10 @@ mod vbmi {
     ) {
         let (planes, order) = (&planes[..S * C], cast(const { order::<S>() }));
         let mut channels: __m512i = cast(const { self::order::<S>() }.map(|at| at % C as u8));
-        let mut items_of = |codes: __m512i| {
+        for (codes, out) in codes.chunks(64).zip(out.chunks_mut(64 * S)) {
+            // SAFETY: the mask leaves out whatever lies past the slice.
+            let codes =
+                unsafe { _mm512_maskz_loadu_epi8(first(codes.len()), codes.as_ptr().cast()) };
             let codes = _mm512_permutexvar_epi8(order, codes);
             let mut bytes = [_mm512_setzero_si512(); S];
             for channel in 0..C {
@@ -152,21 +172,16 @@ mod vbmi {
             }
             let next = _mm512_add_epi8(channels, _mm512_set1_epi8((64 % C) as i8));
             channels = _mm512_min_epu8(next, _mm512_sub_epi8(next, _mm512_set1_epi8(C as i8)));
-            interleave(bytes)
-        };
-        let (whole, rest) = codes.as_chunks::<64>();
-        let (out, out_rest) = out.split_at_mut(whole.len() * 64 * S);
-        for (codes, out) in whole.iter().zip(out.as_chunks_mut::<64>().0.as_chunks_mut::<S>().0) {
-            out.iter_mut().zip(items_of(cast(*codes))).for_each(|(out, items)| *out = cast(items));
-        }
-        if !rest.is_empty() {
-            // SAFETY: the mask leaves out whatever lies past the slice.
-            let codes = unsafe { _mm512_maskz_loadu_epi8(first(rest.len()), rest.as_ptr().cast()) };
-            for (out, items) in out_rest.chunks_mut(64).zip(items_of(codes)) {
-                // SAFETY: as for the load.
-                unsafe {
-                    _mm512_mask_storeu_epi8(out.as_mut_ptr().cast(), first(out.len()), items)
-                };
+            let items = interleave(bytes);
+            // Stores wait for their memory one after another, unless it is asked for early.
+            (0..S).for_each(|line| {
+                _mm_prefetch::<_MM_HINT_T0>(out.as_ptr().wrapping_add(2048 + 64 * line).cast());
+            });
+            match out.as_chunks_mut::<64>().0.first_chunk_mut::<S>() {
+                Some(out) => *out = items.map(cast),
+                None => {
+                    out.copy_from_slice(&items.map(cast::<_, [u8; 64]>).as_flattened()[..out.len()])
+                }
             }
         }
     }
@@ -175,6 +190,7 @@ mod vbmi {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::DType;
     use crate::random::mix;
 
     #[test]
@@ -191,7 +207,9 @@ mod tests {
             let expected: Vec<_> = codes.iter().enumerate().flat_map(item).copied().collect();
             let mut words = vec![0u64; codes.len()];
             let out = &mut cast_slice_mut(&mut words)[..expected.len()];
-            Table::new(items, size).look_up(&codes, out);
+            let dtype = [DType::U8, DType::U16, DType::U32, DType::U64][size.ilog2() as usize];
+            let table = Table::new(Tensor::from_bytes(dtype, &[channels, 256], items).unwrap());
+            table.look_up(&codes, None, out);
             assert_eq!(out, expected, "{channels} channels of {size} bytes");
             out.fill(0);
             with_word!(size, T => one_by_one::<T>(items, &codes, out));

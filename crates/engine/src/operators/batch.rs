@@ -21,6 +21,9 @@ pub struct Batch {
     pub as_list: bool,
 }
 
+/// Batches that take no more bytes than this together have their elements made together.
+const SMALL_BATCHES: usize = 128 << 10;
+
 /// Makes one batch of the elements that some tasks give.
 type Assemble = fn(&Batch, Vec<Task>, &Plan, &Pass) -> Result<Element>;
 
@@ -32,7 +35,7 @@ impl Batch {
         plan: &Plan,
         pass: &Pass,
     ) -> Result<Vec<Task>> {
-        let size = plan.step.input_pace.piece_of(positions.len());
+        let size = plan.step.input_pace.piece_of_batch(positions.len());
         if input.is_undivided() {
             let chunk = input.fetch(&positions, pass)?;
             // Only lazy arrays and large copies are left to do.
@@ -72,13 +75,35 @@ impl Batch {
     ) -> Result<Chunk> {
         let (input, size) = (&plan.inputs[0], self.batch_size.get() as u64);
         let len = input.cardinality()?.known().unwrap_or(u64::MAX);
-        let batch = |&position: &u64| {
+        let rows_of = |position: u64| {
             let start = position.saturating_mul(size);
-            let rows = start..len.min(start.saturating_add(size));
-            pass.check_fits(rows.size_hint().0.saturating_mul(size_of::<u64>()), "a batch")?;
-            assemble(self, Self::pieces(input, rows.collect(), plan, pass)?, plan, pass)
+            start..len.min(start.saturating_add(size))
         };
-        positions.iter().map(batch).collect()
+        let batch_bytes = (size as usize).saturating_mul(plan.step.input_pace.bytes_per_row());
+        let together = SMALL_BATCHES.checked_div(batch_bytes).unwrap_or(1).max(1);
+        let mut batches = Vec::with_capacity(positions.len());
+        for group in positions.chunks(if self.as_list { 1 } else { together }) {
+            if let &[position] = group {
+                let rows = rows_of(position);
+                pass.check_fits(rows.size_hint().0.saturating_mul(size_of::<u64>()), "a batch")?;
+                let pieces = Self::pieces(input, rows.collect(), plan, pass)?;
+                batches.push(assemble(self, pieces, plan, pass)?);
+                continue;
+            }
+            let rows = Vec::from_iter(group.iter().copied().flat_map(rows_of));
+            let (chunk, mut end) = (input.fetch(&rows, pass)?, 0);
+            for &position in group {
+                let start = end;
+                end += rows_of(position).count();
+                batches.push(assemble(
+                    self,
+                    vec![Task::Ready(chunk.slice(start..end))],
+                    plan,
+                    pass,
+                )?);
+            }
+        }
+        Ok(batches.into_iter().collect())
     }
 
     pub(super) fn stream_with(
@@ -146,7 +171,12 @@ impl Batches {
     fn next_batch(&mut self) -> Result<Option<Task>> {
         let size = self.batch.batch_size.get();
         let mut pieces = Vec::new();
-        take_tasks(&mut *self.input, size, self.plan.step.input_pace.piece_of(size), &mut pieces)?;
+        take_tasks(
+            &mut *self.input,
+            size,
+            self.plan.step.input_pace.piece_of_batch(size),
+            &mut pieces,
+        )?;
         let rows: usize = pieces.iter().map(Task::rows).sum();
         if rows == 0 {
             return Ok(None);

@@ -31,7 +31,7 @@ impl Held {
         if let Self::Coded(Coded { codes, table }) = self {
             let items = Tensor::build_bytes(table.dtype(), codes.shape(), |out| {
                 let _span = activity::span("convert");
-                Table::new(table.bytes(), table.dtype().size()).look_up(codes.bytes(), out);
+                Table::new(table.clone()).look_up(codes.bytes(), None, out);
                 Ok(())
             })?;
             *self = Self::Plain(Column::Dense(items));
@@ -69,8 +69,7 @@ impl Held {
                     && codes.count() >= FEWEST_ITEMS
                     && Table::is_vectorized() =>
             {
-                let identity: [u8; 256] = std::array::from_fn(|code| code as u8);
-                let table = Tensor::from_slice(&[256], &identity).ok()?;
+                let table = Tensor::from_slice(&[256], &Table::IDENTITY).ok()?;
                 Some(Coded { codes: codes.clone(), table })
             }
             Self::Plain(_) => None,

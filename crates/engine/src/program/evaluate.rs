@@ -95,9 +95,8 @@ impl Rows {
         node.last_uses.iter().for_each(|&register| self.registers[register] = None);
     }
 
-    fn select(&self, passes: &[bool], wanted: bool) -> Result<Self> {
-        let rows: Vec<_> = (0..passes.len()).filter(|&row| passes[row] == wanted).collect();
-        let gather = |column: &Option<Held>| column.as_ref().map(|all| all.gather(&rows));
+    fn select(&self, rows: &[usize]) -> Result<Self> {
+        let gather = |column: &Option<Held>| column.as_ref().map(|all| all.gather(rows));
         let registers = self.registers.iter().map(|column| gather(column).transpose());
         Ok(Self {
             positions: rows.iter().map(|&row| self.positions[row]).collect(),
@@ -167,10 +166,7 @@ impl Evaluation<'_> {
                     }
                     let passes = expect.check(rows.read(*register));
                     if let Some(passes) = &passes {
-                        match rows.select(passes, false) {
-                            Ok(others) => self.follow(&node.otherwise, others),
-                            Err(_) => self.interpret(&rows, passes),
-                        }
+                        self.divide(&node.otherwise, &rows, rows_where(passes, false));
                     }
                     passes
                 }
@@ -192,7 +188,7 @@ impl Evaluation<'_> {
                 if !passes.contains(&true) {
                     return;
                 }
-                rows = match rows.select(&passes, true) {
+                rows = match rows.select(&rows_where(&passes, true)) {
                     Ok(rest) => rest,
                     Err(_) => {
                         let left: Vec<_> = passes.iter().map(|passed| !passed).collect();
@@ -202,6 +198,29 @@ impl Evaluation<'_> {
             }
         }
         self.outcome.untraced.extend(rows.positions);
+    }
+
+    /// Sends each of the rows `left` down the first of a chain of paths whose test it passes. A
+    /// row is copied once, however long the chain.
+    fn divide(&mut self, mut path: &[Node], rows: &Rows, mut left: Vec<usize>) {
+        while !left.is_empty() {
+            let (taken, rest) = match path.first() {
+                Some(node @ Node { step: Step::Test(register, expect), futile: false, .. })
+                    if !node.otherwise.is_empty() =>
+                {
+                    left.iter().partition(|&&row| expect.holds_at(rows.read(*register), row))
+                }
+                _ => (left, Vec::new()),
+            };
+            match rows.select(&taken) {
+                _ if taken.is_empty() => {}
+                Ok(taken) => self.follow(path, taken),
+                Err(_) => {
+                    self.outcome.interpreted.extend(taken.iter().map(|&row| rows.positions[row]));
+                }
+            }
+            (path, left) = (path.first().map_or(path, |node| &node.otherwise), rest);
+        }
     }
 
     /// Fills the next register, and says which rows go on if not all do.
@@ -231,6 +250,10 @@ impl Evaluation<'_> {
         let rejected = rows.positions.iter().zip(passes).filter(|(_, passed)| !**passed);
         self.outcome.interpreted.extend(rejected.map(|(position, _)| position));
     }
+}
+
+fn rows_where(passes: &[bool], wanted: bool) -> Vec<usize> {
+    (0..passes.len()).filter(|&row| passes[row] == wanted).collect()
 }
 
 fn hold_leaf_by_leaf(register: &mut Option<Held>) {

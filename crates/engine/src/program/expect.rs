@@ -107,9 +107,16 @@ impl Expect {
             {
                 rows.bytes().iter().map(|&row| (row != 0) == *truth).collect()
             }
-            _ => (0..column.len()).map(|row| self.holds(&column.get(row))).collect(),
+            _ => (0..column.len()).map(|row| self.holds_at(column, row)).collect(),
         };
         passes.contains(&false).then_some(passes)
+    }
+
+    pub(super) fn holds_at(&self, column: &Column, row: usize) -> bool {
+        match column {
+            Column::Rows(rows) => self.holds(&rows[row]),
+            _ => self.holds(&column.get(row)),
+        }
     }
 
     fn holds(&self, value: &Value) -> bool {

@@ -58,6 +58,16 @@ impl Pace {
             as usize
     }
 
+    /// Whether a batch of `total` rows is best left to one thread. Threads then work on batches of
+    /// their own, and neither wait for each other nor copy pieces together.
+    pub fn is_one_task(&self, total: usize) -> bool {
+        total <= self.task_rows() && !self.waits.load(Relaxed)
+    }
+
+    pub fn piece_of_batch(&self, total: usize) -> usize {
+        if self.is_one_task(total) { total.max(1) } else { self.piece_of(total) }
+    }
+
     /// The size of equal pieces that together make `total` rows.
     pub fn piece_of(&self, total: usize) -> usize {
         let most_pieces = 8 * super::default_threads();

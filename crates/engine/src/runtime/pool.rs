@@ -208,6 +208,12 @@ impl Pool {
         self.wake_one(&mut state);
         drop(state);
         while take_part && job.run_one(false) {}
+        // Lending the slot and getting it back would idle a core for longer than this.
+        let since = Instant::now();
+        while take_part && *job.left.lock() > 0 && since.elapsed() < Duration::from_micros(200) {
+            std::thread::yield_now();
+        }
+        discount(since.elapsed());
         if *job.left.lock() > 0 {
             waiting(|| job.done.wait_while(&mut job.left.lock(), |left| *left > 0));
         }

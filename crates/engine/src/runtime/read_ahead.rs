@@ -41,6 +41,8 @@ struct Queue {
     taken: usize,
     finished: usize,
     bytes: usize,
+    /// How many tasks it has taken to keep the threads busy.
+    needed: usize,
     ended: bool,
     closed: bool,
 }
@@ -57,7 +59,7 @@ impl ReadAhead {
         let shared = Shared {
             run: pass.run.clone(),
             pace,
-            comfortable: if pass.is_nested() { 8 << 20 } else { 64 << 20 },
+            comfortable: if pass.is_nested() { 8 << 20 } else { 32 << 20 },
             queue: Mutex::default(),
             arrived: Condvar::new(),
             room: Condvar::new(),
@@ -132,6 +134,7 @@ impl ReadAhead {
         let Some((bytes, result)) = queue.slots.pop_front() else { return Ok(None) };
         queue.taken += 1;
         self.shared.account(&mut queue, bytes, 0);
+        drop(queue);
         self.shared.room.notify_one();
         result.transpose()
     }
@@ -206,10 +209,14 @@ impl Shared {
 
     /// Blocks until another task is wanted, or returns false if none ever will be.
     fn wait_for_room(&self) -> bool {
-        let mut queue = self.queue.lock();
+        let (mut queue, mut has_waited) = (self.queue.lock(), false);
         while !queue.closed {
             let (outstanding, more) =
                 (queue.slots.len(), self.pace.task_rows() * self.pace.bytes_per_row());
+            // The reader waits while threads idle: large tasks are too few to fill them.
+            if has_waited && !queue.is_ready() && self.run.pool.is_underused() {
+                queue.needed = self.run.window.min(queue.needed.max(outstanding).max(2) + 1);
+            }
             // One task is always allowed, so that nothing else's read-ahead can starve this one.
             if outstanding == 0 {
                 return true;
@@ -222,11 +229,15 @@ impl Shared {
                 return true;
             } else if queue.is_ready() {
                 self.room.wait(&mut queue);
-            } else if self.room.wait_for(&mut queue, Duration::from_millis(3))
-                && self.run.pool.is_underused()
-            {
-                // The reader is waiting while threads idle: large tasks are too few to fill them.
+                // A moment later the reader has let go of the last result, whose memory is reused.
+                if queue.is_ready() {
+                    self.room.wait_for(&mut queue, Duration::from_micros(300));
+                }
+            } else if outstanding < queue.needed {
                 return true;
+            } else {
+                self.room.wait_for(&mut queue, Duration::from_millis(3));
+                has_waited = true;
             }
         }
         false
@@ -252,10 +263,13 @@ impl Shared {
         let (reserved, _) = std::mem::replace(&mut queue.slots[index], (bytes, Some(result)));
         self.account(&mut queue, reserved, bytes);
         queue.finished += 1;
+        let has_room = queue.slots.len() < self.run.window;
+        // A thread that is woken under the lock only goes to sleep on that.
+        drop(queue);
         if index == 0 {
             self.arrived.notify_one();
         }
-        if queue.slots.len() < self.run.window {
+        if has_room {
             self.room.notify_one();
         }
     }

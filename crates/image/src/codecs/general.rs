@@ -7,7 +7,7 @@ use headrace_engine::{DType, Error, Result, Tensor, limits};
 use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
 use image::{AnimationDecoder, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
-use super::{Decoded, check_size, damaged};
+use super::{Decoded, check_size, damaged, webp};
 use crate::lazy::Image;
 use crate::pixels::Orientation;
 
@@ -49,6 +49,9 @@ pub fn decode(file: &[u8], format: ImageFormat) -> Result<Decoded> {
     let pixels = Tensor::build_bytes(dtype, &[height, width, channels.into()], |out| {
         // A decoder may leave parts of the canvas unwritten.
         out.fill(0);
+        if format == ImageFormat::WebP && webp::is_still(file) {
+            return webp::decode_into(file, width, channels.into(), out);
+        }
         decoder.read_image(out).map_err(failed)
     })?;
     Ok(Decoded { image: Image::of(&pixels.into())?, orientation: Orientation::from_exif(tag) })

@@ -3,6 +3,7 @@
 pub mod general;
 pub mod jpeg;
 pub mod png;
+pub mod webp;
 
 use std::fmt::Display;
 

@@ -1,7 +1,7 @@
 //! `convert_image_dtype` and `normalize`.
 
 use headrace_engine::{
-    Call, Column, DType, Error, Kernel, LeafType, Result, Spec, Tensor, Value, input,
+    Call, Column, DType, Error, ItemUse, Kernel, LeafType, Result, Spec, Tensor, Value, input,
 };
 use serde::Deserialize;
 
@@ -26,6 +26,10 @@ impl Kernel for ConvertImageDtype {
 
     fn accepts_lazy(&self) -> bool {
         true
+    }
+
+    fn item_use(&self) -> ItemUse {
+        ItemUse::MapsChannels
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {
@@ -88,6 +92,10 @@ impl Kernel for Normalize {
 
     fn accepts_lazy(&self) -> bool {
         true
+    }
+
+    fn item_use(&self) -> ItemUse {
+        ItemUse::MapsChannels
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

@@ -1,10 +1,12 @@
 //! The last pass over an image: it turns it, picks channels, looks items up and lays them out.
 
-use headrace_engine::{Result, Table, Tensor};
+use headrace_engine::{Result, Table};
 
 use super::shuffle::Shuffle;
 use super::transpose::transpose;
 use super::{Orientation, Raster, Scratch};
+
+const STRIP_BYTES: usize = 8 << 10;
 
 pub struct Finish<'a> {
     pub orientation: Orientation,
@@ -12,8 +14,8 @@ pub struct Finish<'a> {
     pub item_size: usize,
     /// The raster's channel for each channel of the result.
     pub picks: Option<&'a [usize]>,
-    /// What each byte becomes: 256 items for each channel, or 256 for all of them.
-    pub table: Option<&'a Tensor>,
+    /// What each byte becomes.
+    pub table: Option<&'a Table>,
     /// Whether channels are the first axis of the result.
     pub planar: bool,
 }
@@ -30,27 +32,29 @@ pub fn emit(mut raster: Raster, finish: &Finish<'_>, out: &mut [u8]) -> Result<(
     let (height, width) = raster.size();
     let channels = picks.map_or(raster.pixel_size / item_size, <[_]>::len);
     let (planes, channels_each) = if planar { (channels, 1) } else { (1, channels) };
-    let mut scratch = Scratch::new(width * channels_each * item_size)?;
+    // Narrow rows are looked up many at a time.
+    let row_size = width * channels_each * item_size;
+    let strip = (STRIP_BYTES / row_size).clamp(1, height);
+    let mut scratch = Scratch::new(strip * row_size)?;
     let plane_size = out.len() / planes;
     for (plane, out) in out.chunks_exact_mut(plane_size).enumerate() {
         let pick = [picks.map_or(plane, |picks| picks[plane])];
         let picks = if planar { Some(&pick[..]) } else { picks };
         let shuffle = Shuffle::new(raster.pixel_size, item_size, picks, orientation.left_right);
-        let table = table.map(|table| table_for(table, planar.then_some(plane)));
-        for (y, to) in out.chunks_exact_mut(plane_size / height).enumerate() {
-            let row = raster.row(if orientation.up_down { height - 1 - y } else { y });
-            match &table {
-                Some(table) => table.look_up(shuffle.apply(row, &mut scratch), to),
-                None => shuffle.write(row, to),
+        let write_rows = |first: usize, to: &mut [u8]| {
+            for (y, to) in (first..).zip(to.chunks_exact_mut(row_size)) {
+                shuffle.write(raster.row(if orientation.up_down { height - 1 - y } else { y }), to);
             }
+        };
+        let Some(table) = table else {
+            write_rows(0, out);
+            continue;
+        };
+        for (number, to) in out.chunks_mut(strip * (plane_size / height)).enumerate() {
+            let codes = &mut scratch[..to.len() / table.items().dtype().size()];
+            write_rows(number * strip, codes);
+            table.look_up(codes, planar.then_some(plane), to);
         }
     }
     Ok(())
-}
-
-/// The lookups of one channel if that is given, and of whole pixels if not.
-fn table_for(table: &Tensor, channel: Option<usize>) -> Table<'_> {
-    let (all, size) = (table.bytes(), table.row_size());
-    let items = channel.map_or(all, |channel| &all[channel % table.shape()[0] * size..][..size]);
-    Table::new(items, table.dtype().size())
 }

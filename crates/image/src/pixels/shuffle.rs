@@ -50,16 +50,7 @@ impl Shuffle {
 
     pub fn write(&self, from: &[u8], to: &mut [u8]) {
         if self.keeps_pixels && !self.mirrors {
-            to.copy_from_slice(from);
-        } else {
-            self.apply(from, to);
-        }
-    }
-
-    /// The changed row: `from` itself if nothing changes, and otherwise `to`.
-    pub fn apply<'a>(&self, from: &'a [u8], to: &'a mut [u8]) -> &'a [u8] {
-        if self.keeps_pixels && !self.mirrors {
-            return from;
+            return to.copy_from_slice(from);
         }
         let (size, width) = (self.pixel_size, from.len() / self.pixel_size);
         let done = if self.group > 0 { self.whole_groups(from, to) } else { 0 };
@@ -73,7 +64,6 @@ impl Shuffle {
                 to.iter_mut().zip(&self.places).for_each(|(to, &place)| *to = from[place]);
             }
         }
-        to
     }
 
     /// Does as many pixels as whole vectors can reach, and returns their number.
