@@ -61,6 +61,14 @@ impl Opaque for PyObject {
         })
     }
 
+    fn content_key(&self) -> Result<String> {
+        let key: Option<String> = interpreter::attach(|py| {
+            helpers(py)?.call_method1(intern!(py, "content_key"), (&self.object,))?.extract()
+        })?;
+        let unknown = || format!("cannot tell when a {} changes", self.type_name);
+        key.ok_or_else(|| headrace_engine::Error::plan(unknown()))
+    }
+
     /// What an image or a tensor holds is not known, so it is taken to be large.
     fn held_bytes(&self) -> usize {
         if self.is_array_like { 256 << 10 } else { 256 }

@@ -53,9 +53,10 @@ pub fn note_files_named_in(column: &Column) {
     }
     for row in 0..column.len() {
         column.get(row).for_each_leaf(&mut |leaf| {
-            if let Value::Str(path) = leaf
-                && path.len() <= LONGEST_PATH
-                && Path::new(&**path).is_file()
+            if matches!(leaf, Value::Str(_) | Value::Bytes(_))
+                && leaf.as_bytes().is_ok_and(|text| text.len() <= LONGEST_PATH)
+                && let Ok(path) = leaf.as_str()
+                && Path::new(path).is_file()
             {
                 note_file(path);
             }

@@ -74,6 +74,11 @@ pub trait Opaque: Any + Send + Sync {
         Ok(None)
     }
 
+    /// Text that changes whenever its contents do, for keying a file cache.
+    fn content_key(&self) -> Result<String> {
+        Err(Error::plan(format!("cannot tell when a {} changes", self.type_name())))
+    }
+
     /// Roughly the memory that it holds.
     fn held_bytes(&self) -> usize {
         size_of_val(self)

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use crate::plan::hash_values;
+use crate::plan::{hash_values, key_values};
 use crate::{Cardinality, Chunk, Column, Error, Operator, Parts, Pass, Plan, Result, Spec, Value};
 
 /// A source of the elements of `column`.
@@ -84,7 +84,7 @@ impl<const SLICED: bool> Operator for Held<SLICED> {
     }
 
     fn content_key(&self, plan: &Plan) -> Result<String> {
-        Ok(format!("{:x}", hash_values(&plan.values)))
+        key_values(&plan.values)
     }
 
     fn held_bytes(&self) -> usize {

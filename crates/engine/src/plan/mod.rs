@@ -2,6 +2,7 @@
 
 mod epochs;
 mod explain;
+mod hashing;
 mod node;
 mod operator;
 mod sample;
@@ -10,8 +11,9 @@ mod state;
 
 pub(crate) use epochs::Epochs;
 pub use explain::Outline;
+pub use hashing::{hash_values, key_values};
 pub use node::{NestedDataset, Node, Plan, Step};
 pub use operator::{Cardinality, Operator, Parts, Properties};
 pub(crate) use seeds::Seeds;
 pub use seeds::{StepMemory, in_callback, is_in_callback, set_seed, standalone_call};
-pub use state::{State, hash_values};
+pub use state::State;

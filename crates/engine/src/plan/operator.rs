@@ -62,6 +62,8 @@ pub struct Properties {
     pub batches: bool,
     /// May stop before its input ends.
     pub truncates: bool,
+    /// Keeps a part of its input by position, as in holding data out.
+    pub cuts: bool,
     /// Gives each rank its share, so everything beneath must agree between ranks.
     pub shards: bool,
     /// Keeps some elements by their positions alone, and unchanged.
@@ -156,7 +158,7 @@ pub trait Operator: Any + Send + Sync {
         if plan.inputs.is_empty() {
             return Err(Error::plan(format!("cannot tell when the data of {} changes", plan.name)));
         }
-        Ok(format!("{} {:x}", plan.params, crate::plan::hash_values(&plan.values)))
+        Ok(format!("{} {}", plan.params, super::key_values(&plan.values)?))
     }
 
     /// The memory that a source holds, which counts when it is itself an element.

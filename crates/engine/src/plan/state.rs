@@ -1,11 +1,10 @@
 //! An iterator's place, as a few numbers. Everything else follows from them and the pipeline.
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
 use super::Seeds;
 use crate::random::hash_bytes;
-use crate::{Error, ErrorKind, Json, Plan, Result, Spec, Value};
+use crate::{Error, ErrorKind, Json, Plan, Result};
 
 const FORMAT: u64 = 1;
 
@@ -84,36 +83,4 @@ impl State {
         }
         Ok(())
     }
-}
-
-/// A hash of structure and contents that is the same in every process. Opaque values count by type alone.
-pub fn hash_values(values: &[Value]) -> u64 {
-    fn add(hasher: &mut Xxh3, value: &Value) {
-        match value {
-            Value::Nest(layout, items) => {
-                let keys = layout.keys().map(|keys| keys.join("\0")).unwrap_or_default();
-                hasher.update(format!("({} {keys}", items.len()).as_bytes());
-                items.iter().for_each(|item| add(hasher, item));
-            }
-            Value::Objects(objects) => {
-                hasher.update(crate::shape_text(&objects.shape).as_bytes());
-                objects.items.iter().for_each(|item| add(hasher, item));
-            }
-            Value::Bytes(_) | Value::Str(_) => {
-                let bytes = value.as_bytes().unwrap_or_default();
-                hasher.update(&bytes.len().to_le_bytes());
-                hasher.update(bytes);
-            }
-            Value::Tensor(tensor) => {
-                hasher.update(
-                    format!("{}{}", tensor.dtype(), crate::shape_text(tensor.shape())).as_bytes(),
-                );
-                hasher.update(tensor.bytes());
-            }
-            other => hasher.update(Spec::of(other).to_string().as_bytes()),
-        }
-    }
-    let mut hasher = Xxh3::new();
-    values.iter().for_each(|value| add(&mut hasher, value));
-    hasher.digest()
 }

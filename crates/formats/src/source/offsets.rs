@@ -118,7 +118,7 @@ impl IndexStore {
                 (Some(storage::join(folder, &name)), key)
             }
         };
-        let stored = path.as_deref().and_then(|path| storage::read(path).ok());
+        let stored = path.as_deref().and_then(|path| storage::read_unnoted(path).ok());
         if let Some(offsets) = stored.and_then(|bytes| Offsets::decode(&bytes, key)) {
             return Ok(offsets);
         }

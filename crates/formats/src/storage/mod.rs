@@ -55,6 +55,11 @@ fn note_read(path: &str) {
 /// A whole file, as it is stored.
 pub fn read(path: &str) -> Result<Bytes> {
     note_read(path);
+    read_unnoted(path)
+}
+
+/// Like [`read`], for a file that no element depends on, such as an index.
+pub(crate) fn read_unnoted(path: &str) -> Result<Bytes> {
     let contents = if is_remote(path) { remote::read(path) } else { local::read(path) };
     contents.map_err(|error| error.in_file(redact(path)))
 }

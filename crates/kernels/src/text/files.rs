@@ -14,6 +14,11 @@ type Version = (u64, SystemTime);
 
 pub struct Loaded<T>(Mutex<HashMap<PathBuf, (Version, Arc<T>)>>);
 
+/// Has any cache that is filling depend on the file, however long ago that was loaded.
+pub fn note_use(path: &Path) {
+    path.to_str().into_iter().for_each(headrace_engine::cache::note_file);
+}
+
 impl<T> Default for Loaded<T> {
     fn default() -> Self {
         Self(Mutex::default())

@@ -145,6 +145,12 @@ pub struct Lookup {
 }
 
 impl Lookup {
+    fn note_file(&self) {
+        if let Vocabulary::File(path) = &self.vocabulary {
+            super::files::note_use(path);
+        }
+    }
+
     fn id(&self, key: &[u8]) -> Result<i64> {
         let unknown = || match NonZeroU64::new(self.num_oov_buckets.into()) {
             Some(buckets) => self.table.end.checked_add(bucket(key, buckets)),
@@ -177,10 +183,12 @@ impl Kernel for Lookup {
     }
 
     fn call(&self, inputs: &[Value], _: &mut Call) -> Result<Value> {
+        self.note_file();
         ids(inputs, |key| self.id(key))
     }
 
     fn call_columns(&self, inputs: &[Column], _: &mut [Call]) -> Option<Column> {
+        self.note_file();
         column_ids(inputs, |key| self.id(key))
     }
 

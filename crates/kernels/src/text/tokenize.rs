@@ -117,6 +117,7 @@ impl Kernel for Tokenize {
     }
 
     fn call(&self, inputs: &[Value], _: &mut Call) -> Result<Value> {
+        super::files::note_use(&self.tokenizer);
         let (text, Prepared { tokenizer, options }) = (input(inputs, 0)?, self.prepared());
         let (mut tokens, mut row, mut lengths) = (Vec::<Token>::new(), Vec::new(), Shape::new());
         for text in strings(text)? {
