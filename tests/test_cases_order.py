@@ -62,6 +62,47 @@ def test_cutting_a_fixed_order_never_leaks():
             assert set(ints(large)) == set(range(100)) - members
 
 
+@pytest.mark.parametrize(
+    "share", [lambda ds: ds.shard(1, 0), lambda ds: ds.batch(8).distribute(0, 1).unbatch()]
+)
+def test_a_fixed_order_is_the_same_for_a_part_that_is_not_sharded(share):
+    fixed = numbers(100).shuffle(reshuffle_each_iteration=False)
+    held_out, train = fixed.take(20), share(fixed.skip(20))
+    assert sorted(ints(held_out) + ints(train)) == list(range(100))
+    elsewhere = share(numbers(100).shuffle(reshuffle_each_iteration=False).skip(20))
+    assert ints(elsewhere) == ints(train)
+    read_first = numbers(100).shuffle(reshuffle_each_iteration=False)
+    ints(read_first.take(20))
+    with pytest.raises(hr.PipelineError, match=r"leak.*Give shuffle a seed"):
+        share(read_first.skip(20))
+
+
+@pytest.mark.parametrize("flatten", [Dataset.flat_map, Dataset.interleave])
+def test_nested_datasets_do_not_leak(flatten):
+    def shuffled(**options):
+        return flatten(numbers(2), lambda n: Dataset.range(50 * n, 50 * n + 50).shuffle(**options))
+
+    for cut in (shuffled().skip(20), shuffled().ignore_errors().batch(2).skip(1)):
+        with pytest.raises(hr.PipelineError, match=r"skip.*leak"):
+            list(cut)
+    for fixed in (shuffled(reshuffle_each_iteration=False), shuffled().cache(freeze=True)):
+        assert sorted(ints(fixed.take(20)) + ints(fixed.skip(20))) == list(range(100))
+
+    def captured(seed):
+        fixed = numbers(100).shuffle(seed=seed, reshuffle_each_iteration=False)
+        return ints(fixed.take(20)) + ints(flatten(numbers(1), lambda _: fixed.skip(20)))
+
+    assert sorted(captured(1)) == list(range(100))
+    with pytest.raises(hr.PipelineError, match=r"leak.*Give shuffle a seed"):
+        captured(None)
+
+
+@pytest.mark.parametrize("off", [False, 0, np.False_])
+def test_any_false_value_turns_reshuffling_off(off):
+    fixed = numbers(50).shuffle(reshuffle_each_iteration=off)
+    assert ints(fixed) == ints(fixed)
+
+
 @pytest.fixture
 def pairs_of_files(tmp_path):
     for kind, number in itertools.product(["image", "mask"], range(20)):
@@ -111,10 +152,41 @@ def test_branches_that_drop_or_regroup_independently_are_refused(step):
     assert all(str(a) == str(b) for a, b in Dataset.zip(shared, shared))
 
 
+SHUFFLED = {
+    "whole": lambda: numbers(50).shuffle(9, seed=1),
+    "whole, other size": lambda: numbers(50).map(abs).shuffle(seed=1),
+    "whole, cached": lambda: stream_of(range(50)).cache().shuffle(9, seed=1),
+    "fixed": lambda: numbers(50).shuffle(9, seed=1, reshuffle_each_iteration=False),
+    "buffer of 9": lambda: stream_of(range(50)).shuffle(9, seed=1),
+    "buffer of 50": lambda: stream_of(range(50)).shuffle(50, seed=1),
+}
+
+
+@pytest.mark.parametrize(("one", "other"), [*itertools.combinations_with_replacement(SHUFFLED, 2)])
+def test_branches_with_one_seed_pair_up_or_are_refused(one, other, caplog):
+    branches = SHUFFLED[one](), SHUFFLED[other]()
+    if one.split(",")[0] == other.split(",")[0]:
+        assert [a - b for a, b in Dataset.zip(*branches).repeat(2)] == [0] * 100
+    else:
+        with pytest.raises(hr.PipelineError, match=r"one seed.*mispaired"):
+            Dataset.zip(*branches)
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize("other", [numbers(50), numbers(50).shuffle(seed=2)])
+def test_branches_that_are_told_to_differ_are_zipped_with_a_warning(other, caplog):
+    Dataset.zip(numbers(50).shuffle(seed=1), other, strict=False)
+    assert caplog.messages == []
+    assert len(list(Dataset.zip(numbers(50).shuffle(seed=1), other))) == 50
+    assert "not shuffled alike" in caplog.text
+
+
 def test_unequal_branches_are_refused_beneath_batches_and_on_streams():
     for batch in (Dataset.batch, Dataset.padded_batch):
         with pytest.raises(hr.PipelineError, match="beneath batch"):
             Dataset.zip(batch(numbers(10), 4), batch(numbers(11), 4))
+    with pytest.raises(hr.PipelineError, match=r"batch sizes: \[5, 6\]"):
+        Dataset.zip(numbers(10).batch(5), numbers(10).batch(6))
     with pytest.raises(hr.PipelineError, match="unequal lengths"):
         list(Dataset.zip(stream_of(range(5)), numbers(6)))
 

@@ -285,6 +285,45 @@ def test_by_file_deals_a_shuffled_listing_anew_in_each_epoch(files):
     assert len(steps) > 1
 
 
+@pytest.mark.parametrize("opened", [False, True])
+@pytest.mark.parametrize("folder", [None, "cache"])
+def test_by_file_caches_only_a_ranks_own_files(files, folder, opened, tmp_path):
+    pattern, made = files(5, 3, 4), []
+
+    def make(rank):
+        paths = Dataset.list_files(pattern)
+        lines = paths.flat_map(hr.TextLineDataset) if opened else hr.TextLineDataset(pattern)
+        rows = lines.map(lambda line: made.append((rank, int(line))) or int(line))
+        cached = rows.cache(tmp_path / folder, key=1) if folder else rows.cache()
+        return cached.shuffle().batch(4).distribute(rank, 2, "pad", by="file")
+
+    ranks = [make(0), make(1)]
+    epochs = [joined(ranks, "pad") for _ in range(3)]
+    assert [sorted(itertools.chain(*epoch)) for epoch in epochs] == [list(range(12))] * 3
+    assert epochs[0] != epochs[1]
+    # The rank with fewer rows makes a few of the other's, to fill up with.
+    own = [(rank, row) for rank, row in made if (5 <= row < 8) == rank]
+    assert sorted(row for _, row in own) == list(range(12))
+    assert all(row == 0 for rank, row in made if (rank, row) not in own)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda rows: rows.filter(lambda _: hr.random.uniform() < 0.5),
+        lambda rows: rows.map(lambda x: np.full(x % 5 + 1, x)).pack(6).map(lambda x: x["tokens"]),
+    ],
+)
+def test_by_file_counts_rows_exactly_after_a_cache(files, later):
+    pattern = files(40, 31)
+    for remainder in ("drop", "pad"):
+        ranks = [
+            by_file(pattern, rank, 2, remainder, lambda rows: later(rows.cache().shuffle()))
+            for rank in range(2)
+        ]
+        assert all(len(joined(ranks, remainder)) > 2 for _ in range(6))
+
+
 def test_random_draws_do_not_depend_on_the_rank():
     def make():
         return numbers(12).map(lambda x: hr.random.integers(1 << 40)).batch(6)

@@ -41,7 +41,9 @@ pub(super) fn order(input: &Plan, pass: &Pass) -> u64 {
 
 /// Tells `input` from any other plan of this process.
 pub(super) fn in_process(input: &Plan) -> u64 {
-    let hash = |step: &Plan| mix(step.step.uid, hash_bytes(step.params.to_string().as_bytes()));
+    // A shard is built anew each time that files are dealt, and its parameters say all.
+    let uid = |step: &Plan| if step.properties.strides { 0 } else { step.step.uid };
+    let hash = |step: &Plan| mix(uid(step), hash_bytes(step.params.to_string().as_bytes()));
     content_steps(input).map(hash).fold(0, mix)
 }
 

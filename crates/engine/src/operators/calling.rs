@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::sync::Mutex;
-
 use crate::runtime::pool::{self, Lease};
 use crate::runtime::{Pace, ReadAhead, activity};
+use crate::sync::Mutex;
 use crate::{Chunk, Column, Concurrency, Pass, Plan, Result, Stream, Task, Value};
 
 /// Calls one of a step's functions.

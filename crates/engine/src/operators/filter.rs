@@ -72,10 +72,10 @@ pub(super) fn keep_rows(mut chunk: Chunk, truths: &[Result<bool>], plan: &Plan) 
 
 /// The results of tasks that may drop rows. Their number is known only by running them, so it
 /// skips by replaying.
-pub(super) struct Thinned(ReadAhead);
+pub(crate) struct Thinned(ReadAhead);
 
 impl Thinned {
-    pub(super) fn open(tasks: Box<dyn Stream>, plan: &Plan, pass: &Pass) -> Box<dyn Stream> {
+    pub(crate) fn open(tasks: Box<dyn Stream>, plan: &Plan, pass: &Pass) -> Box<dyn Stream> {
         Box::new(Self(ReadAhead::new(tasks, plan.step.output_pace.clone(), pass)))
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::Caller;
 use super::staged::{Outbox, failure};
+use crate::plan::Seeds;
 use crate::runtime::{Elements, check_cancelled, replay};
 use crate::{
     Cardinality, Chunk, Element, Error, NestedDataset, Operator, Parts, Pass, Plan, Result, Spec,
@@ -51,6 +52,10 @@ impl Datasets {
             let dataset = value.opaque::<NestedDataset>().ok_or_else(|| {
                 value.is_not("a Dataset").remedy("Return a dataset, such as Dataset.from_tensor_slices(x); zip the parts of a window of tuples or dicts")
             })?;
+            if self.pass.is_skipped {
+                super::skip::refuse_reshuffled(&dataset.plan).map_err(|error| error.in_step("skip"))?;
+            }
+            Seeds::check_nested(&dataset.plan, &self.plan)?;
             let pass = self.pass.nested(dataset, &self.plan, id);
             let stream = dataset.plan.open(&pass)?;
             Ok(Inner { stream, pass, branch: id.key, is_sequential: dataset.plan.is_sequential() })

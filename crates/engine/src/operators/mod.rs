@@ -15,6 +15,7 @@ mod options;
 mod pack;
 mod padded_batch;
 mod padding;
+mod pairing;
 mod random;
 mod range;
 mod rebatch;
@@ -36,6 +37,7 @@ mod window;
 mod zip;
 
 pub use calling::{Caller, each_chunk};
+pub(crate) use filter::Thinned;
 pub use slices::from_column;
 
 use crate::{Chunk, Options, Pass, Plan, Registry, Result, Spec};

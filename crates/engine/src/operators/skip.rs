@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Result, Stream};
+use crate::{Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +31,10 @@ impl Operator for Skip {
         refuse_reshuffled(&parts.inputs[0])
     }
 
+    fn properties(&self) -> Properties {
+        Properties { cuts: true, ..Properties::default() }
+    }
+
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
         Ok(plan.inputs[0].cardinality()?.map(|len| len.saturating_sub(self.count)))
     }
@@ -45,7 +49,10 @@ impl Operator for Skip {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let mut input = plan.inputs[0].open(pass)?;
+        let mut beneath = pass.clone();
+        // A cache deals with the draws before it.
+        beneath.is_skipped |= !plan.any_step(|step| step.mixes_fully);
+        let mut input = plan.inputs[0].open(&beneath)?;
         input.skip(self.count)?;
         Ok(input)
     }

@@ -142,7 +142,7 @@ impl Operator for Split {
     }
 
     fn properties(&self) -> Properties {
-        Properties { scatters: true, ..Properties::default() }
+        Properties { scatters: true, cuts: true, ..Properties::default() }
     }
 
     fn seed(&self) -> Option<u64> {

@@ -16,7 +16,7 @@ impl Operator for Take {
     }
 
     fn properties(&self) -> Properties {
-        Properties { truncates: true, ..Properties::default() }
+        Properties { truncates: true, cuts: true, ..Properties::default() }
     }
 
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {

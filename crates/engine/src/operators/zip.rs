@@ -1,16 +1,13 @@
 //! `zip`: the elements of several datasets, side by side.
 
-use std::collections::BTreeSet;
-
 use serde::Deserialize;
 
+use super::pairing::{self, OPT_OUT};
 use crate::runtime::take_tasks;
 use crate::{
     Cardinality, Chunk, Column, Error, Layout, Operator, Parts, Pass, Plan, Result, Spec, Stream,
     Task, Value,
 };
-
-const OPT_OUT: &str = "if they need not pair up, pass strict=False";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,67 +49,6 @@ fn join(structure: &Value, mut chunks: Vec<Chunk>) -> Chunk {
     }
 }
 
-/// Refuses branches whose elements would not stay paired.
-fn check_pairing(inputs: &[Plan]) -> Result<()> {
-    let steps_that = |input: &Plan, test: fn(&Plan) -> bool| -> BTreeSet<u64> {
-        input.steps().into_iter().filter(|step| test(step)).map(|step| step.step.uid).collect()
-    };
-    let mut finite = Vec::new();
-    for input in inputs {
-        if input.is_sequential() || input.cardinality()? != Cardinality::Infinite {
-            finite.push(input.clone());
-        }
-    }
-    let dropping: BTreeSet<_> =
-        finite.iter().map(|input| steps_that(input, |step| step.properties.drops)).collect();
-    if dropping.len() > 1 {
-        return Err(Error::plan(
-            "the branches drop elements independently, so they would fall out of step",
-        )
-        .remedy(format!("Zip first, then filter or ignore_errors; {OPT_OUT}")));
-    }
-    let unseeded = |input| {
-        steps_that(input, |step| step.properties.permutes && step.operator.seed().is_none())
-    };
-    if finite
-        .iter()
-        .map(unseeded)
-        .filter(|shuffles| !shuffles.is_empty())
-        .collect::<BTreeSet<_>>()
-        .len()
-        > 1
-    {
-        return Err(Error::plan(
-            "the branches are shuffled independently, so they would be mispaired",
-        )
-        .remedy(format!("Zip first and shuffle after, or give the shuffles one seed; {OPT_OUT}")));
-    }
-    check_lengths(finite, "")
-}
-
-fn check_lengths(inputs: Vec<Plan>, beneath: &str) -> Result<()> {
-    let lengths = inputs
-        .iter()
-        .filter(|input| !input.is_sequential())
-        .map(|input| Ok(input.cardinality()?.known()));
-    let lengths: Vec<_> = lengths.filter_map(Result::transpose).collect::<Result<_>>()?;
-    if lengths.iter().any(|len| *len != lengths[0]) {
-        return Err(Error::plan(format!(
-            "the branches have unequal lengths{beneath}: {lengths:?}"
-        ))
-        .remedy(format!("Check for missing elements; {OPT_OUT} to stop at the shortest")));
-    }
-    let rows_of = |input: &Plan| {
-        let mut chain = std::iter::successors(Some(input), |plan| plan.inputs.first());
-        let batch = chain.find(|plan| !plan.properties.row_wise && !plan.properties.permutes)?;
-        batch.properties.batches.then(|| batch.inputs[0].clone())
-    };
-    match inputs.iter().map(rows_of).collect::<Option<Vec<_>>>() {
-        Some(rows) if !rows.is_empty() => check_lengths(rows, " beneath batch"),
-        _ => Ok(()),
-    }
-}
-
 impl Zip {
     fn structure(&self) -> &Value {
         self.structure.as_ref().expect("set by prepare")
@@ -130,7 +66,7 @@ impl Operator for Zip {
             return Err(Error::plan("needs at least one dataset"));
         }
         parts.expect(leaves, 0)?;
-        if self.strict { check_pairing(&parts.inputs) } else { Ok(()) }
+        if self.strict { pairing::check(&parts.inputs) } else { Ok(()) }
     }
 
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {

@@ -8,7 +8,7 @@
 use crate::{Error, Pass, Plan, Result};
 
 /// Under a shard, a pass that gives no more elements than this is a look, and uses no epoch.
-const LOOK_ELEMENTS: u64 = 2;
+pub(super) const LOOK_ELEMENTS: u64 = 2;
 const MOST_LOOKS: u32 = 10;
 
 pub(crate) struct Epochs {

@@ -68,19 +68,22 @@ impl Plan {
         Ok(text)
     }
 
+    /// This step and those before it, back to a source or to a step with several inputs.
+    fn unbranched(&self) -> impl Iterator<Item = &Plan> {
+        std::iter::successors(Some(self), |plan| {
+            plan.inputs.first().filter(|_| plan.inputs.len() == 1)
+        })
+    }
+
     /// The plan beneath the last `batch`, if that is worth a look for fused work.
     fn before_stacking(&self) -> &Plan {
-        let mut chain = std::iter::successors(Some(self), |plan| {
-            plan.inputs.first().filter(|_| plan.inputs.len() == 1)
-        });
-        chain.find(|plan| plan.properties.batches).map_or(self, |batch| &batch.inputs[0])
+        self.unbranched()
+            .find(|plan| plan.properties.batches)
+            .map_or(self, |batch| &batch.inputs[0])
     }
 
     fn write_steps(&self, text: &mut String, indent: &str) -> Result<()> {
-        let chain = std::iter::successors(Some(self), |plan| {
-            plan.inputs.first().filter(|_| plan.inputs.len() == 1)
-        });
-        let chain: Vec<_> = chain.collect();
+        let chain: Vec<_> = self.unbranched().collect();
         for plan in chain.into_iter().rev() {
             for (number, branch) in plan.inputs.iter().enumerate().filter(|_| plan.inputs.len() > 1)
             {

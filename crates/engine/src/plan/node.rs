@@ -6,12 +6,12 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use crate::sync::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::StepMemory;
+use super::{Seeds, StepMemory};
 use crate::runtime::{Pace, Positions, activity};
 use crate::stats::Meter;
+use crate::sync::Mutex;
 use crate::{
     Cardinality, Chunk, Column, Concurrency, Function, Json, Opaque, Operator, Options, Parts,
     Pass, Properties, Result, Spec, Stream, Task, Value, limits, registry,
@@ -90,6 +90,9 @@ impl Plan {
             let written = Self::assemble(name, Arc::new(operator), parts, Arc::new(step), None);
             limits::STEPS.check(written.depth)?;
             crate::ranks::keep_in_step(&written)?;
+            if written.properties.shards {
+                Seeds::share_members(&written)?;
+            }
             Ok(match written.operator.lower(&written)? {
                 Some(lowered) => lowered.copy(lowered.inputs.clone(), Some(written)),
                 None => written,
@@ -133,13 +136,18 @@ impl Plan {
         }))
     }
 
-    fn copy(&self, inputs: Vec<Plan>, written: Option<Plan>) -> Self {
-        let parts = Parts {
+    /// What the step was built from, with other inputs.
+    pub(crate) fn parts(&self, inputs: Vec<Plan>) -> Parts {
+        Parts {
             params: self.params.clone(),
             inputs,
             functions: self.functions.clone(),
             values: self.values.clone(),
-        };
+        }
+    }
+
+    fn copy(&self, inputs: Vec<Plan>, written: Option<Plan>) -> Self {
+        let parts = self.parts(inputs);
         Self::assemble(self.name, self.operator.clone(), parts, self.step.clone(), written)
     }
 
@@ -149,14 +157,11 @@ impl Plan {
         Ok(moved.operator.lower(&moved)?.unwrap_or(moved))
     }
 
-    /// The same step, with its seed and epoch, run by a variant of its operator.
-    pub(crate) fn with_operator(&self, operator: Arc<dyn Operator>) -> Self {
-        let parts = Parts {
-            params: self.params.clone(),
-            inputs: self.inputs.clone(),
-            functions: self.functions.clone(),
-            values: self.values.clone(),
-        };
+    /// The same step, with its seed and epoch, run by a variant of its operator. `variant` joins
+    /// its parameters, which tells a cache that the elements are others.
+    pub(crate) fn with_operator(&self, operator: Arc<dyn Operator>, variant: Json) -> Self {
+        let mut parts = self.parts(self.inputs.clone());
+        parts.params["variant"] = variant;
         Self::assemble(self.name, operator, parts, self.step.clone(), None)
     }
 
@@ -185,6 +190,11 @@ impl Plan {
             }
         }
         found
+    }
+
+    /// This step, its first input, the first input of that, and so on.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &Plan> {
+        std::iter::successors(Some(self), |plan| plan.inputs.first())
     }
 
     pub fn any_step(&self, test: impl Fn(Properties) -> bool) -> bool {

@@ -3,13 +3,15 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::epochs::LOOK_ELEMENTS;
 use crate::random::{hash_bytes, mix};
 use crate::runtime::PerProcess;
-use crate::{Call, Plan};
+use crate::sync::Mutex;
+use crate::{Call, Error, Plan, Result};
 
 /// The seed ahead of `shard` and `distribute` when none is set, on which all ranks agree.
 const DEFAULT_SHARED_SEED: u64 = 0;
@@ -47,7 +49,7 @@ pub fn is_in_callback() -> bool {
 fn next_seed(kind: &'static str) -> (u64, Option<u64>) {
     /// Unlike a thread's generator, this does not repeat itself in the child of a fork.
     #[derive(Default)]
-    struct Entropy(RandomState, std::sync::atomic::AtomicU64);
+    struct Entropy(RandomState, AtomicU64);
     static ENTROPY: PerProcess<Entropy> = PerProcess::new();
 
     if !IN_CALLBACK.get()
@@ -61,13 +63,7 @@ fn next_seed(kind: &'static str) -> (u64, Option<u64>) {
         return (mix(mix(*seed, hash_bytes(kind.as_bytes())), counts[index].1), Some(*seed));
     }
     let Entropy(keys, count) = ENTROPY.get();
-    (
-        keys.hash_one((
-            std::process::id(),
-            count.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
-        )),
-        None,
-    )
+    (keys.hash_one((std::process::id(), count.fetch_add(1, Relaxed))), None)
 }
 
 /// The context for a function that is called outside any pipeline.
@@ -81,7 +77,7 @@ pub struct StepMemory {
     pub(super) seed: u64,
     /// The global seed when the step was built.
     global_seed: Option<u64>,
-    /// Whether the seed came from a saved state, and so stands even ahead of a shard.
+    /// Whether the seed stands even ahead of a shard, as one from a saved state does.
     pub(super) restored: bool,
     /// The number of its next pass.
     pub(super) next_pass: u64,
@@ -95,6 +91,14 @@ impl StepMemory {
     pub(super) fn new(kind: &'static str) -> Self {
         let (seed, global_seed) = next_seed(kind);
         Self { seed, global_seed, restored: false, next_pass: 0, has_drawn: false, looks: 0 }
+    }
+
+    /// Its seed ahead of a shard, as the unseeded step number `index`.
+    fn shared_seed(&self, index: usize) -> u64 {
+        if self.restored {
+            return self.seed;
+        }
+        mix(self.global_seed.unwrap_or(DEFAULT_SHARED_SEED), index as u64)
     }
 }
 
@@ -122,14 +126,51 @@ impl Seeds {
         let shared: HashSet<_> = shards.flat_map(Plan::steps).map(|step| step.step.uid).collect();
         let seeds = Self::unseeded(plan).into_iter().enumerate().map(|(index, plan)| {
             let memory = plan.step.memory.lock();
-            let seed = if shared.contains(&plan.step.uid) && !memory.restored {
-                mix(memory.global_seed.unwrap_or(DEFAULT_SHARED_SEED), index as u64)
-            } else {
-                memory.seed
-            };
+            let is_shared = shared.contains(&plan.step.uid);
+            let seed = if is_shared { memory.shared_seed(index) } else { memory.seed };
             (plan.step.uid, seed)
         });
         Self(seeds.collect())
+    }
+
+    /// The unseeded steps that draw once for all epochs, and from which `plan` cuts a part, with
+    /// their numbers. Other datasets may hold the other parts, and must see the same draws.
+    fn deciding_members(plan: &Plan) -> Vec<(usize, &Plan)> {
+        let cuts = plan.steps().into_iter().filter(|step| step.properties.cuts);
+        let cut: HashSet<_> = cuts.flat_map(Plan::steps).map(|step| step.step.uid).collect();
+        if cut.is_empty() {
+            return Vec::new();
+        }
+        let decides = |step: &Plan| {
+            !step.properties.random && step.functions.is_empty() && cut.contains(&step.step.uid)
+        };
+        Self::unseeded(plan).into_iter().enumerate().filter(|(_, step)| decides(step)).collect()
+    }
+
+    /// Has the parts that are not sharded, such as a validation set, use the seeds of `shard` too.
+    pub(super) fn share_members(shard: &Plan) -> Result<()> {
+        for (index, step) in Self::deciding_members(shard) {
+            let latest = step.step.latest.lock().clone();
+            let was_read = latest.is_some_and(|pass| pass.elements.load(Relaxed) > LOOK_ELEMENTS);
+            let mut memory = step.step.memory.lock();
+            if was_read && !memory.restored {
+                return Err(unstable_members(
+                    step,
+                    "has been read in an order that other ranks do not know",
+                ));
+            }
+            (memory.seed, memory.restored) = (memory.shared_seed(index), true);
+        }
+        Ok(())
+    }
+
+    /// Refuses a part of a dataset that the function of `parent` captured, if deriving its seeds
+    /// would change its members.
+    pub fn check_nested(plan: &Plan, parent: &Plan) -> Result<()> {
+        let mut deciding = Self::deciding_members(plan).into_iter();
+        deciding.find(|(_, step)| step.step.uid < parent.step.uid).map_or(Ok(()), |(_, step)| {
+            Err(unstable_members(step, "gives another order inside a function than outside"))
+        })
     }
 
     /// Seeds for a nested dataset, which is built anew for each element.
@@ -141,4 +182,12 @@ impl Seeds {
     pub fn get(&self, plan: &Plan) -> u64 {
         plan.operator.seed().or_else(|| self.0.get(&plan.step.uid).copied()).unwrap_or_default()
     }
+}
+
+fn unstable_members(step: &Plan, why: &str) -> Error {
+    let name = step.name;
+    Error::plan(format!(
+        "{name} has no seed and {why}, so the parts that are cut from it would leak into each other"
+    ))
+    .remedy(format!("Give {name} a seed, or use split"))
 }

@@ -17,9 +17,11 @@ use crate::{
 
 /// Steps that make a dataset of each element, which is how a listing's files are opened.
 const OPENING: [&str; 2] = ["flat_map", "interleave"];
-/// Besides row-wise steps, shuffles and repeats: those that mean the same on a part of the files.
-const DIVISIBLE: [&str; 5] =
-    ["concatenate", "ignore_errors", "pack", "sample_from_datasets", "unbatch"];
+/// Besides row-wise steps, shuffles, repeats and caches: those that mean the same on a part of the files.
+const DIVISIBLE: [&str; 4] = ["concatenate", "pack", "sample_from_datasets", "unbatch"];
+
+/// Those of them that may give another number of elements for another order.
+const ORDERED: [&str; 1] = ["pack"];
 
 static OPERATORS: LazyLock<Registry> = LazyLock::new(|| {
     let mut registry = Registry::default();
@@ -39,14 +41,18 @@ pub struct ByFile<'a> {
     counts: &'a Counts,
 }
 
-/// `plan` over one rank's files, if it reads any.
-fn deal(plan: &Plan, rank: usize, ranks: usize) -> Result<Option<Plan>> {
+/// `plan` over one rank's files, if it reads any. Without `caches` its rows are as many, but in
+/// any order, and none are kept.
+fn deal(plan: &Plan, rank: usize, ranks: usize, caches: bool) -> Result<Option<Plan>> {
     if let Some(source) = plan.operator.deal_files(rank, ranks)? {
-        return Ok(Some(plan.with_operator(source)));
+        return Ok(Some(plan.with_operator(source, json!([rank, ranks]))));
     }
-    let inputs = plan.inputs.iter().map(|input| deal(input, rank, ranks));
-    let inputs: Option<Vec<_>> = inputs.collect::<Result<_>>()?;
     let (step, opens) = (plan.properties, OPENING.contains(&plan.name));
+    let caches = caches || ORDERED.contains(&plan.name);
+    let is_left_out =
+        |plan: &Plan| !caches && plan.properties.mixes_fully && plan.params["freeze"] != true;
+    let inputs = plan.inputs.iter().map(|input| deal(input, rank, ranks, caches));
+    let inputs: Option<Vec<_>> = inputs.collect::<Result<_>>()?;
     match (inputs, &plan.inputs[..]) {
         (_, []) => Ok(None),
         (None, [paths]) if opens || step.sequential => {
@@ -55,12 +61,11 @@ fn deal(plan: &Plan, rank: usize, ranks: usize) -> Result<Option<Plan>> {
             plan.with_inputs(vec![OPERATORS.plan("shard", parts)?]).map(Some)
         }
         (None, _) => Ok(None),
+        (Some(mut inputs), [input]) if is_left_out(plan) || step.permutes && is_left_out(input) => {
+            Ok(inputs.pop())
+        }
         (Some(inputs), _)
-            if opens
-                || step.row_wise
-                || step.permutes
-                || step.repeats
-                || DIVISIBLE.contains(&plan.name) =>
+            if opens || step.row_wise || keeps_count(plan) || DIVISIBLE.contains(&plan.name) =>
         {
             plan.with_inputs(inputs).map(Some)
         }
@@ -70,6 +75,12 @@ fn deal(plan: &Plan, rank: usize, ranks: usize) -> Result<Option<Plan>> {
         ))
         .remedy("Move it after distribute, or leave out by=\"file\"")),
     }
+}
+
+/// Whether the step's number of elements follows from that of its input.
+fn keeps_count(step: &Plan) -> bool {
+    let Properties { row_wise, drops, permutes, repeats, mixes_fully, .. } = step.properties;
+    row_wise && !drops || permutes || repeats || mixes_fully
 }
 
 /// `plan` with `new` in place of its step `old`.
@@ -87,7 +98,8 @@ impl<'a> ByFile<'a> {
     }
 
     fn rows_of(&self, rank: usize) -> Result<Plan> {
-        deal(&self.batching.step.inputs[0], rank, self.share.ranks)?.ok_or_else(|| {
+        let is_own = rank == self.share.rank;
+        deal(&self.batching.step.inputs[0], rank, self.share.ranks, is_own)?.ok_or_else(|| {
             Error::plan("by=\"file\" needs every source to be files of records")
                 .remedy("Leave it out: on indexed data, each rank reads only its own rows anyway")
         })
@@ -134,9 +146,7 @@ impl<'a> ByFile<'a> {
             plan.steps().iter().any(|step| step.properties.random || step.has_drawn())
         };
         self.batching.step.inputs[0].steps().into_iter().any(|step| {
-            let Properties { row_wise, permutes, repeats, .. } = step.properties;
-            let keeps_count = row_wise && !step.properties.drops || permutes || repeats;
-            !keeps_count && is_random(step) || step.properties.drops && step.is_undivided()
+            !keeps_count(step) && is_random(step) || step.properties.drops && step.is_undivided()
         })
     }
 
@@ -167,12 +177,7 @@ impl<'a> ByFile<'a> {
             rows = Plan::new("distribute", Evened { real, total }, parts)?;
         }
         let step = self.batching.step;
-        let mut parts = Parts {
-            params: step.params.clone(),
-            inputs: vec![rows],
-            functions: step.functions.clone(),
-            values: step.values.clone(),
-        };
+        let mut parts = step.parts(vec![rows]);
         parts.params["batch_size"] = self.size.into();
         let batches = replace(self.input, step, OPERATORS.plan(step.name, parts)?)?.open(pass)?;
         if self.share.remainder != Some(Remainder::Pad) {

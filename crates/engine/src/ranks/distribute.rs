@@ -9,8 +9,8 @@ use super::share::{Remainder, Share};
 use super::sizes::{Batching, is_batched};
 use crate::data::stack::stack;
 use crate::operators::batch::Batch;
-use crate::operators::each_chunk;
-use crate::runtime::{ReadAhead, pool, replay, take_tasks};
+use crate::operators::{Thinned, each_chunk};
+use crate::runtime::{pool, take_tasks};
 use crate::{
     Cardinality, Chunk, DType, Element, Error, Id, Layout, LeafType, Operator, Parts, Pass, Plan,
     Properties, Result, Spec, Stream, Task, Value,
@@ -63,8 +63,7 @@ impl Distribute {
 
     /// See [`super::step_counting`].
     pub(super) fn step_counting(&self, input: &Plan, repeats: bool) -> Result<String> {
-        let mut chain = std::iter::successors(Some(input), |plan| plan.inputs.first());
-        let input = chain.find(|plan| !moves_batches(plan)).unwrap_or(input);
+        let input = unmoved(input);
         if self.remainder != Some(Remainder::Drop)
             || self.by == By::File
             || (!repeats && Batching::beneath(input).is_some())
@@ -122,6 +121,11 @@ fn moves_batches(step: &Plan) -> bool {
     transparent || repeats || permutes || (truncates && step.functions.is_empty())
 }
 
+/// `plan` without its last steps that only choose batches.
+fn unmoved(plan: &Plan) -> &Plan {
+    plan.lineage().find(|step| !moves_batches(step)).unwrap_or(plan)
+}
+
 /// The rank's rows of each batch that does not vanish.
 fn cut(chunk: Chunk, share: Share) -> Chunk {
     let cut_one = |Element { id, value }| {
@@ -159,9 +163,7 @@ impl Operator for Distribute {
         let input = &plan.inputs[0];
         if moves_batches(input) {
             let keeps_positions = || -> Result<bool> {
-                let mut chain = std::iter::successors(Some(input), |plan| plan.inputs.first());
-                let batches = chain.find(|plan| !moves_batches(plan)).unwrap_or(input);
-                Ok(self.by == By::File || self.vanishing(batches)? == Some(0))
+                Ok(self.by == By::File || self.vanishing(unmoved(input))? == Some(0))
             };
             if input.properties.transparent || input.properties.repeats || keeps_positions()? {
                 return input.with_inputs(vec![plan.with_inputs(input.inputs.clone())?]).map(Some);
@@ -220,7 +222,7 @@ impl Operator for Distribute {
         if self.vanishing(input)? == Some(0) {
             return Ok(slices);
         }
-        Ok(Box::new(Replayed(ReadAhead::new(slices, plan.step.output_pace.clone(), pass))))
+        Ok(Thinned::open(slices, plan, pass))
     }
 
     fn spec(&self, plan: &Plan) -> Spec {
@@ -323,18 +325,5 @@ impl Stream for Stacked {
         let size = self.size as u64;
         let rows = self.rows.skip(count.saturating_mul(size))?;
         Ok(rows / size + u64::from(self.keeps((rows % size) as usize)))
-    }
-}
-
-/// A stream that must make its elements to count them.
-struct Replayed(ReadAhead);
-
-impl Stream for Replayed {
-    fn next(&mut self, want: usize) -> Result<Option<Task>> {
-        self.0.next(want)
-    }
-
-    fn skip(&mut self, count: u64) -> Result<u64> {
-        replay(self, count)
     }
 }

@@ -19,8 +19,7 @@ impl<'a> Batching<'a> {
 
     /// The step that made the batches of `plan`, if later steps keep them all and in order.
     pub fn beneath(plan: &'a Plan) -> Option<Self> {
-        let mut chain = std::iter::successors(Some(plan), |plan| plan.inputs.first());
-        Self::of(chain.find(|plan| !plan.properties.row_wise || plan.properties.drops)?)
+        Self::of(plan.lineage().find(|plan| !plan.properties.row_wise || plan.properties.drops)?)
     }
 
     /// The rows of the last batch, if that is known. May build an index.

@@ -136,6 +136,8 @@ pub struct Pass {
     nested: Option<NestedDataset>,
     /// The steps whose nested datasets are being read. They are random if those are.
     pub(crate) parents: Arc<[Plan]>,
+    /// Whether a `skip` follows, which the order of nested datasets must not change under.
+    pub(crate) is_skipped: bool,
 }
 
 impl Pass {
@@ -169,6 +171,7 @@ impl Pass {
             turn: None,
             nested: None,
             parents: Arc::default(),
+            is_skipped: false,
         }
     }
 
