@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import threading
 from pathlib import Path
 
@@ -108,3 +109,22 @@ def test_an_index_that_is_built_meanwhile_does_not_count(tmp_path):
         rows = lines.map(lambda line: made.append(line) or int(line))
         assert sorted(rows.cache(tmp_path / "cache", key=1)) == [1, 2, 3]
     assert len(made) == 3
+
+
+@pytest.mark.parametrize("read", [lambda _: os.getenv("SIDE"), lambda _: os.environ["SIDE"]])
+def test_an_environment_variable_counts(read, tmp_path, monkeypatch):
+    for side in ("32", "64", "32"):
+        monkeypatch.setenv("SIDE", side)
+        assert list(ONE.map(read).cache(tmp_path)) == [side]
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_torch_tensor_counts_by_its_contents(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    def scaled(by):
+        return ONE.map(lambda x: int(x * by.item()))
+
+    for n in (1, 2, 1):
+        assert list(scaled(torch.tensor(n)).cache(tmp_path)) == [n]
+    assert len(list(tmp_path.iterdir())) == 2

@@ -326,3 +326,18 @@ def test_one_padding_value_serves_every_dtype():
 def test_a_sequence_longer_than_the_padded_length_is_named():
     with pytest.raises(hr.DataError, match=r"element 1.*'ids'.*length 3.*length 2"):
         list(rows_of_ids().padded_batch(2, {"ids": [2], "weight": []}))
+
+
+def test_a_cache_does_not_freeze_a_generators_draws_unasked():
+    def noisy():
+        yield np.random.uniform()
+
+    def drawing(rng):
+        yield rng.uniform()
+
+    given = Dataset.from_generator(drawing, args=[np.random.default_rng()])
+    for dataset in (Dataset.from_generator(noisy), given):
+        with pytest.raises(hr.PipelineError, match=r"from_generator.*random.*freeze=True"):
+            dataset.cache()
+        frozen = dataset.cache(freeze=True)
+        assert list(frozen) == list(frozen)

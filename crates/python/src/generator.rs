@@ -56,6 +56,12 @@ impl Operator for Generator {
         self.spec.clone()
     }
 
+    fn outside_randomness(&self, _plan: &Plan) -> Option<String> {
+        interpreter::attach(|py| self.start.get(py)?.call_method0("outside_randomness")?.extract())
+            .ok()
+            .flatten()
+    }
+
     fn explain(&self, _plan: &Plan) -> Vec<String> {
         vec!["Python, on a thread of its own".into()]
     }

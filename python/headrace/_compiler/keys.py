@@ -7,6 +7,7 @@ import dis
 import enum
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -30,11 +31,17 @@ class _Digest:
     """Library code counts by its name and its package's version, and all else by its contents."""
 
     def __init__(self) -> None:
-        self.hash = hashlib.sha256()
+        self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, Any]] = {}
+        self._texts: set[str] = set()
+
+    def finish(self) -> str:
+        if id(os.getenv) in self._seen:
+            self._note(sorted(item for item in os.environ.items() if item[0] in self._texts))
+        return self._hash.hexdigest()
 
     def _note(self, *parts: Any) -> None:
-        self.hash.update(repr(parts).encode())
+        self._hash.update(repr(parts).encode())
 
     def _note_library(self, module: str, name: str) -> None:
         package = sys.modules.get(module.split(".")[0])
@@ -42,6 +49,8 @@ class _Digest:
 
     def add(self, value: Any, label: str) -> None:
         cls = type(value)
+        if cls is str:
+            self._texts.add(value)
         if is_atom(value) and not isinstance(value, enum.Enum):
             is_scalar = isinstance(value, np.generic)
             return self._note(cls.__name__, value.tobytes() if is_scalar else value)
@@ -69,7 +78,7 @@ class _Digest:
             and cls.__module__ == "numpy"
         ):
             self._note(value.dtype, value.shape)
-            self.hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+            self._hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         elif cls.__module__.startswith("torch") and hasattr(cls, "detach"):
             # Its pickle holds an address.
             parts = [as_array(value.cpu())]
@@ -130,7 +139,7 @@ def content_key(function: Any) -> str:
         digest.add(function, "it")
     except RecursionError:
         raise UnknownContentError("what it captures is nested too deeply") from None
-    return digest.hash.hexdigest()
+    return digest.finish()
 
 
 def _is_library_wrapper(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import GeneratorType
@@ -135,6 +136,9 @@ class _Start:
             else:
                 _generators_read.add(elements)
         return elements if self.spec is None else self._checked(elements)
+
+    def outside_randomness(self) -> str | None:
+        return Function(functools.partial(self.generator, *self.args)).outside_randomness()
 
     def _checked(self, elements: Iterable[Any]) -> Iterator[Any]:
         for index, element in enumerate(elements):

@@ -52,9 +52,7 @@ fn would_freeze(what: &str) -> Error {
 /// Refuses what is known to be random without being run.
 pub(super) fn refuse_random(input: &Plan) -> Result<()> {
     for step in live_steps(input) {
-        if let Some(source) =
-            step.functions.iter().find_map(|function| function.outside_randomness())
-        {
+        if let Some(source) = step.operator.outside_randomness(step) {
             return Err(would_freeze(&format!("{}, which uses {source},", step.label())));
         }
         if step.properties.random {

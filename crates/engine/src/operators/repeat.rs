@@ -80,7 +80,7 @@ impl Rounds {
         let draws = |step: &&Plan| {
             step.properties.random
                 || step.has_drawn()
-                || step.functions.iter().any(|function| function.outside_randomness().is_some())
+                || step.operator.outside_randomness(step).is_some()
         };
         !steps.iter().any(is_endless)
             && (self.rounds_to_last_element > 0 || steps.iter().any(draws))

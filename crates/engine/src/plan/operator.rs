@@ -161,6 +161,11 @@ pub trait Operator: Any + Send + Sync {
         Ok(format!("{} {}", plan.params, super::key_values(&plan.values)?))
     }
 
+    /// A source of randomness that the step's code can reach, and that no seed of ours controls.
+    fn outside_randomness(&self, plan: &Plan) -> Option<String> {
+        plan.functions.iter().find_map(|function| function.outside_randomness())
+    }
+
     /// The memory that a source holds, which counts when it is itself an element.
     fn held_bytes(&self) -> usize {
         0
