@@ -2,6 +2,9 @@ site_name: headrace
 theme:
   name: material
   font: false
+validation:
+  anchors: warn
+  omitted_files: warn
 markdown_extensions:
   - pymdownx.superfences
 plugins:
@@ -13,12 +16,16 @@ plugins:
           options:
             show_root_heading: true
             show_source: false
+            # One entry may describe several arguments, as in "compression_type, index: ...".
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
 nav:
   - index.md
+  - installing.md
   - first-steps.md
   - from-tf-data.md
   - from-dataloader.md
   - Data:
+      - sources.md
       - storage.md
       - records.md
       - tables.md
