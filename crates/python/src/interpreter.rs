@@ -23,10 +23,6 @@ thread_local! {
     static ENGINE_THREAD: Cell<Option<Option<c_long>>> = const { Cell::new(None) };
 }
 
-unsafe extern "C" {
-    safe fn PyThread_get_thread_ident() -> std::ffi::c_ulong;
-}
-
 /// Runs `work` with the GIL. Any thread may call it. What `work` raises comes back as the user's error.
 pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     struct Inside(c_long);
@@ -43,9 +39,10 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
 
     let is_first = ENGINE_THREAD.get().is_none();
     let thread = ENGINE_THREAD.get().unwrap_or_else(|| {
-        // SAFETY: this may be called without the GIL.
-        let is_pythons = !unsafe { ffi::PyGILState_GetThisThreadState() }.is_null();
-        (!is_pythons).then(|| PyThread_get_thread_ident() as c_long)
+        // SAFETY: both may be called without the GIL.
+        let (state, thread) =
+            unsafe { (ffi::PyGILState_GetThisThreadState(), ffi::PyThread_get_thread_ident()) };
+        state.is_null().then_some(thread as c_long)
     });
     let _inside = thread.map(|thread| Inside(*INSIDE.get().lock().push_mut(thread)));
     if thread.is_some() && is_exiting() {
