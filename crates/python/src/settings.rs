@@ -36,16 +36,10 @@ fn operator_names() -> Vec<&'static str> {
     headrace::registry().operator_names().collect()
 }
 
-#[pyfunction]
-fn kernel_names() -> Vec<&'static str> {
-    headrace::registry().kernel_names().collect()
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_seed, module)?)?;
     module.add_function(wrap_pyfunction!(aside, module)?)?;
     module.add_function(wrap_pyfunction!(cache_folder, module)?)?;
     module.add_function(wrap_pyfunction!(set_limits, module)?)?;
-    module.add_function(wrap_pyfunction!(operator_names, module)?)?;
-    module.add_function(wrap_pyfunction!(kernel_names, module)?)
+    module.add_function(wrap_pyfunction!(operator_names, module)?)
 }

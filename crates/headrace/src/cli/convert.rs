@@ -13,7 +13,8 @@ use super::detect::Format;
 use super::features::{self, Float64};
 use super::input::{Input, Source, mapped, split_folder};
 use super::output::{Output, counted};
-use super::reading::{Manifest, Unpacker, each_record, entries, first_records};
+use super::reading::{each_record, first_records};
+use super::unpacking::{Manifest, Unpacker, entries};
 use super::{Verdict, images, interrupt};
 
 const SHARD_BYTES: u64 = 256 << 20;

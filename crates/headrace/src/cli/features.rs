@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use headrace_engine::{DType, Error, Result, Tensor, Value};
 use headrace_formats::example::{encode_example, serialize_tensor};
 
-use super::reading::entries;
+use super::unpacking::entries;
 
 /// What becomes of float64, which an Example cannot hold.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -192,15 +192,21 @@ impl Source {
 }
 
 impl Input {
-    /// The parts of the source over `patterns`.
-    pub fn parts(&self, patterns: &[&str]) -> Parts {
+    /// The reader's arguments, with the hints as `record_defaults`.
+    pub fn params(&self) -> Map<String, Json> {
         let mut params = self.arguments.clone();
         if !self.hints.is_empty() {
             let named = self.hints.iter().map(|(column, hint)| {
-                Json::from_iter(hint.clone().into_iter().chain([("column".into(), json!(column))]))
+                Json::from_iter([("column".into(), json!(column))].into_iter().chain(hint.clone()))
             });
             params.insert("record_defaults".into(), named.collect());
         }
+        params
+    }
+
+    /// The parts of the source over `patterns`.
+    pub fn parts(&self, patterns: &[&str]) -> Parts {
+        let params = self.params();
         match self.format {
             Format::ImageFolder => Parts {
                 params: params.into(),

@@ -11,8 +11,9 @@ use serde_json::json;
 use super::images::Decoder;
 use super::input::{Source, mapped};
 use super::output::{Output, counted, error_json, escaped};
-use super::reading::{Manifest, Message, Unpacker, each_record, entries, first_records};
+use super::reading::{each_record, first_records};
 use super::summary::{self, Field};
+use super::unpacking::{Manifest, Message, Unpacker, entries};
 use super::{Verdict, python};
 
 /// How many records the schema is taken from.

@@ -12,6 +12,7 @@ mod output;
 mod python;
 mod reading;
 mod summary;
+mod unpacking;
 mod verify;
 
 use std::ffi::OsString;

@@ -6,8 +6,8 @@ use serde_json::{Map, json};
 
 use super::detect::Format;
 use super::input::Input;
-use super::reading::Message;
 use super::summary::Field;
+use super::unpacking::Message;
 
 fn literal(value: &Json) -> String {
     match value {
@@ -69,15 +69,7 @@ fn files(input: &Input) -> (&'static str, Json) {
 /// The reader's keyword arguments.
 pub fn arguments(input: &Input) -> Json {
     let (name, files) = files(input);
-    let mut all = Map::from_iter([(name.into(), files)]);
-    all.extend(input.arguments.clone());
-    let named = input.hints.iter().map(|(column, hint)| {
-        Json::from_iter([("column".into(), json!(column))].into_iter().chain(hint.clone()))
-    });
-    if !input.hints.is_empty() {
-        all.insert("record_defaults".into(), named.collect());
-    }
-    all.into()
+    Json::from_iter([(name.into(), files)].into_iter().chain(input.params()))
 }
 
 /// A feature's description, taking it that what held for all `records` always does.

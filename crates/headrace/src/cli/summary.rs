@@ -4,7 +4,7 @@ use headrace_engine::{DType, Spec, Tensor, Value, shape_text, with_scalar};
 use indicatif::HumanBytes;
 
 use super::images::{self, Decoder};
-use super::reading::entries;
+use super::unpacking::entries;
 
 const MOST_ITEMS: usize = 6;
 const MOST_CHARACTERS: usize = 70;

@@ -10,7 +10,8 @@ use super::detect::Format;
 use super::images::Decoder;
 use super::input::{Source, mapped};
 use super::output::{Output, counted, error_json};
-use super::reading::{Manifest, Unpacker, each_record};
+use super::reading::each_record;
+use super::unpacking::{Manifest, Unpacker};
 
 #[derive(clap::Args)]
 pub struct Verify {
