@@ -9,7 +9,7 @@ from benchmarks.loaders.by_hand import STEPS, Batches, batches_for
 from benchmarks.workloads import Array, Batch, Job
 
 
-class _WholeBatches:
+class WholeBatches:
     def __init__(self, source: Batches) -> None:
         self.source = source
 
@@ -22,6 +22,6 @@ class _WholeBatches:
 
 def batches(job: Job, workers: int, decoder: str = "") -> Iterator[Batch]:
     source = batches_for(job, decoder)
-    dataset: Any = _WholeBatches(source)
+    dataset: Any = WholeBatches(source)
     for tensors in DataLoader(dataset, batch_size=None, num_workers=workers):
         yield source.finish([tensor.numpy() for tensor in tensors])

@@ -8,22 +8,12 @@ the CPU time over its own. With `--cold`, the files leave the page cache first.
 import argparse
 import os
 import re
-import threading
 import time
 from pathlib import Path
 
-from benchmarks import sandbox
+from benchmarks import sandbox, table
 from benchmarks.micro.pipelines import CASES
-
-
-def _thread_seconds() -> dict[int, tuple[str, float]]:
-    return {
-        int(task.name): (
-            (task / "comm").read_text().strip(),
-            int((task / "schedstat").read_text().split()[0]) / 1e9,
-        )
-        for task in Path("/proc/self/task").iterdir()
-    }
+from benchmarks.micro.threads import ThreadClock
 
 
 def _set_page_cache(folder: Path, cold: bool) -> None:
@@ -42,23 +32,12 @@ def one_pass(name: str, folder: str, count: int, cold: bool) -> dict[str, float]
     for _ in dataset.take(3):
         pass
     _set_page_cache(Path(folder), cold)
-    before, started = _thread_seconds(), time.perf_counter()
+    clock, started = ThreadClock(), time.perf_counter()
     for _ in dataset:
         pass
     seconds = time.perf_counter() - started
-    used = {
-        thread: (kind, total - before.get(thread, ("", 0))[1])
-        for thread, (kind, total) in _thread_seconds().items()
-    }
-    status = Path("/proc/self/status").read_text()
-    cpu = sum(spent for _, spent in used.values())
-    return {
-        "seconds": seconds,
-        "megabytes": int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6,
-        "cpu": cpu,
-        "consumer": used[threading.get_native_id()][1] / cpu,
-        "feeder": max(spent for kind, spent in used.values() if kind == "headrace-feed") / cpu,
-    }
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return {"seconds": seconds, "megabytes": int(peak) * 1024 / 1e6, **clock.read()}
 
 
 def measure(name: str, root: Path, count: int, cold: bool) -> dict[str, float]:
@@ -87,10 +66,9 @@ def main() -> None:
             continue
         count = 10 * case.count
         small, large = (measure(name, args.folder, n, args.cold) for n in (case.count, count))
-        rate = float(f"{count / large['seconds']:.3g}")
         cells = [
             name,
-            f"{rate:,.0f}",
+            table.figure(count / large["seconds"]),
             f"{large['cpu'] / count * 1e6:.3g}",
             f"{large['seconds'] / small['seconds']:.1f}",
             f"{small['megabytes']:.0f}, {large['megabytes']:.0f}",
