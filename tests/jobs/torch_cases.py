@@ -64,6 +64,21 @@ def test_on_cuda():
     assert epochs(batches().to_torch("cuda"), 2) == epochs(batches(), 2)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_large_batches_arrive_whole_on_a_busy_cuda_device(mode):
+    rows = np.random.default_rng(0).random((96, 700_001), np.float32)
+    dataset = hr.Dataset.from_tensor_slices((rows, rows > 0.5)).batch(8)
+    square, seen = torch.ones(4096, 4096, device="cuda"), []
+    with mode():
+        for batch in dataset.to_torch("cuda"):
+            at_once = batch[0].clone()
+            torch.linalg.matrix_power(square, 32)
+            seen.append((at_once, batch[0].clone(), batch[1].clone()))
+    at_once, later, masks = (torch.cat(part).cpu().numpy() for part in zip(*seen, strict=True))
+    assert (at_once == rows).all() and (later == rows).all() and (masks == (rows > 0.5)).all()
+
+
 def test_ranks_that_were_not_known_in_time(monkeypatch):
     early = batches().distribute().to_torch()
     monkeypatch.setenv("RANK", "0")

@@ -12,6 +12,7 @@ import torch
 
 from headrace import _nest
 from headrace._errors import PipelineError, StateError
+from headrace._frameworks.cuda import Link, Transfer
 from headrace._frameworks.loader import Batches, Loader
 from headrace._frameworks.ranks import find_place, place_of
 
@@ -54,7 +55,7 @@ class TorchLoader(Loader, torch.utils.data.IterableDataset):
             raise PipelineError(
                 f"to_torch: PyTorch finds no CUDA device for {device!r}. Leave out the device."
             )
-        self._stream: Any = None
+        self._link: Link | None = None
         # A DataLoader's workers are copies that last one pass, so they leave the next epoch here.
         self._workers_epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 
@@ -92,22 +93,15 @@ class TorchLoader(Loader, torch.utils.data.IterableDataset):
             return batch
         if self.device.type != "cuda":
             return _map_tensors(lambda tensor: tensor.to(self.device), batch)
-        if self._stream is None:
-            self._stream = torch.cuda.Stream(self.device)
-        # PyTorch keeps a pinned block from reuse until the copy out of it has finished.
-        with torch.cuda.stream(self._stream):
-            device = self._stream.device
-            batch = _map_tensors(lambda x: x.pin_memory().to(device, non_blocking=True), batch)
-            return batch, self._stream.record_event()
+        self._link = self._link or Link(self.device)
+        transfer = Transfer(self._link)
+        return _map_tensors(transfer.add, batch), transfer
 
     def _receive(self, sent: Any) -> Any:
         if self.device.type != "cuda":
             return sent
-        batch, arrived = sent
-        stream = torch.cuda.current_stream(self._stream.device)
-        stream.wait_event(arrived)
-        # The memory belongs to the side stream, which must not reuse it while this one reads it.
-        _map_tensors(lambda tensor: tensor.record_stream(stream), batch)
+        batch, transfer = sent
+        transfer.finish()
         return batch
 
     def state_dict(self) -> dict[str, Any]:
@@ -119,4 +113,4 @@ class TorchLoader(Loader, torch.utils.data.IterableDataset):
         return super().state_dict()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_stream": None}
+        return {**super().__getstate__(), "_link": None}
