@@ -90,3 +90,7 @@ pub fn registry() -> &'static Registry {
     });
     &REGISTRY
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
