@@ -3,6 +3,7 @@
 Usage: python fuzz/soak.py [minutes] [share of one core]
 """
 
+import contextlib
 import functools
 import itertools
 import json
@@ -106,14 +107,11 @@ def pipelines(folder: Path, url: str) -> list[Callable[[], Dataset]]:
 def use_briefly(dataset: Dataset) -> Any:
     """Gives an iterator that is unstarted, part way, restored or failed."""
     elements = iter(dataset)
-    try:
-        for _ in itertools.islice(elements, random.randrange(12)):
-            pass
-    except ZeroDivisionError:
-        return elements
-    if random.random() < 0.1:
-        elements.load_state_dict(elements.state_dict())
-        next(elements, None)
+    with contextlib.suppress(ZeroDivisionError):
+        list(itertools.islice(elements, random.randrange(12)))
+        if random.random() < 0.1:
+            elements.load_state_dict(elements.state_dict())
+            next(elements, None)
     return elements
 
 

@@ -7,6 +7,7 @@
 
 import os
 import random
+import socket
 import subprocess
 import sys
 import textwrap
@@ -16,7 +17,7 @@ import pytest
 
 import headrace as hr
 from readers import READERS, WIDTH, write_lines, write_tfrecord
-from servers import web  # noqa: F401
+from servers import point_at, web  # noqa: F401
 
 KILLS = int(os.environ.get("HEADRACE_KILLS", "5"))
 TEXTS = ["x" + random.Random(n).randbytes(WIDTH // 2).hex()[1:] for n in range(2048)]
@@ -229,3 +230,19 @@ def test_one_stall_is_ridden_out(web, served, monkeypatch, reader, stall):
     web.faults = [stall]
     assert [reader.text(row) for row in reader.open(served)] == TEXTS[:100]
     assert not web.faults
+
+
+@pytest.mark.parametrize("scheme", ["http", "s3", "gs"])
+def test_a_server_that_never_answers_is_an_error(tmp_path, monkeypatch, scheme):
+    monkeypatch.setenv("HEADRACE_STORAGE_TIMEOUT", "0.02")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        point_at(monkeypatch, tmp_path, url := f"http://127.0.0.1:{listener.getsockname()[1]}")
+        folder = f"{url}/b" if scheme == "http" else f"{scheme}://b"
+        for attempt in [
+            lambda: hr.io.read_file(f"{folder}/a"),
+            lambda: hr.TFRecordDataset(f"{folder}/a"),
+            lambda: hr.Dataset.list_files(f"{folder}/*"),
+            lambda: write_tfrecord(f"{folder}/a", ["record"]),
+        ]:
+            with pytest.raises(hr.StorageError, match=folder):
+                attempt()

@@ -171,9 +171,11 @@ def test_what_does_not_is_refused_on_reaching_the_limit(refusal, case):
 
 
 def test_a_parquet_page_that_overstates_its_size_takes_no_memory(refusal):
-    sound = parquet(pa.table({"a": [1, 2]}), compression="zstd", use_dictionary=False)
-    assert sound[4] == sound[6] == 0x15, "a page starts with its kind and its size"
-    lying = sound[:7] + varint(2 * (2**31 - 1)) + sound[8:]
+    options = {"compression": "zstd", "use_dictionary": False, "data_page_version": "1.0"}
+    sound = parquet(pa.table({"a": [1, 2]}), **options)
+    assert sound[4] == sound[6] == sound[8] == 0x15, "a page starts with its kind and two sizes"
+    # The page's stored size gives up the four bytes that its longer header takes.
+    lying = sound[:7] + varint(2 * (2**31 - 1)) + bytes([0x15, sound[9] - 8]) + sound[10:]
     assert refusal(lying, read("ParquetDataset(path)")).startswith("DataError")
 
 
@@ -198,6 +200,13 @@ def test_a_later_record_meets_the_limit_too_and_it_can_be_raised(tmp_path, name,
         list(reader.open(tmp_path / "a", index=index))
     hr.set_limits(**{limit: 8 * WIDTH})
     assert [reader.text(x) for x in reader.open(tmp_path / "a", index=index)] == texts
+
+
+def test_a_long_line_is_refused_wherever_it_lies_in_a_block(tmp_path):
+    (tmp_path / "a").write_text("a\n" + "x" * 11 + "\nb\n")
+    hr.set_limits(record_bytes=10)
+    with pytest.raises(hr.LimitError, match="record 1"):
+        hr.TextLineDataset(tmp_path / "a")[1]
 
 
 @pytest.mark.parametrize("codec", ["zstd:1", "brotli:1", "snappy"])
