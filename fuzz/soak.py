@@ -30,7 +30,8 @@ import headrace as hr
 from headrace import Dataset
 
 PERIODS = 10
-# How far each median may rise from the third period to the last.
+# How far each median may rise from the sixth period to the last. Before that, the pool of free
+# buffers fills and the allocator's heaps spread, which takes about 30,000 iterators.
 ALLOWANCES = {"MB": 30, "threads": 8, "files": 8, "children": 2}
 
 
@@ -150,7 +151,7 @@ def main(minutes: float = 20, share: float = 0.8) -> None:
         kinds = pipelines(folder, f"http://127.0.0.1:{server.server_port}")
         periods = soak(kinds, 60 * minutes, share)
     risen = [
-        name for name, most in ALLOWANCES.items() if periods[-1][name] > periods[2][name] + most
+        name for name, most in ALLOWANCES.items() if periods[-1][name] > periods[5][name] + most
     ]
     sys.exit(f"not level: {', '.join(risen)}" if risen else 0)
 
