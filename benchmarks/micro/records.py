@@ -160,10 +160,10 @@ def time_remote(folder: Path, rounds: int) -> None:
     names = sorted(path.name for path in folder.glob("low/*.png"))
     for _, root in itertools.product(range(rounds), [str(folder), "s3://pairs"]):
         batches = pairs(root, names)
-        for _ in range(6):
+        for _ in range(40):
             next(batches)
         start, cpu, count = time.perf_counter(), time.process_time(), 0
-        while time.perf_counter() - start < 2:
+        while time.perf_counter() - start < 4:
             count += len(next(batches)[0])
         rate, cost = count / (time.perf_counter() - start), (time.process_time() - cpu) / count
         print(f"{'S3' if '://' in root else 'disk':6}{rate:7.0f}/s{cost * 1e6:7.0f} µs of CPU")

@@ -60,6 +60,7 @@ impl Drop for Running {
         } else {
             self.meter.end();
             self.run.caches.abandon();
+            crate::data::buffer::trim_pool();
         }
     }
 }

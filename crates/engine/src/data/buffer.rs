@@ -24,9 +24,18 @@ const MOST_BLOCKS: usize = 1024;
 
 static POOL: PerProcess<Mutex<Pool>> = PerProcess::new();
 static POOL_LIMIT: AtomicUsize = AtomicUsize::new(POOL_BYTES);
+static POOL_STRETCH: AtomicUsize = AtomicUsize::new(0);
 
-pub(crate) fn limit_pool(bytes: usize) {
+/// The pool keeps `bytes`, and up to `stretched` if that is what a few of its blocks take.
+pub(crate) fn limit_pool(bytes: usize, stretched: usize) {
     POOL_LIMIT.store(bytes, Relaxed);
+    POOL_STRETCH.store(stretched, Relaxed);
+}
+
+/// Frees what the pool has stretched to keep.
+pub(crate) fn trim_pool() {
+    let evicted = POOL.get().lock().evict(POOL_LIMIT.load(Relaxed));
+    drop(evicted);
 }
 
 /// Free blocks, oldest first.
@@ -57,8 +66,17 @@ impl Pool {
     fn put(&mut self, block: Block) -> Vec<Block> {
         self.bytes += block.capacity;
         self.blocks.push_back(block);
+        let mut limit = POOL_LIMIT.load(Relaxed);
+        if self.bytes > limit {
+            let largest = self.blocks.iter().map(|block| block.capacity).max().unwrap_or(0);
+            limit = limit.max(largest.saturating_mul(4).min(POOL_STRETCH.load(Relaxed)));
+        }
+        self.evict(limit)
+    }
+
+    fn evict(&mut self, limit: usize) -> Vec<Block> {
         let mut evicted = Vec::new();
-        while self.bytes > POOL_LIMIT.load(Relaxed) || self.blocks.len() > MOST_BLOCKS {
+        while self.bytes > limit || self.blocks.len() > MOST_BLOCKS {
             let Some(oldest) = self.blocks.pop_front() else { break };
             self.bytes -= oldest.capacity;
             evicted.push(oldest);

@@ -146,7 +146,6 @@ impl Pass {
         let threads = options.threads.unwrap_or_else(default_threads);
         let pooled =
             options.memory.map_or(buffer::POOL_BYTES, |memory| buffer::POOL_BYTES.min(memory / 4));
-        buffer::limit_pool(pooled);
         let steps = plan.steps();
         let waiting_calls = steps.iter().flat_map(|step| &step.functions).map(|function| {
             match function.concurrency() {
@@ -155,6 +154,7 @@ impl Pass {
             }
         });
         let default_budget = (1usize << 30).max(threads << 26).min(memory_limit() / 4);
+        buffer::limit_pool(pooled, if options.memory.is_some() { 0 } else { default_budget });
         let run = Run {
             spends: (purpose == Purpose::Use).then_some(number),
             window: 2 * threads + 2 + waiting_calls.max().unwrap_or(0),
