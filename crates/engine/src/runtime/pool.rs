@@ -42,6 +42,9 @@ struct State {
     running: usize,
     waking: usize,
     resuming: usize,
+    /// New work and threads that are back from storage take slots in turns. If those always came
+    /// first, no request would go out until every reply had been used.
+    is_turn_of_new_work: bool,
     threads: usize,
 }
 
@@ -52,6 +55,11 @@ struct Alarm {
 }
 
 impl State {
+    /// The slots that new work cannot have.
+    fn taken(&self) -> usize {
+        self.running + if self.is_turn_of_new_work { 0 } else { self.resuming }
+    }
+
     fn has_work(&mut self) -> bool {
         while self.jobs.front().is_some_and(|job| job.next.load(Relaxed) >= job.count) {
             self.jobs.pop_front();
@@ -123,14 +131,20 @@ impl Pool {
         self.wake_one(&mut state);
     }
 
+    /// Wakes a thread that is back from storage, if a slot is left for it.
     fn offer_slot(&self, state: &State) {
-        if state.resuming > 0 {
+        if state.resuming > 0 && state.running + state.waking < self.slots {
             self.slot_freed.notify_one();
         }
     }
 
+    fn pass_on_slot(&'static self, state: &mut State) {
+        self.wake_one(state);
+        self.offer_slot(state);
+    }
+
     fn wake_one(&'static self, state: &mut State) {
-        if state.running + state.waking + state.resuming >= self.slots || !state.has_work() {
+        if state.taken() + state.waking >= self.slots || !state.has_work() {
             return;
         }
         if let Some(sleeper) = state.idle.pop() {
@@ -153,12 +167,12 @@ impl Pool {
         let mut state = self.state.lock();
         loop {
             state.waking -= 1;
-            while state.running + state.resuming < self.slots && state.has_work() {
+            while state.taken() < self.slots && state.has_work() {
                 // Finishing the oldest task comes before starting another.
                 let job = state.jobs.front().cloned();
                 let task = if job.is_none() { state.tasks.pop_front() } else { None };
-                state.running += 1;
-                self.wake_one(&mut state);
+                (state.running, state.is_turn_of_new_work) = (state.running + 1, false);
+                self.pass_on_slot(&mut state);
                 drop(state);
                 if let Some(job) = job {
                     job.run_one(true);
@@ -167,8 +181,8 @@ impl Pool {
                 }
                 state = self.state.lock();
                 state.running -= 1;
-                self.offer_slot(&state);
             }
+            self.offer_slot(&state);
             state.idle.push(alarm.clone());
             alarm.bell.wait_while(&mut state, |_| !alarm.rung.swap(false, Relaxed));
         }
@@ -298,7 +312,8 @@ fn without_slot<T>(name: &'static str, patience: Duration, wait: impl FnOnce() -
                     self.1,
                 );
                 (state.resuming, state.running) = (state.resuming - 1, state.running + 1);
-                pool.wake_one(&mut state);
+                state.is_turn_of_new_work = true;
+                pool.pass_on_slot(&mut state);
             }
             SLOT.set(self.0);
             CREDIT.set(self.3 - self.2.elapsed().as_nanos() as i64);
@@ -309,9 +324,8 @@ fn without_slot<T>(name: &'static str, patience: Duration, wait: impl FnOnce() -
     let away = Away(SLOT.take(), patience, Instant::now(), CREDIT.get());
     if let Some(pool) = away.0 {
         let mut state = pool.state.lock();
-        state.running -= 1;
-        pool.offer_slot(&state);
-        pool.wake_one(&mut state);
+        (state.running, state.is_turn_of_new_work) = (state.running - 1, true);
+        pool.pass_on_slot(&mut state);
     }
     wait()
 }
