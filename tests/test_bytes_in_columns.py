@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 import pytest
-from compiler_support import assert_same
 
 import headrace as hr
+from compiler_support import assert_same
 
 STEPS = [
     "x = x.astype(np.float32)",

@@ -53,7 +53,7 @@ def _cifar(folder: Path, count: int) -> hr.Dataset:
 
 
 def _cifar_in_numpy(folder: Path, count: int) -> hr.Dataset:
-    mean, std = np.float32([0.49, 0.48, 0.45]), np.float32([0.25, 0.24, 0.26])
+    mean, std = np.array([[0.49, 0.48, 0.45], [0.25, 0.24, 0.26]], np.float32)
 
     def augment(image: Any, label: Any) -> Any:
         top, left = hr.random.integers(0, 9), hr.random.integers(0, 9)

@@ -15,7 +15,7 @@ class Link:
     """A side stream to a device, and the threads that pin memory for it."""
 
     def __init__(self, device: torch.device) -> None:
-        self.stream: Any = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self.stream: Any = torch.cuda.Stream(device)
         self.threads = ThreadPoolExecutor(_THREADS, "headrace-cuda")
 
 

@@ -43,11 +43,21 @@ struct Queue {
     bytes: usize,
     /// How many tasks it has taken to keep the threads busy.
     needed: usize,
+    /// Rises when threads idle while the reader waits, and falls as tasks finish.
+    idleness: usize,
     ended: bool,
     closed: bool,
 }
 
 impl Queue {
+    /// If that keeps happening, large tasks are too few to fill the threads.
+    fn note_idle_threads(&mut self) {
+        self.idleness += 4;
+        if self.idleness >= 12 {
+            (self.needed, self.idleness) = (self.slots.len().max(self.needed).max(2) + 1, 0);
+        }
+    }
+
     fn is_ready(&self) -> bool {
         self.slots.front().map_or(self.ended, |(_, result)| result.is_some())
     }
@@ -213,31 +223,30 @@ impl Shared {
         while !queue.closed {
             let (outstanding, more) =
                 (queue.slots.len(), self.pace.task_rows() * self.pace.bytes_per_row());
-            // The reader waits while threads idle: large tasks are too few to fill them.
             if has_waited && !queue.is_ready() && self.run.pool.is_underused() {
-                queue.needed = self.run.window.min(queue.needed.max(outstanding).max(2) + 1);
+                queue.note_idle_threads();
             }
             // One task is always allowed, so that nothing else's read-ahead can starve this one.
             if outstanding == 0 {
                 return true;
             }
-            let within_budget =
-                self.run.buffered.load(Relaxed).saturating_add(more) <= self.run.budget;
-            if !within_budget || outstanding >= self.run.window.min(1 + 2 * queue.finished) {
-                self.room.wait(&mut queue);
-            } else if outstanding < 2 || queue.bytes + more <= self.comfortable {
+            let is_allowed = outstanding < self.run.window.min(1 + 2 * queue.finished)
+                && self.run.buffered.load(Relaxed).saturating_add(more) <= self.run.budget;
+            let is_wanted = outstanding < 2
+                || queue.bytes + more <= self.comfortable
+                || (outstanding < queue.needed && !queue.is_ready());
+            if is_allowed && is_wanted {
                 return true;
-            } else if queue.is_ready() {
-                self.room.wait(&mut queue);
-                // A moment later the reader has let go of the last result, whose memory is reused.
-                if queue.is_ready() {
-                    self.room.wait_for(&mut queue, Duration::from_micros(300));
-                }
-            } else if outstanding < queue.needed {
-                return true;
-            } else {
+            } else if is_allowed && !queue.is_ready() {
                 self.room.wait_for(&mut queue, Duration::from_millis(3));
                 has_waited = true;
+            } else {
+                let reader_is_behind = queue.is_ready();
+                self.room.wait(&mut queue);
+                // A moment later it has let go of its last result, whose memory is then reused.
+                if reader_is_behind && 4 * more > self.comfortable {
+                    self.room.wait_for(&mut queue, Duration::from_micros(300));
+                }
             }
         }
         false
@@ -262,7 +271,7 @@ impl Shared {
         let index = number - queue.taken;
         let (reserved, _) = std::mem::replace(&mut queue.slots[index], (bytes, Some(result)));
         self.account(&mut queue, reserved, bytes);
-        queue.finished += 1;
+        (queue.finished, queue.idleness) = (queue.finished + 1, queue.idleness.saturating_sub(1));
         let has_room = queue.slots.len() < self.run.window;
         // A thread that is woken under the lock only goes to sleep on that.
         drop(queue);

@@ -14,7 +14,7 @@ use crate::pixels::{Raster, Rect, with_size};
 
 /// A JPEG is decoded at reduced scale only while that leaves this many pixels for each pixel of
 /// the result, along both axes. With fewer, the reduction's square filter shows.
-const SPARE_PIXELS: f64 = 1.25;
+const SPARE_PIXELS: f64 = 1.6;
 
 struct Resized {
     input: Image,
