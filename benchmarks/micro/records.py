@@ -149,10 +149,14 @@ def pairs(root: str, names: list[str]) -> Iterator[Any]:
     return iter(hr.Dataset.zip((side("low"), side("high"))).shuffle(seed=1).batch(128).repeat())
 
 
-def time_remote(folder: Path, rounds: int) -> None:
+def time_remote(folder: Path, rounds: int, cores: int) -> None:
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     server = multiprocessing.Process(target=serve_slowly, args=(listener, folder), daemon=True)
     server.start()
+    available = sorted(os.sched_getaffinity(0))
+    if server.pid and cores < len(available):
+        os.sched_setaffinity(server.pid, available[cores:])
+        os.sched_setaffinity(0, available[:cores])
     endpoint = f"http://127.0.0.1:{listener.getsockname()[1]}"
     os.environ.update(
         AWS_ENDPOINT_URL_S3=endpoint, AWS_ACCESS_KEY_ID="a", AWS_SECRET_ACCESS_KEY="b"
@@ -174,11 +178,12 @@ def main() -> None:
     parser.add_argument("loader", choices=["headrace", "tf.data", "array_record", "remote"])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cores", type=int, default=2, help="any others are the server's")
     args = parser.parse_args()
     if args.loader != "remote":
         time_readers(args.loader, args.rounds)
     elif args.folder:
-        time_remote(args.folder, args.rounds)
+        time_remote(args.folder, args.rounds, args.cores)
     else:
         parser.error("remote needs a folder")
 

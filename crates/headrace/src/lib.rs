@@ -63,7 +63,7 @@ use std::sync::LazyLock;
 
 pub use bytes::Bytes;
 pub use convert::{FromValue, IntoValue, TensorExt};
-pub use dataset::{Dataset, Source};
+pub use dataset::{Dataset, Feature, Source};
 pub use functions::{call, cast, image, io, one_hot, random, reshape, text, transpose};
 pub use headrace_engine as engine;
 use headrace_engine::Registry;

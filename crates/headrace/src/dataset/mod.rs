@@ -2,6 +2,7 @@
 
 mod batching;
 mod own_sources;
+mod parsing;
 mod sources;
 mod steps;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use headrace_engine::{Call, Closure, Function, Json, Parts, Plan};
 pub use own_sources::Source;
+pub use parsing::Feature;
 
 use crate::{Cardinality, FromValue, IntoValue, Iter, Result, Spec, registry};
 
