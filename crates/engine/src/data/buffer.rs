@@ -69,7 +69,7 @@ impl Pool {
         let mut limit = POOL_LIMIT.load(Relaxed);
         if self.bytes > limit {
             let largest = self.blocks.iter().map(|block| block.capacity).max().unwrap_or(0);
-            limit = limit.max(largest.saturating_mul(4).min(POOL_STRETCH.load(Relaxed)));
+            limit = limit.max(largest.saturating_mul(8).min(POOL_STRETCH.load(Relaxed)));
         }
         self.evict(limit)
     }
@@ -77,7 +77,10 @@ impl Pool {
     fn evict(&mut self, limit: usize) -> Vec<Block> {
         let mut evicted = Vec::new();
         while self.bytes > limit || self.blocks.len() > MOST_BLOCKS {
-            let Some(oldest) = self.blocks.pop_front() else { break };
+            // A crowd of small blocks must not push out a batch's, which costs the most to make.
+            let small = self.blocks.iter().position(|block| block.capacity <= LARGEST_CACHED);
+            let index = small.filter(|_| self.bytes <= limit).unwrap_or(0);
+            let Some(oldest) = self.blocks.remove(index) else { break };
             self.bytes -= oldest.capacity;
             evicted.push(oldest);
         }

@@ -1,6 +1,6 @@
 //! An indexed plan read in order. Its whole state is one position.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,33 +55,34 @@ impl Stream for Positions {
 /// Keeps users' stateful code in order, while the steps before it run ahead.
 #[derive(Default)]
 struct Turns {
-    /// The next number to issue, and those issued but unfinished.
-    open: Mutex<(u64, BTreeSet<u64>)>,
-    finished: Condvar,
+    /// The next number to issue, and those issued but unfinished, each with its own bell.
+    open: Mutex<(u64, BTreeMap<u64, Arc<Condvar>>)>,
 }
 
 impl Turns {
     fn issue(self: &Arc<Self>) -> Turn {
-        let (next, unfinished) = &mut *self.open.lock();
+        let ((next, unfinished), bell) = (&mut *self.open.lock(), Arc::<Condvar>::default());
         *next += 1;
-        unfinished.insert(*next);
-        Turn { turns: self.clone(), number: *next }
+        unfinished.insert(*next, bell.clone());
+        Turn { turns: self.clone(), number: *next, bell }
     }
 }
 
 pub(super) struct Turn {
     turns: Arc<Turns>,
     number: u64,
+    bell: Arc<Condvar>,
 }
 
 impl Turn {
     pub(super) fn wait(&self) -> Result<()> {
-        let is_early = |open: &mut (u64, BTreeSet<u64>)| open.1.first() != Some(&self.number);
+        let is_early =
+            |open: &mut (u64, BTreeMap<_, _>)| open.1.keys().next() != Some(&self.number);
         while is_early(&mut self.turns.open.lock()) {
             check_cancelled()?;
             let slice = Duration::from_millis(50);
             pool::waiting(|| {
-                self.turns.finished.wait_while_for(&mut self.turns.open.lock(), is_early, slice)
+                self.bell.wait_while_for(&mut self.turns.open.lock(), is_early, slice)
             });
         }
         Ok(())
@@ -90,7 +91,8 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.turns.open.lock().1.remove(&self.number);
-        self.turns.finished.notify_all();
+        let (_, unfinished) = &mut *self.turns.open.lock();
+        unfinished.remove(&self.number);
+        unfinished.values().take(1).for_each(|bell| bell.notify_all());
     }
 }
