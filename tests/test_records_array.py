@@ -1,6 +1,8 @@
 """ArrayRecord files, against their own library."""
 
+import gzip
 import random
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +64,12 @@ def test_real_files(samples):
             list(hr.ArrayRecordDataset(path))
             == array_record.ArrayRecordReader(str(path)).read_all()
         )
+
+
+def test_a_footer_whose_chunks_are_out_of_order_is_damage(tmp_path):
+    """Its hashes are right."""
+    packed = Path(__file__).parent / "data/fuzzed/footer-out-of-order.array_record.gz"
+    (tmp_path / "a").write_bytes(gzip.decompress(packed.read_bytes()))
+    for index in [False, None]:
+        with pytest.raises(hr.DataError, match="record 0: the chunk at byte 282"):
+            next(iter(hr.ArrayRecordDataset(tmp_path / "a", index=index)))
