@@ -6,7 +6,6 @@ import io
 import math
 import pickle
 import sys
-import threading
 import time
 import types
 import weakref
@@ -160,13 +159,18 @@ def test_a_compiled_function_is_never_called():
         return x + 1
 
     called = []
-    threading.setprofile(lambda frame, *_: called.append(frame.f_code))
-    sys.setprofile(lambda frame, *_: called.append(frame.f_code))
-    try:
-        assert [NUMBERS.map(function)[3], NUMBERS.map(interpreted(abs))[3]] == [4, 3]
-    finally:
+
+    # These run on the thread that makes the element, before and after the step between them.
+    def watch(x):
+        sys.setprofile(lambda frame, *_: called.append(frame.f_code))
+        return x
+
+    def stop_watching(x):
         sys.setprofile(None)
-        threading.setprofile(None)
+        return x
+
+    watched = NUMBERS.map(watch)
+    assert [watched.map(f).map(stop_watching)[3] for f in (function, interpreted(abs))] == [4, 3]
     assert interpreted(abs).__code__ in called
     assert function.__code__ not in called
 

@@ -25,15 +25,20 @@ def cluster():
     cluster = Cluster(True, head_node_args={**node, "include_dashboard": False})
     cluster.add_node(**node)
     ray.init(cluster.address)
-    # A node is listed a little before the scheduler will put work on it.
-    for listed in ray.nodes():
-        there = NodeAffinitySchedulingStrategy(listed["NodeID"], soft=False)
-        probe = ray.remote(lambda: None).options(scheduling_strategy=there)
+    # A node is listed a little before the scheduler of each other node will put work on it.
+    nodes = [listed["NodeID"] for listed in ray.nodes()]
+
+    def run_on(node, work):
+        there = NodeAffinitySchedulingStrategy(node, soft=False)
+        probe = ray.remote(work).options(num_cpus=0, scheduling_strategy=there)
         for _ in range(100):
             with contextlib.suppress(ray.exceptions.TaskUnschedulableError):
-                ray.get(probe.remote())
-                break
+                return ray.get(probe.remote())
             time.sleep(0.1)
+        raise TimeoutError(node)
+
+    for node in nodes:
+        run_on(node, lambda: [run_on(other, lambda: None) for other in nodes])
     yield
     ray.shutdown()
     cluster.shutdown()

@@ -138,6 +138,10 @@ impl Squeeze {
 }
 
 impl ArrayKernel for Squeeze {
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Moves
+    }
+
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
         let array = input(inputs, 0)?;
         array.reshape(&self.resolve(array.shape())?)
