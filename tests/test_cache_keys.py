@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import shutil
 import threading
 from pathlib import Path
 
@@ -128,3 +129,9 @@ def test_a_torch_tensor_counts_by_its_contents(tmp_path):
     for n in (1, 2, 1):
         assert list(scaled(torch.tensor(n)).cache(tmp_path)) == [n]
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_cache_of_format_1_is_found_and_read(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "data" / "cache-format-1", tmp_path / "cache")
+    never_read = hr.Dataset.from_generator(lambda: iter(()))
+    assert list(never_read.batch(2).cache(folder, key="v1").unbatch()) == [0, 1, 4, 9, 16]

@@ -328,7 +328,7 @@ def test_a_sequence_longer_than_the_padded_length_is_named():
         list(rows_of_ids().padded_batch(2, {"ids": [2], "weight": []}))
 
 
-def test_a_cache_does_not_freeze_a_generators_draws_unasked():
+def test_a_cache_does_not_freeze_a_generators_draws_unasked(tmp_path):
     def noisy():
         yield np.random.uniform()
 
@@ -341,3 +341,5 @@ def test_a_cache_does_not_freeze_a_generators_draws_unasked():
             dataset.cache()
         frozen = dataset.cache(freeze=True)
         assert list(frozen) == list(frozen)
+        named = dataset.cache(tmp_path, key="v1")
+        assert list(named) == list(named)

@@ -8,6 +8,10 @@ use super::operator::Cache;
 use crate::random::{hash_bytes, mix};
 use crate::{Error, ErrorKind, Pass, Plan, Result};
 
+/// The release whose steps gave what today's do. Changing it has every cache made again, so it
+/// changes only when a result was wrong. `keys.py` has the same for functions.
+const RESULTS_AS_OF: &str = "0.1.0";
+
 /// The steps that run to make `plan`, once each, inputs first. It does not look into those that
 /// `stop` picks out.
 pub(super) fn steps_until(plan: &Plan, stop: impl Fn(&Plan) -> bool) -> Vec<&Plan> {
@@ -74,6 +78,6 @@ pub(super) fn of_content(input: &Plan, key: Option<&str>, context: &str) -> Resu
         };
         hashes.insert(address(step), hash);
     }
-    let all = format!("{:?}", (env!("CARGO_PKG_VERSION"), hashes[&address(input)], key, context));
+    let all = format!("{:?}", (RESULTS_AS_OF, hashes[&address(input)], key, context));
     Ok(format!("{:032x}", xxh3_128(all.as_bytes())))
 }

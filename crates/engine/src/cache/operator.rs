@@ -225,7 +225,7 @@ impl Operator for Cache {
                 .remedy("Put cache before repeat, or after take"));
         }
         if !self.freeze {
-            placement::refuse_random(input)?;
+            placement::refuse_random(input, self.key.is_some())?;
         }
         Ok(None)
     }

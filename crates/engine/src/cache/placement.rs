@@ -49,10 +49,12 @@ fn would_freeze(what: &str) -> Error {
         .remedy("Move the random step after the cache, or pass cache(freeze=True) to keep one draw")
 }
 
-/// Refuses what is known to be random without being run.
-pub(super) fn refuse_random(input: &Plan) -> Result<()> {
+/// Refuses what is known to be random without being run. A key names one version of a source's
+/// data, however that was drawn.
+pub(super) fn refuse_random(input: &Plan, has_key: bool) -> Result<()> {
     for step in live_steps(input) {
-        if let Some(source) = step.operator.outside_randomness(step) {
+        let is_named = has_key && step.inputs.is_empty();
+        if let Some(source) = step.operator.outside_randomness(step).filter(|_| !is_named) {
             return Err(would_freeze(&format!("{}, which uses {source},", step.label())));
         }
         if step.properties.random {
