@@ -25,20 +25,15 @@ def cluster():
     cluster = Cluster(True, head_node_args={**node, "include_dashboard": False})
     cluster.add_node(**node)
     ray.init(cluster.address)
-    # A node is listed a little before the scheduler of each other node will put work on it.
-    nodes = [listed["NodeID"] for listed in ray.nodes()]
-
-    def run_on(node, work):
-        there = NodeAffinitySchedulingStrategy(node, soft=False)
-        probe = ray.remote(work).options(num_cpus=0, scheduling_strategy=there)
+    # A node is listed a little before the scheduler will put work on it.
+    for listed in ray.nodes():
+        there = NodeAffinitySchedulingStrategy(listed["NodeID"], soft=False)
+        probe = ray.remote(lambda: None).options(scheduling_strategy=there)
         for _ in range(100):
             with contextlib.suppress(ray.exceptions.TaskUnschedulableError):
-                return ray.get(probe.remote())
+                ray.get(probe.remote())
+                break
             time.sleep(0.1)
-        raise TimeoutError(node)
-
-    for node in nodes:
-        run_on(node, lambda: [run_on(other, lambda: None) for other in nodes])
     yield
     ray.shutdown()
     cluster.shutdown()
@@ -69,6 +64,14 @@ def test_an_actor_killed_halfway_loses_and_repeats_nothing():
     second = list(remote)
     assert plain(batch for batch, _, _ in second) == plain(local)
     assert first[-1][1] not in {pid for _, pid, _ in second}
+
+
+def test_actors_take_the_nodes_in_turn():
+    def node(_):
+        return ray.get_runtime_context().get_node_id()
+
+    nodes = list(Dataset.range(4).map(node).on_ray(actors=4, block=1))
+    assert nodes[0] == nodes[2] != nodes[1] == nodes[3]
 
 
 def test_later_steps_see_no_difference():

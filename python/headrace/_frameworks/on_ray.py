@@ -27,8 +27,9 @@ with needing("ray", "on_ray"):
 
 _ROWS_PER_BLOCK = 64
 _BLOCKS_AHEAD = 2
-# Actors that reserved cores would leave those of a second dataset waiting for ever.
-_ACTOR_OPTIONS = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 5}
+# Actors that reserved cores would leave those of a second dataset waiting for ever. But Ray
+# puts an actor that reserves nothing at all on a random node, whichever it asks for.
+_ACTOR_OPTIONS = {"num_cpus": 0, "memory": 1 << 20, "max_restarts": -1, "max_task_retries": 5}
 
 
 class _Raised(NamedTuple):
