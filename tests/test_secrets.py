@@ -211,3 +211,13 @@ def test_names_in_a_saved_dataset_are_neither_run_nor_imported(tmp_path):
             list(hr.Dataset.load(tmp_path))
     assert "this" not in sys.modules
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_preview_shows_urls_without_credentials(shown):
+    urls = [f"https://me:{SECRET}@127.0.0.1/a.png", f"http://127.0.0.1/b.png?token={SECRET}"]
+    columns = {"text": urls, "raw": [url.encode() for url in urls], "path": list(map(Path, urls))}
+    dataset = hr.Dataset.from_tensor_slices(columns)
+    for previewed in (dataset, dataset.batch(2).batch(1)):
+        preview = previewed.preview()
+        shown += [str(preview), preview.to_html()]
+        assert "127.0.0.1/a.png" in shown[-1] and "127.0.0.1/b.png" in shown[-1]

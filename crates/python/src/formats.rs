@@ -16,6 +16,11 @@ fn class_names(py: Python<'_>, folder: String) -> PyResult<Vec<String>> {
     interruptible(py, move || listing::class_names(&folder))
 }
 
+#[pyfunction]
+fn redact(url: &str) -> String {
+    storage::redact(url).into()
+}
+
 #[pyclass(frozen, module = "headrace._native")]
 struct RecordWriter {
     writer: Mutex<Option<TfRecordWriter>>,
@@ -84,5 +89,6 @@ impl Drop for RecordWriter {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(class_names, module)?)?;
+    module.add_function(wrap_pyfunction!(redact, module)?)?;
     module.add_class::<RecordWriter>()
 }

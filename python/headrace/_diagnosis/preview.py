@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from headrace import _iterator
+from headrace import _iterator, _native
 from headrace._dataset.core import Core
 from headrace._diagnosis import markup, pictures
 from headrace._diagnosis.markup import Markup, join, table, tag
@@ -21,6 +22,8 @@ Row = dict[str, Any]
 _BOX_FORMATS = ("xyxy", "yxyx", "xywh", "cxcywh")
 _LONGEST_CELL = 300
 _LONGEST_CAPTION = 80
+_URL = re.compile(r"(?:https?:/|://)\S+")
+_LONGEST_URL = 4096
 _HEADINGS = ("leaf", "dtype", "shape", "range", "NaNs")
 
 
@@ -225,7 +228,9 @@ def _text(leaf: Any, longest: int) -> str:
         shown = np.array2string(leaf, threshold=12, precision=4, max_line_width=10**6)
         text = shown.replace("\n", "") if is_short else f"{leaf.dtype} {leaf.shape}"
     else:
-        text = repr(leaf[: longest + 1]) if isinstance(leaf, bytes) else str(leaf)
+        text = repr(leaf[: longest + _LONGEST_URL]) if isinstance(leaf, bytes) else str(leaf)
+    # Previews get shared, and a URL may hold credentials.
+    text = _URL.sub(lambda url: _native.redact(url[0]), text[: longest + _LONGEST_URL])
     # Control characters would act on a terminal.
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[: longest + 1])
     return text if len(text) <= longest else text[: longest - 1] + "…"
