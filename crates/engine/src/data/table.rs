@@ -173,10 +173,6 @@ mod vbmi {
             let next = _mm512_add_epi8(channels, _mm512_set1_epi8((64 % C) as i8));
             channels = _mm512_min_epu8(next, _mm512_sub_epi8(next, _mm512_set1_epi8(C as i8)));
             let items = interleave(bytes);
-            // Stores wait for their memory one after another, unless it is asked for early.
-            (0..S).for_each(|line| {
-                _mm_prefetch::<_MM_HINT_T0>(out.as_ptr().wrapping_add(2048 + 64 * line).cast());
-            });
             match out.as_chunks_mut::<64>().0.first_chunk_mut::<S>() {
                 Some(out) => *out = items.map(cast),
                 None => {

@@ -262,7 +262,7 @@ impl Tensor {
                 with_scalar!(self.dtype, T => copy::<T>(from, rows, to));
             } else if size > 0 {
                 for (index, (to, row)) in to.chunks_exact_mut(size).zip(rows).enumerate() {
-                    if let Some(later) = rows.get(index + 4) {
+                    if let Some(later) = rows.get(index + 10) {
                         prefetch(&from[later * size..][..size.min(1024)]);
                     }
                     to.copy_from_slice(&from[row * size..][..size]);
@@ -301,12 +301,13 @@ impl Tensor {
 }
 
 /// Starts loading `bytes` into the cache. Shuffled rows are in no order that the processor can guess.
+/// They are read once, so they should not push other data out of the larger caches.
 fn prefetch(bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
     for byte in bytes.iter().step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
         // SAFETY: a prefetch has no effect but on timing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) };
+        unsafe { _mm_prefetch::<_MM_HINT_NTA>(std::ptr::from_ref(byte).cast()) };
     }
     _ = bytes;
 }
