@@ -9,6 +9,7 @@ use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use headrace_engine::cache::disk::{read_cached, write_error};
+use headrace_engine::positioned::FileExt;
 use headrace_engine::runtime::{PerProcess, pool};
 use headrace_engine::{Buffer, Error, ErrorKind, Result};
 use tempfile::TempPath;
@@ -84,10 +85,7 @@ impl Handle {
         let mut filled = read_cached(&self.file, out, offset).unwrap_or(0);
         while filled < out.len() {
             let (rest, offset) = (&mut out[filled..], offset + filled as u64);
-            #[cfg(unix)]
-            let mut read = || std::os::unix::fs::FileExt::read_at(&self.file, rest, offset);
-            #[cfg(windows)]
-            let mut read = || std::os::windows::fs::FileExt::seek_read(&self.file, rest, offset);
+            let mut read = || self.file.read_at(rest, offset);
             match if self.would_wait(offset) { wait_for_disk(read) } else { read() } {
                 Ok(0) => return Err(changed()),
                 Ok(count) => filled += count,
