@@ -212,11 +212,14 @@ impl Evaluation<'_> {
                 }
                 _ => (left, Vec::new()),
             };
-            match rows.select(&taken) {
-                _ if taken.is_empty() => {}
-                Ok(taken) => self.follow(path, taken),
-                Err(_) => {
-                    self.outcome.interpreted.extend(taken.iter().map(|&row| rows.positions[row]));
+            if !taken.is_empty() {
+                match rows.select(&taken) {
+                    Ok(taken) => self.follow(path, taken),
+                    Err(_) => {
+                        self.outcome
+                            .interpreted
+                            .extend(taken.iter().map(|&row| rows.positions[row]));
+                    }
                 }
             }
             (path, left) = (path.first().map_or(path, |node| &node.otherwise), rest);
