@@ -34,6 +34,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(command::run_command, module)?)?;
     settings::register(module)?;
     formats::register(module)?;
+    writer::register(module)?;
     logging::install();
     Ok(())
 }

@@ -61,12 +61,10 @@ impl Opaque for PyObject {
         })
     }
 
-    fn content_key(&self) -> Result<String> {
-        let key: Option<String> = interpreter::attach(|py| {
+    fn content_key(&self) -> Result<Option<String>> {
+        interpreter::attach(|py| {
             helpers(py)?.call_method1(intern!(py, "content_key"), (&self.object,))?.extract()
-        })?;
-        let unknown = || format!("cannot tell when a {} changes", self.type_name);
-        key.ok_or_else(|| headrace_engine::Error::plan(unknown()))
+        })
     }
 
     /// What an image or a tensor holds is not known, so it is taken to be large.

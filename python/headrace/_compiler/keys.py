@@ -18,10 +18,9 @@ import numpy as np
 from headrace._compiler.captured import is_atom, is_our_record, parts_of
 from headrace._compiler.obstacle import name_of
 from headrace._compiler.references import codes_in, is_library, references
+from headrace._native import RESULTS_AS_OF
 from headrace._values import as_array
 
-_RESULTS_AS_OF = "0.1.0"
-"""Stands for the version of headrace, so that caches outlive a release; see `key.rs`."""
 _STORES = ("STORE_GLOBAL", "STORE_DEREF")
 
 
@@ -48,7 +47,7 @@ class _Digest:
     def _note_library(self, module: str, name: str) -> None:
         package = sys.modules.get(module.split(".")[0])
         version = vars(package).get("__version__") if package else None
-        self._note(module, name, _RESULTS_AS_OF if module.split(".")[0] == "headrace" else version)
+        self._note(module, name, RESULTS_AS_OF if module.split(".")[0] == "headrace" else version)
 
     def add(self, value: Any, label: str) -> None:
         cls = type(value)

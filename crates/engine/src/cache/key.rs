@@ -9,8 +9,8 @@ use crate::random::{hash_bytes, mix};
 use crate::{Error, ErrorKind, Pass, Plan, Result};
 
 /// The release whose steps gave what today's do. Changing it has every cache made again, so it
-/// changes only when a result was wrong. `keys.py` has the same for functions.
-const RESULTS_AS_OF: &str = "0.1.0";
+/// changes only when a result was wrong.
+pub const RESULTS_AS_OF: &str = "0.1.0";
 
 /// The steps that run to make `plan`, once each, inputs first. It does not look into those that
 /// `stop` picks out.
@@ -28,7 +28,7 @@ pub(super) fn steps_until(plan: &Plan, stop: impl Fn(&Plan) -> bool) -> Vec<&Pla
 }
 
 /// The steps that run anew in each pass, since no cache before this one holds their results.
-pub(super) fn live_steps(plan: &Plan) -> Vec<&Plan> {
+pub(crate) fn live_steps(plan: &Plan) -> Vec<&Plan> {
     steps_until(plan, |step| step.operator_as::<Cache>().is_some())
 }
 

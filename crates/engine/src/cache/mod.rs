@@ -19,6 +19,8 @@ mod store;
 mod wire;
 
 pub use codec::Codec;
+pub use key::RESULTS_AS_OF;
+pub(crate) use key::live_steps;
 pub use operator::InUse;
 pub use saved::{save, saving};
 pub use segment::decode;

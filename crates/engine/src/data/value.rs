@@ -74,9 +74,9 @@ pub trait Opaque: Any + Send + Sync {
         Ok(None)
     }
 
-    /// Text that changes whenever its contents do, for keying a file cache.
-    fn content_key(&self) -> Result<String> {
-        Err(Error::plan(format!("cannot tell when a {} changes", self.type_name())))
+    /// Text that changes whenever its contents do, for keying a file cache, if there is any.
+    fn content_key(&self) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// Roughly the memory that it holds.

@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Result, Spec, Value};
+use crate::{Error, Result, Spec, Value};
 
 /// A hash of structure and contents that is the same in every process. Opaque values count by type alone.
 pub fn hash_values(values: &[Value]) -> u64 {
@@ -43,7 +43,10 @@ pub fn key_values(values: &[Value]) -> Result<String> {
             Value::Nest(_, items) => add(hasher, items),
             Value::Objects(objects) => add(hasher, &objects.items),
             Value::Opaque(opaque) => {
-                hasher.get_or_insert_default().update(opaque.content_key()?.as_bytes());
+                let key = opaque.content_key()?.ok_or_else(|| {
+                    Error::plan(format!("cannot tell when a {} changes", opaque.type_name()))
+                })?;
+                hasher.get_or_insert_default().update(key.as_bytes());
                 Ok(())
             }
             _ => Ok(()),
