@@ -51,6 +51,37 @@ def test_cutting_after_other_draws_or_a_repeat_is_refused():
         numbers(9).repeat(2).map(lambda x: x).split([9, 9])
 
 
+def coin(_):
+    return hr.random.uniform() < 0.5
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda ds: ds.filter(coin),
+        lambda ds: ds.filter(lambda _: np.random.rand() < 0.5).batch(2),
+        lambda ds: ds.take_while(lambda _: hr.random.uniform() < 2),
+    ],
+)
+def test_skipping_after_a_choice_by_chance_is_refused(choose):
+    with pytest.raises(hr.PipelineError, match=r"skip.*(filter|take_while).*leak.*split"):
+        next(iter(choose(numbers(1000)).skip(20)))
+    frozen = choose(numbers(1000)).cache(freeze=True)
+    parts = [np.hstack(list(part)) for part in (frozen, frozen.take(20), frozen.skip(20))]
+    assert parts[0].tolist() == np.hstack(parts[1:]).tolist()
+
+
+def test_skipping_is_refused_once_earlier_draws_move_the_cut():
+    hr.set_seed(1)
+    drawn = numbers(10_000).map(lambda x: (x, coin(x)))
+    steady = drawn.filter(lambda x, _: x % 2 == 0).skip(1000)
+    assert [int(next(iter(steady))[0]) for _ in range(3)] == [2000] * 3
+    moving = drawn.filter(lambda _, heads: heads).skip(1000)
+    next(iter(moving))
+    with pytest.raises(hr.PipelineError, match=r"map.*draws anew.*leak"):
+        next(iter(moving))
+
+
 def test_cutting_a_fixed_order_never_leaks():
     fixed = numbers(100).shuffle(100, reshuffle_each_iteration=False)
     pairs = [(fixed.take(20), fixed.skip(20)), numbers(100).split([20, 80])]

@@ -53,7 +53,7 @@ impl Datasets {
                 value.is_not("a Dataset").remedy("Return a dataset, such as Dataset.from_tensor_slices(x); zip the parts of a window of tuples or dicts")
             })?;
             if self.pass.is_skipped {
-                super::skip::refuse_reshuffled(&dataset.plan).map_err(|error| error.in_step("skip"))?;
+                super::leaks::refuse_reshuffled(&dataset.plan).map_err(|error| error.in_step("skip"))?;
             }
             Seeds::check_nested(&dataset.plan, &self.plan)?;
             let pass = self.pass.nested(dataset, &self.plan, id);

@@ -9,6 +9,7 @@ mod flat_map;
 mod grouping;
 mod ignore_errors;
 mod interleave;
+mod leaks;
 mod map;
 mod mixing;
 mod options;

@@ -1,34 +1,35 @@
 //! `skip`: all but the first elements.
 
+use std::sync::OnceLock;
+
 use serde::Deserialize;
 
-use crate::{Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream};
+use super::{leaks, refuse_gap};
+use crate::{Cardinality, Chunk, Operator, Parts, Pass, Plan, Properties, Result, Stream};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Skip {
     count: u64,
+    /// The key of the last element that the first pass skipped.
+    #[serde(skip)]
+    last_skipped: OnceLock<u64>,
 }
 
-/// Refuses to cut `input` by position if its order changes from epoch to epoch.
-pub(super) fn refuse_reshuffled(input: &Plan) -> Result<()> {
-    let mut steps = input.steps().into_iter();
-    let Some(step) = steps.find(|step| step.properties.random && !step.inputs.is_empty()) else {
-        return Ok(());
-    };
-    if !step.properties.permutes {
-        return Err(Error::plan(format!("{} draws anew in every epoch, so the parts that are cut from it would leak into each other", step.name))
-            .remedy("Call split(sizes) before it. To resume a pass, use state_dict and load_state_dict"));
+impl Skip {
+    /// Skips the last element, and says whether an earlier pass found another there.
+    fn skip_last(&self, input: &mut dyn Stream) -> Result<bool> {
+        let Some(task) = input.next(1)? else { return Ok(false) };
+        let last = task.run()?;
+        refuse_gap(&last)?;
+        Ok(last.ids.iter().any(|id| *self.last_skipped.get_or_init(|| id.key) != id.key))
     }
-    Err(Error::plan("the input is reshuffled in every epoch, so the parts that are cut from it would leak into each other").remedy(
-        "Call split(sizes) before shuffle, or pass reshuffle_each_iteration=False. To resume a pass, use state_dict and load_state_dict",
-    ))
 }
 
 impl Operator for Skip {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         parts.expect(1, 0)?;
-        refuse_reshuffled(&parts.inputs[0])
+        leaks::refuse_reshuffled(&parts.inputs[0])
     }
 
     fn properties(&self) -> Properties {
@@ -53,7 +54,12 @@ impl Operator for Skip {
         // A cache deals with the draws before it.
         beneath.is_skipped |= !plan.any_step(|step| step.mixes_fully);
         let mut input = plan.inputs[0].open(&beneath)?;
-        input.skip(self.count)?;
+        if self.count == 0 || !leaks::has_choices(&plan.inputs[0]) {
+            input.skip(self.count)?;
+            return Ok(input);
+        }
+        input.skip(self.count - 1)?;
+        leaks::refuse_chosen_by_chance(&plan.inputs[0], self.skip_last(&mut *input)?)?;
         Ok(input)
     }
 }

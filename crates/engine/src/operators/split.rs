@@ -116,7 +116,7 @@ impl Operator for Split {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         parts.expect(1, 0)?;
         let input = &parts.inputs[0];
-        super::skip::refuse_reshuffled(input)?;
+        super::leaks::refuse_reshuffled(input)?;
         if input.any_step(|step| step.repeats) {
             return Err(Error::plan(
                 "the input is repeated, so copies of one element would leak into several parts",
