@@ -1,12 +1,10 @@
 """Makes and abandons iterators over many kinds of pipeline, and checks that nothing builds up.
 
-Usage, on Linux with glibc: python fuzz/soak.py [minutes] [share of one core]
+Usage: python fuzz/soak.py [minutes] [share of one core]
 """
 
 import contextlib
-import ctypes
 import functools
-import gc
 import itertools
 import json
 import os
@@ -32,8 +30,8 @@ import headrace as hr
 from headrace import Dataset
 
 PERIODS = 10
-# How far each figure may rise from the third period to the last.
-ALLOWANCES = {"MB held": 20, "threads": 12, "files": 8, "children": 2}
+# How far each figure may rise from the second and third periods to the last two.
+ALLOWANCES = {"MB resident": 20, "threads": 4, "files": 2, "children": 1}
 
 
 class Server(ThreadingHTTPServer):
@@ -117,18 +115,10 @@ def use_briefly(dataset: Dataset) -> Any:
     return elements
 
 
-def held_megabytes() -> float:
-    """Resident memory, without the free memory that headrace's pool and glibc's heaps keep."""
-    list(Dataset.range(9).map(interpreted).with_options(hr.Options(memory=1 << 20)))
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    return float(psutil.Process().memory_info().rss / 1e6)
-
-
 def soak(
     kinds: list[Callable[[], Dataset]], seconds: float, share: float
 ) -> list[dict[str, float]]:
-    """The medians of each period, and the memory that is held at its end."""
+    """The medians of each period."""
     process, start, made, periods = psutil.Process(), time.monotonic(), 0, []
     lasting, alive = [make() for make in kinds], list[Any]()
     for period in range(1, PERIODS + 1):
@@ -145,9 +135,7 @@ def soak(
             samples.append([memory, process.num_threads(), process.num_fds(), children])
             time.sleep(max(0, time.process_time() / share - (time.monotonic() - start)))
         medians = map(statistics.median, zip(*samples, strict=True))
-        periods.append(dict(zip(["MB", "threads", "files", "children"], medians, strict=True)))
-        alive.clear()
-        periods[-1]["MB held"] = held_megabytes()
+        periods.append(dict(zip(ALLOWANCES, medians, strict=True)))
         figures = ", ".join(f"{value:.0f} {name}" for name, value in periods[-1].items())
         print(f"{time.monotonic() - start:.0f} s, {made} iterators: {figures}", flush=True)
     return periods
@@ -161,9 +149,12 @@ def main(minutes: float = 20, share: float = 0.8) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         kinds = pipelines(folder, f"http://127.0.0.1:{server.server_port}")
         periods = soak(kinds, 60 * minutes, share)
-    risen = [
-        name for name, most in ALLOWANCES.items() if periods[-1][name] > periods[2][name] + most
-    ]
+
+    def rise(name: str) -> float:
+        figures = [period[name] for period in periods]
+        return statistics.mean(figures[-2:]) - statistics.mean(figures[1:3])
+
+    risen = [name for name, most in ALLOWANCES.items() if rise(name) > most]
     sys.exit(f"not level: {', '.join(risen)}" if risen else 0)
 
 

@@ -7,11 +7,13 @@
 
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import pytest
 
@@ -61,8 +63,17 @@ def test_an_index_killed_at_any_moment_is_whole_or_absent(tmp_path):
         assert (len(again), again[-1], visible(folder)) == (500, b"499", [whole.name])
 
 
+def records_after_finishing(pattern):
+    try:
+        return sorted(hr.TFRecordDataset(pattern))
+    except hr.DataError as error:
+        assert "shards are unfinished" in str(error)
+        hr.io.finish_shards(error.file)
+    return sorted(hr.TFRecordDataset(pattern))
+
+
 @pytest.mark.parametrize("place", ["a new folder", "the same folder"])
-def test_shards_killed_at_any_moment_are_never_read_in_part(tmp_path, place):
+def test_shards_killed_at_any_moment_are_never_lost_or_read_in_part(tmp_path, place):
     script = """
         import itertools, sys, headrace as hr
         for version in itertools.count():
@@ -76,11 +87,9 @@ def test_shards_killed_at_any_moment_are_never_read_in_part(tmp_path, place):
         path = f"{tmp_path}/{attempt}/{'{}' if place == 'a new folder' else ''}/train"
         last = last_words(python(script, path), rng.random() * 0.1)
         try:
-            found = sorted(hr.TFRecordDataset(path.format(last) + "*"))
+            found = records_after_finishing(path.format(last) + "*")
         except hr.NotFoundError:
             assert last == 0 or place == "a new folder"
-        except hr.DataError as error:
-            assert "shards are unfinished" in str(error)
         else:
             version = int(found[0].split()[0])
             assert version in (last - 1, last)
@@ -98,6 +107,28 @@ def test_shards_of_which_one_cannot_be_put_in_place_are_refused(tmp_path, compre
         writer.close()
     with pytest.raises(hr.DataError, match="shards are unfinished"):
         list(hr.TFRecordDataset(f"{path}*", compression or None))
+    with pytest.raises(hr.StorageError, match="train-00002-of-00003"):
+        hr.io.finish_shards(writer.paths[0])
+    os.rmdir(writer.paths[2])
+    assert records_after_finishing(f"{path}*") == [b"%d" % number for number in range(9)]
+    assert sorted(map(str, tmp_path.iterdir())) == writer.paths
+    with pytest.raises(hr.DataError, match="no first shard of an unfinished set"):
+        hr.io.finish_shards(writer.paths[0])
+
+
+def test_stored_unfinished_shards_can_be_finished(tmp_path):
+    shutil.copytree(Path(__file__).parent / "data/unfinished-format-1", tmp_path / "a")
+    assert records_after_finishing(tmp_path / "a/train*") == [b"0", b"1", b"2"]
+
+
+@pytest.mark.parametrize("drafts", ["", "drafts, format 1:\n../other\n.headrace-b.tmp\n"])
+def test_finishing_shards_moves_only_drafts(tmp_path, drafts):
+    (tmp_path / "other").write_text("precious")
+    (first := tmp_path / "out/a-00000-of-00002").parent.mkdir()
+    first.write_text(f"headrace has not finished writing these shards\n{drafts}")
+    with pytest.raises(hr.DataError, match=r"not the name of a draft|Write them again"):
+        hr.io.finish_shards(first)
+    assert (tmp_path / "other").read_text() == "precious"
 
 
 WRITERS = {

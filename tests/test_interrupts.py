@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from servers import point_at
+
 PREAMBLE = """
 import os, signal, socket, threading, time
 import headrace as hr
@@ -39,6 +41,10 @@ endless = hr.Dataset.counter().filter(lambda x: x < 0)
 threading.Timer(0.3, press_ctrl_c).start()
 """
 
+BUCKET = """
+os.environ.update(AWS_ENDPOINT_URL=url, AWS_ACCESS_KEY_ID="a", AWS_SECRET_ACCESS_KEY="b")
+"""
+
 CALLS = {
     "item": ("", "numbers.map(nap)[1]"),
     "item on threads": ("", "numbers.map(nap, num_parallel_calls=1).batch(1)[1]"),
@@ -46,9 +52,15 @@ CALLS = {
     "explain": ("", "numbers.map(nap).explain()"),
     "explain, natively": (SPINNING, "endless.explain()"),
     "read_file": ("", "hr.io.read_file(url)"),
+    "writing": (BUCKET, "with hr.io.TFRecordWriter('s3://b/a') as w: w.write(bytes(9 << 20))"),
     "building": ("", "hr.TFRecordDataset(url)"),
     "len": ("answers_head = True", "len(hr.TFRecordDataset(url, index=True))"),
 }
+
+
+@pytest.fixture(autouse=True)
+def no_other_cloud(monkeypatch, tmp_path):
+    point_at(monkeypatch, tmp_path, "http://127.0.0.1:1")
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -67,3 +79,14 @@ except KeyboardInterrupt:
     command = [sys.executable, "-c", script]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (result.stdout, result.stderr, result.returncode) == ("3 True\n", "", 0)
+
+
+def test_a_signal_handler_cannot_deadlock_a_writer():
+    script = f"""{PREAMBLE}{BUCKET}
+writer = hr.io.TFRecordWriter("s3://b/a")
+signal.signal(signal.SIGINT, lambda *_: writer.close())
+writer.write(bytes(9 << 20))
+"""
+    command = [sys.executable, "-c", script]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert "a signal handler used it in the middle of a write" in result.stderr

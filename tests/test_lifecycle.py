@@ -111,6 +111,41 @@ print(*np.max(levels[:12], axis=0), *np.max(levels[38:], axis=0))
     assert threads <= early_threads + 6
 
 
+def test_threads_and_memory_are_given_back_once_they_go_unused():
+    script = """
+import gc, psutil, threading, weakref
+
+class Connection:
+    pass
+
+local, connections, process = threading.local(), weakref.WeakSet(), psutil.Process()
+
+def megabytes():
+    local.connection = Connection()
+    connections.add(local.connection)
+    for i in range(200):
+        yield np.full(2**20, i, np.uint8)
+
+def burst():
+    dataset = hr.Dataset.from_generator(megabytes).map(lambda x: nap(-x[0].item()) * 0 + x, 8)
+    alive = [iter(dataset.shuffle(10)) for _ in range(20)]
+    assert all(next(it).size == 2**20 for it in alive)
+    return levels()
+
+def levels():
+    return np.array([process.memory_info().rss / 2**20, process.num_threads(), len(connections)])
+
+list(hr.Dataset.range(9).map(lambda x: nap(-x)))
+allowed = levels() + [50, os.cpu_count(), 0]
+assert (burst() > allowed + [150, 10, 10]).all()
+while (levels() > allowed).any():
+    gc.collect()
+    time.sleep(0.2)
+burst()
+"""
+    finish(start(script), 120)
+
+
 def test_a_cycle_through_a_pipeline_is_collected():
     class Trainer:
         def __init__(self):

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use crate::plan::{Epochs, Seeds};
-use crate::runtime::{Purpose, ReadAhead, Run, activity, generation, pool};
+use crate::runtime::{Purpose, ReadAhead, Run, activity, generation, idle, pool};
 use crate::stats::{Event, Meter, Stats};
 use crate::{
     Chunk, Column, Error, ErrorKind, Function, Pass, Plan, Result, State, Stream, Task, Value,
@@ -61,6 +61,7 @@ impl Drop for Running {
             self.meter.end();
             self.run.caches.abandon();
             crate::data::buffer::trim_pool();
+            idle::note_freed();
         }
     }
 }
@@ -195,6 +196,7 @@ impl Iter {
             &pass,
         );
         source.start()?;
+        idle::start_sweeper();
         let functions =
             self.plan.steps().into_iter().flat_map(|step| step.functions.clone()).collect();
         Ok(Running {

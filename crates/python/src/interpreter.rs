@@ -5,7 +5,7 @@ use std::ffi::c_long;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use headrace_engine::runtime::PerProcess;
+use headrace_engine::runtime::{PerProcess, on_retirement};
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Error, Result, plan};
 use pyo3::prelude::*;
@@ -59,10 +59,21 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
             ffi::PyGILState_Ensure();
             ffi::PyEval_SaveThread();
         }
+        on_retirement(free_thread_state);
     }
     Python::attach(|py| {
         plan::in_callback(|| work(py)).map_err(|error| errors::from_python(py, error))
     })
+}
+
+/// Gives up the thread's lasting hold on its Python state, which then goes with the GIL.
+fn free_thread_state() {
+    _ = attach(|_| {
+        // SAFETY: it matches the `PyGILState_Ensure` of the first `attach`. The GIL stays held,
+        // and so does the state, until this `attach` ends.
+        unsafe { ffi::PyGILState_Release(ffi::PyGILState_STATE::PyGILState_LOCKED) };
+        Ok(())
+    });
 }
 
 /// Gets the engine's threads out of Python before it finalizes, which would kill them mid-call.

@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use headrace_engine::random::{hash_bytes, mix};
 use headrace_engine::{Blob, Value};
-use headrace_formats::storage;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyTuple;
 
 use crate::json;
 use crate::values::{self, Reader};
-use crate::waiting::{interruptible, released};
+use crate::waiting::released_with_signals;
 
 /// How many files each thread remembers having read.
 const RECENT_FILES: usize = 8;
@@ -56,10 +55,8 @@ pub fn call_kernel<'py>(
     let mut inputs: Vec<_> =
         inputs.iter().map(|input| reader.read(&input)).collect::<PyResult<_>>()?;
     inputs.iter_mut().for_each(recall_file);
-    let downloads = &*name == "read_file"
-        && matches!(&inputs[..], [path] if path.as_str().is_ok_and(storage::is_remote));
-    let call = move || headrace::call(&name, &inputs, params)?.into_exclusive();
-    let result = if downloads { interruptible(py, call) } else { released(py, call) }?;
+    let result =
+        released_with_signals(py, || headrace::call(&name, &inputs, params)?.into_exclusive())?;
     remember_file(&result);
     values::to_python(py, result)
 }

@@ -18,12 +18,14 @@ mod specs;
 mod storing;
 mod values;
 mod waiting;
+mod writer;
 
 use pyo3::prelude::*;
 
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("RESULTS_AS_OF", headrace_engine::cache::RESULTS_AS_OF)?;
     module.add_class::<plan::PyPlan>()?;
     module.add_class::<iterator::PyIterator>()?;
     module.add_function(wrap_pyfunction!(kernel::call_kernel, module)?)?;

@@ -1,10 +1,11 @@
 //! Running engine code that may wait, for Python's own threads.
 
+use std::cell::Cell;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use headrace_engine::runtime::activity::Context;
-use headrace_engine::runtime::{Run, spawn_feeder};
+use headrace_engine::runtime::{Run, spawn_feeder, with_interrupts};
 use headrace_engine::{Error, Result, catch_panic, plan};
 use pyo3::prelude::*;
 
@@ -17,6 +18,30 @@ pub const SLICE: Duration = Duration::from_millis(50);
 /// Runs `work`, which does not take long, without the GIL.
 pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
     py.detach(|| catch_panic(work)).raise()
+}
+
+thread_local! {
+    static IS_HANDLING_SIGNALS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, which takes long only if a server is slow, without the GIL. Python's signal
+/// handlers run during such a wait, and one that raises ends it.
+pub fn released_with_signals<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> PyResult<T> {
+    let handle_signals = || {
+        let outer = IS_HANDLING_SIGNALS.replace(true);
+        let outcome = interpreter::attach(|py| py.check_signals());
+        IS_HANDLING_SIGNALS.set(outer);
+        outcome
+    };
+    py.detach(|| with_interrupts(handle_signals, || catch_panic(work))).raise()
+}
+
+/// Whether a signal handler runs within [`released_with_signals`], whose locks this thread holds.
+pub fn is_handling_signals() -> bool {
+    IS_HANDLING_SIGNALS.get()
 }
 
 /// Runs `work`, which may take any time, on another thread. Ctrl-C cancels it and returns at once.

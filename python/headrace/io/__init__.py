@@ -20,7 +20,7 @@ from headrace.io._examples import (
 from headrace.io._features import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 from headrace.io._files import read_file
 from headrace.io._tfds import parse_tfds_example
-from headrace.io._writer import TFRecordWriter
+from headrace.io._writer import TFRecordWriter, finish_shards
 
 __all__ = [
     "FixedLenFeature",
@@ -35,6 +35,7 @@ __all__ = [
     "decode_raw",
     "encode_example",
     "encode_sequence_example",
+    "finish_shards",
     "parse_example",
     "parse_single_example",
     "parse_single_sequence_example",

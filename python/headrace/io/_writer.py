@@ -61,6 +61,15 @@ class TFRecordWriter:
             self._writer.discard()
 
 
+def finish_shards(first: Path) -> None:
+    """Completes a set of shards whose writer stopped while it was putting them in place.
+
+    Reading such a set is an error that names its first shard, which is the argument. The records
+    are in hidden files beside the shards. In a bucket they are not, and must be written again.
+    """
+    _native.finish_shards(as_path(first))
+
+
 def _as_bytes(record: Any) -> bytes:
     if isinstance(record, Mapping):
         return encode_example(record)

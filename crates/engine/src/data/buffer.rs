@@ -38,6 +38,17 @@ pub(crate) fn trim_pool() {
     drop(evicted);
 }
 
+/// Frees the blocks that have lain unused since the last call, and says whether there were any.
+pub(crate) fn free_unused() -> bool {
+    let mut pool = POOL.get().lock();
+    let count = pool.blocks.iter().take_while(|block| block.is_unused).count();
+    let unused: Vec<_> = pool.blocks.drain(..count).collect();
+    pool.bytes -= unused.iter().map(|block| block.capacity).sum::<usize>();
+    pool.blocks.iter_mut().for_each(|block| block.is_unused = true);
+    drop(pool);
+    !unused.is_empty()
+}
+
 /// Free blocks, oldest first.
 #[derive(Default)]
 struct Pool {
@@ -57,7 +68,7 @@ impl Pool {
         })?;
         self.bytes -= capacity;
         self.blocks.remove(index).map(|mut block| {
-            block.writer = writer;
+            (block.writer, block.is_unused) = (writer, false);
             block
         })
     }
@@ -92,6 +103,7 @@ struct Block {
     base: NonNull<u8>,
     capacity: usize,
     writer: usize,
+    is_unused: bool,
 }
 
 fn this_thread() -> usize {
@@ -123,7 +135,7 @@ impl Block {
                 libc::madvise(base.as_ptr().add(skip).cast(), capacity - skip, libc::MADV_HUGEPAGE)
             };
         }
-        Some(Self { base, capacity, writer: this_thread() })
+        Some(Self { base, capacity, writer: this_thread(), is_unused: false })
     }
 }
 

@@ -1,19 +1,16 @@
-//! Threads that pull streams. They are reused and never exit, so a host language can keep its
-//! per-thread state on them.
+//! Threads that pull streams. They are reused, and retire when no work has come for a while.
 
-use std::sync::mpsc::{Sender, channel};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
+use super::{PerProcess, idle};
 use crate::sync::Mutex;
-
-use super::PerProcess;
-use crate::Result;
+use crate::{Error, Result};
 
 type Job = Box<dyn FnOnce() + Send>;
 
-static IDLE: PerProcess<Mutex<Vec<Sender<Job>>>> = PerProcess::new();
-
-/// Room for the longest chain of steps, and for users' code on top of it.
-pub(super) const STACK_BYTES: usize = 16 << 20;
+/// The last to finish is used first, so that those which are not needed retire.
+static IDLE: PerProcess<Mutex<Vec<Arc<Sender<Job>>>>> = PerProcess::new();
 
 /// Runs `job`, which may block for as long as it likes, on a thread of its own.
 pub fn spawn_feeder(job: impl FnOnce() + Send + 'static) -> Result<()> {
@@ -21,19 +18,28 @@ pub fn spawn_feeder(job: impl FnOnce() + Send + 'static) -> Result<()> {
     let sender = match idle {
         Some(sender) => sender,
         None => {
-            let (sender, jobs) = channel::<Job>();
+            let (sender, jobs) = channel();
+            let sender = Arc::new(sender);
             let own = sender.clone();
-            std::thread::Builder::new()
-                .name("headrace-feed".into())
-                .stack_size(STACK_BYTES)
-                .spawn(move || {
-                    for job in jobs {
-                        job();
-                        IDLE.get().lock().push(own.clone());
-                    }
-                })?;
+            idle::spawn("headrace-feed", move || serve(&jobs, &own))?;
             sender
         }
     };
-    sender.send(Box::new(job)).map_err(|_| crate::Error::internal("a feeder thread has died"))
+    sender.send(Box::new(job)).map_err(|_| Error::internal("a feeder thread has died"))
+}
+
+fn serve(jobs: &Receiver<Job>, own: &Arc<Sender<Job>>) {
+    loop {
+        if let Ok(job) = jobs.recv_timeout(idle::KEPT_FOR) {
+            job();
+            IDLE.get().lock().push(own.clone());
+            continue;
+        }
+        // If it is no longer listed, a job is on its way.
+        let mut idle = IDLE.get().lock();
+        if let Some(index) = idle.iter().position(|other| Arc::ptr_eq(other, own)) {
+            idle.remove(index);
+            return;
+        }
+    }
 }

@@ -3,6 +3,8 @@
 pub mod activity;
 mod elements;
 mod feeders;
+pub(crate) mod idle;
+mod interrupts;
 mod machine;
 mod pace;
 mod pass;
@@ -14,6 +16,8 @@ mod stream;
 
 pub use elements::{ElementStream, Elements, by_element};
 pub use feeders::spawn_feeder;
+pub use idle::on_retirement;
+pub use interrupts::{check_interrupted, with_interrupts};
 pub use machine::{default_threads, memory_limit};
 pub use pace::Pace;
 pub use pass::{Options, Pass, Purpose, Run, check_cancelled};

@@ -13,8 +13,7 @@ use std::time::{Duration, Instant};
 use crate::sync::{Condvar, Mutex};
 
 use super::activity::{self, Context};
-use super::feeders::STACK_BYTES;
-use super::{PerProcess, check_cancelled, default_threads, generation};
+use super::{PerProcess, check_cancelled, default_threads, generation, idle};
 use crate::{Error, Result, catch_panic};
 
 /// How many threads of one pool may be waiting at once.
@@ -46,6 +45,8 @@ struct State {
     /// first, no request would go out until every reply had been used.
     is_turn_of_new_work: bool,
     threads: usize,
+    /// How many threads stay however long they idle, with whatever users' code keeps on them.
+    kept: usize,
 }
 
 #[derive(Default)]
@@ -103,7 +104,8 @@ impl Job {
 
 impl Pool {
     fn new(slots: usize) -> &'static Self {
-        Box::leak(Box::new(Self { slots, state: Mutex::default(), slot_freed: Condvar::new() }))
+        let state = Mutex::new(State { kept: slots, ..State::default() });
+        Box::leak(Box::new(Self { slots, state, slot_freed: Condvar::new() }))
     }
 
     /// The pool that all passes with this number of threads share.
@@ -152,10 +154,8 @@ impl Pool {
             sleeper.rung.store(true, Relaxed);
             sleeper.bell.notify_one();
         } else if state.threads < self.slots + MOST_WAITING {
-            let thread =
-                std::thread::Builder::new().name("headrace".into()).stack_size(STACK_BYTES);
-            match thread.spawn(|| self.work()) {
-                Ok(_) => (state.waking, state.threads) = (state.waking + 1, state.threads + 1),
+            match idle::spawn("headrace", || self.work()) {
+                Ok(()) => (state.waking, state.threads) = (state.waking + 1, state.threads + 1),
                 Err(error) => assert!(state.threads > 0, "cannot start a thread: {error}"),
             }
         }
@@ -184,7 +184,14 @@ impl Pool {
             }
             self.offer_slot(&state);
             state.idle.push(alarm.clone());
-            alarm.bell.wait_while(&mut state, |_| !alarm.rung.swap(false, Relaxed));
+            while !alarm.rung.swap(false, Relaxed) {
+                let is_unused = alarm.bell.wait_for(&mut state, idle::KEPT_FOR);
+                if is_unused && !alarm.rung.load(Relaxed) && state.threads > state.kept {
+                    state.idle.retain(|sleeper| !Arc::ptr_eq(sleeper, &alarm));
+                    state.threads -= 1;
+                    return;
+                }
+            }
         }
     }
 
@@ -261,7 +268,9 @@ impl Lease {
         let mut free = UNLEASED.get().lock();
         let found =
             free.iter().position(|pool| pool.slots == threads).map(|index| free.swap_remove(index));
-        Self(found.unwrap_or_else(|| Pool::new(threads)), generation())
+        let pool = found.unwrap_or_else(|| Pool::new(threads));
+        pool.state.lock().kept = threads;
+        Self(pool, generation())
     }
 
     /// False in the child of a fork, where the threads do not exist.
@@ -282,6 +291,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if self.is_alive() {
+            self.0.state.lock().kept = 0;
             UNLEASED.get().lock().push(self.0);
         }
     }

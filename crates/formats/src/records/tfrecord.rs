@@ -14,7 +14,7 @@ const HEADER: usize = 12;
 const FOOTER: usize = 4;
 /// From this size, a record on disk is read by the thread that will parse it.
 const LARGE: usize = 16 << 10;
-/// All that the first of several shards holds, while they are being put in place.
+/// How the first of several shards starts, while they are being put in place.
 pub(super) const UNFINISHED: &[u8] = b"headrace has not finished writing these shards\n";
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
@@ -71,11 +71,13 @@ pub struct TfRecord {
 impl TfRecord {
     fn reader(&self, file: &File) -> Result<Reader> {
         let mut reader = Reader::raw(file)?;
-        if file.size() == UNFINISHED.len() as u64 && reader.peek(UNFINISHED.len())? == UNFINISHED {
+        if reader.peek(UNFINISHED.len())?.starts_with(UNFINISHED) {
             return Err(Error::data(
                 "these shards are unfinished, and some may be missing or older",
             )
-            .remedy("Wait for the writer or, if it has stopped, write them again"));
+            .remedy(
+                "Wait for the writer or, if it has stopped, pass this file to hr.io.finish_shards",
+            ));
         }
         // A length can look like the start of a compressed file.
         if self.compression_type.is_none() && record_size(reader.peek(HEADER)?).is_some() {

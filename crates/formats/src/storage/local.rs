@@ -1,18 +1,17 @@
 //! The local file system. Nothing is mapped into memory, so a file that shrinks is only an error.
 
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
-use headrace_engine::cache::disk::{read_cached, write_error};
+use headrace_engine::cache::disk::read_cached;
 use headrace_engine::positioned::FileExt;
 use headrace_engine::runtime::{PerProcess, pool};
 use headrace_engine::{Buffer, Error, ErrorKind, Result};
-use tempfile::TempPath;
 
 use super::file::{Stat, changed};
 use super::{Entry, join};
@@ -22,7 +21,7 @@ pub(super) fn os_path(path: &str) -> &Path {
 }
 
 /// Lets other threads compute meanwhile, but only so many wait at once: each holds a descriptor.
-fn wait_for_disk<T>(wait: impl FnOnce() -> T) -> T {
+pub(super) fn wait_for_disk<T>(wait: impl FnOnce() -> T) -> T {
     const MOST_WAITING: usize = 32;
     static WAITING: PerProcess<AtomicUsize> = PerProcess::new();
     let has_room = WAITING.get().fetch_add(1, Relaxed) < MOST_WAITING;
@@ -31,12 +30,12 @@ fn wait_for_disk<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
-fn not_a_file() -> Error {
+pub(super) fn not_a_file() -> Error {
     Error::new(ErrorKind::Io, "this is a folder, not a file")
         .remedy("Name the files in it, with a pattern such as folder/*")
 }
 
-fn stat_of(metadata: &fs::Metadata) -> Result<Stat> {
+pub(super) fn stat_of(metadata: &fs::Metadata) -> Result<Stat> {
     if metadata.is_dir() {
         return Err(not_a_file());
     }
@@ -134,70 +133,5 @@ pub(super) fn children(folder: &str) -> Result<Vec<Entry>> {
             Err(Error::new(ErrorKind::NotFound, "this is not a folder").remedy("Check the path"))
         }
         entries => entries?.map(describe).collect(),
-    }
-}
-
-/// A hidden file beside its destination. It is open only while it is being added to, so that any
-/// number of shards can be written at once.
-pub(super) struct Draft {
-    temporary: TempPath,
-    destination: PathBuf,
-    pending: Vec<u8>,
-}
-
-impl Draft {
-    const PENDING_BYTES: usize = 128 << 10;
-
-    pub fn create(path: &str) -> Result<Self> {
-        // An existing link is written through, not replaced.
-        let destination =
-            fs::canonicalize(os_path(path)).or_else(|_| std::path::absolute(os_path(path)))?;
-        if let Ok(existing) = fs::metadata(&destination) {
-            stat_of(&existing).map_err(|error| {
-                Error::new(error.kind(), error.message()).remedy("Give the name of a file")
-            })?;
-        }
-        let folder = destination.parent().ok_or_else(not_a_file)?;
-        fs::create_dir_all(folder).map_err(write_error)?;
-        let temporary = tempfile::Builder::new()
-            .prefix(".headrace-")
-            .suffix(".tmp")
-            .make_in(folder, |path| fs::File::create_new(path))
-            .map_err(write_error)?
-            .into_temp_path();
-        Ok(Self { temporary, destination, pending: Vec::new() })
-    }
-
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.pending.len() + bytes.len() > Self::PENDING_BYTES {
-            return self.append(bytes).map(drop);
-        }
-        self.pending.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> Result<fs::File> {
-        let mut file = fs::OpenOptions::new().append(true).open(&self.temporary)?;
-        file.write_all(&self.pending).and_then(|()| file.write_all(bytes)).map_err(write_error)?;
-        self.pending.clear();
-        Ok(file)
-    }
-
-    /// Writes out what is pending and, if `durable`, waits until the disk has it.
-    pub fn stage(&mut self, durable: bool) -> Result<()> {
-        let file = self.append(&[])?;
-        if durable {
-            wait_for_disk(|| file.sync_all()).map_err(write_error)?;
-        }
-        Ok(())
-    }
-
-    pub fn publish(self, durable: bool) -> Result<()> {
-        self.temporary.persist(&self.destination).map_err(|failure| failure.error)?;
-        if let Some(folder) = self.destination.parent().filter(|_| durable) {
-            // Not every file system can sync a folder, and the file is whole either way.
-            _ = fs::File::open(folder).and_then(|folder| folder.sync_all());
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //! A path is text. It may hold credentials, so messages and plans show only its [`redact`]ed form.
 
 mod compression;
+mod draft;
 mod file;
 mod glob;
 mod local;

@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Write};
 use flate2::write::{GzEncoder, ZlibEncoder};
 use headrace_engine::{Error, Result};
 
-use super::{Compression, is_remote, local, redact, remote};
+use super::draft::Draft;
+use super::{Compression, is_remote, redact, remote};
 
 /// Dropping it before [`Writer::finish`] leaves nothing behind, and any older file as it was.
 pub struct Writer {
@@ -23,7 +24,7 @@ pub struct Staged {
 }
 
 enum Sink {
-    Local(local::Draft),
+    Local(Draft),
     Remote(remote::Upload),
 }
 
@@ -42,7 +43,7 @@ impl Writer {
         let name = redact(path).into_owned();
         let sink = match is_remote(path) {
             true => remote::Upload::create(path).map(Sink::Remote),
-            false => local::Draft::create(path).map(Sink::Local),
+            false => Draft::create(path).map(Sink::Local),
         };
         let (sink, level) = (sink.map_err(|error| error.in_file(&name))?, Default::default());
         let encoder = match compression {
@@ -111,6 +112,28 @@ impl Writer {
 }
 
 impl Staged {
+    /// The name of the hidden file that holds it, if it is on a disk.
+    pub fn draft_name(&self) -> Option<&str> {
+        match &self.sink {
+            Sink::Local(draft) => draft.name(),
+            Sink::Remote(_) => None,
+        }
+    }
+
+    /// Leaves the hidden file where it is if it is never published, for [`Staged::reopen`].
+    pub fn keep_on_failure(&mut self) {
+        if let Sink::Local(draft) = &mut self.sink {
+            draft.keep_on_failure();
+        }
+    }
+
+    /// What was staged for the local `path` under `draft_name`, if it is still there.
+    pub fn reopen(path: &str, draft_name: &str) -> Result<Option<Self>> {
+        let name = redact(path).into_owned();
+        let draft = Draft::reopen(path, draft_name).map_err(|error| error.in_file(&name))?;
+        Ok(draft.map(|draft| Self { name, sink: Sink::Local(draft), durable: true }))
+    }
+
     /// Leaves it to a file that is published later, in the same folder, to wait for the disk.
     pub fn without_sync(self) -> Self {
         Self { durable: false, ..self }

@@ -1,6 +1,6 @@
 //! Reading and writing files and records.
 
-pub use headrace_formats::records::shards::TfRecordWriter;
+pub use headrace_formats::records::shards::{TfRecordWriter, finish_shards};
 pub use headrace_formats::storage::Compression;
 
 use super::call_on;

@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use headrace_engine::runtime::{PerProcess, check_cancelled, default_threads, pool};
+use headrace_engine::runtime::{
+    PerProcess, check_cancelled, check_interrupted, default_threads, pool,
+};
 use headrace_engine::{Error, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -54,7 +56,7 @@ impl<T> Drop for Job<T> {
     }
 }
 
-/// Waits for what the runtime is doing, until the pass is abandoned.
+/// Waits for what the runtime is doing, until the pass is abandoned or the caller interrupted.
 pub fn wait<T>(result: impl Future<Output = Result<T>>) -> Result<T> {
     const SLICE: Duration = Duration::from_millis(100);
     let (mut result, _timers) = (pin!(result), runtime()?.enter());
@@ -68,6 +70,7 @@ pub fn wait<T>(result: impl Future<Output = Result<T>>) -> Result<T> {
             {
                 return done;
             }
+            check_interrupted()?;
         }
     })
 }
