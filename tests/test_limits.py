@@ -179,6 +179,19 @@ def test_a_parquet_page_that_overstates_its_size_takes_no_memory(refusal):
     assert refusal(lying, read("ParquetDataset(path)")).startswith("DataError")
 
 
+@pytest.mark.parametrize("codec", ["gzip", "brotli"])
+def test_a_parquet_page_that_understates_its_size_takes_no_memory(refusal, codec):
+    size, options = 320 * MIB, {"use_dictionary": False, "write_statistics": False}
+    sound = parquet(
+        pa.table({"a": [bytes(size - 6)]}), compression=codec, compression_level=1, **options
+    )
+    assert sound[6:12] == b"\x15" + varint(2 * size), "a page starts with its kind and its size"
+    # A varint may be longer than it need be.
+    lying = sound[:7] + b"\x80\x81\x80\x80\0" + sound[12:]
+    said = refusal(lying, read("ParquetDataset(path)"), decompressed_bytes=64 * MIB)
+    assert "a page's header is wrong" in said
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP"])
 def test_an_image_is_refused_before_it_is_decoded(refusal, kind):
     contents = written(Image.new("L", (300, 200)).save, kind)

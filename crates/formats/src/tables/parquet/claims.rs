@@ -1,7 +1,12 @@
 //! The sizes and depths that a file claims, checked before the decoder acts on them. It would
 //! allocate or recurse as far as it is told to, and neither failure can be caught.
 
+use std::io::{self, Read};
+
+use flate2::bufread::MultiGzDecoder;
 use headrace_engine::{Result, limits};
+use lz4_flex::frame::FrameDecoder;
+use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::file::damaged;
@@ -39,27 +44,51 @@ pub fn check_pages(mut pages: &[u8], column: &ColumnChunkMetaData) -> Result<()>
     const SMALL_BYTES: i64 = 16 << 20;
     while !pages.is_empty() {
         let (mut expanded, mut stored, mut values, mut entries) = (0, 0, 0, 0);
+        let mut levels = [0; 2];
         let header = walk(&mut pages, STRUCT, &mut Vec::new(), &mut |path, value| {
             let claim = match path {
                 [2] => &mut expanded,
                 [3] => &mut stored,
                 [5 | 8, 1] => &mut values,
                 [7, 1] => &mut entries,
+                [8, 5] => &mut levels[0],
+                [8, 6] => &mut levels[1],
                 _ => return,
             };
             *claim = value.unwrap_or(-1);
         });
-        let is_sound = header.and_then(|()| read_bytes(&mut pages, stored as u64)).is_ok()
-            && (0..=column.uncompressed_size().max(SMALL_BYTES)).contains(&expanded)
+        let page = header.and_then(|()| read_bytes(&mut pages, stored as u64)).ok();
+        // Levels are stored as they are, ahead of what is compressed.
+        let packed = page.and_then(|page| page.get(levels[0].wrapping_add(levels[1]) as usize..));
+        let is_sound = (0..=column.uncompressed_size().max(SMALL_BYTES)).contains(&expanded)
             && (0..=column.num_values()).contains(&values)
             && (0..=expanded.max(2)).contains(&entries);
-        if !is_sound {
+        let wrong = || {
             let name = quoted(column.column_path().string());
-            return Err(damaged(format!("column {name}: a page's header is wrong")));
-        }
+            Err(damaged(format!("column {name}: a page's header is wrong")))
+        };
+        let Some(packed) = packed.filter(|_| is_sound) else { return wrong() };
         limits::DECOMPRESSED_BYTES.check(expanded as u64)?;
+        if overflows(packed, column.compression(), expanded as u64) {
+            return wrong();
+        }
     }
     Ok(())
+}
+
+/// With these codecs the decoder goes on past a page's stated size. So a page that could pass the
+/// limit is first expanded here, without being kept.
+fn overflows(packed: &[u8], codec: Compression, stated: u64) -> bool {
+    let can_pass_limit =
+        |ratio: u64| packed.len() as u64 * ratio > limits::DECOMPRESSED_BYTES.get();
+    let decoder: Box<dyn Read> = match codec {
+        Compression::GZIP(_) if can_pass_limit(1032) => Box::new(MultiGzDecoder::new(packed)),
+        Compression::LZ4 if can_pass_limit(255) => Box::new(FrameDecoder::new(packed)),
+        Compression::BROTLI(_) => Box::new(brotli::Decompressor::new(packed, 64 << 10)),
+        _ => return false,
+    };
+    // Damage is left for the decoder to report.
+    io::copy(&mut decoder.take(stated + 1), &mut io::sink()).is_ok_and(|size| size > stated)
 }
 
 const STRUCT: u8 = 12;
