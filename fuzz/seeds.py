@@ -81,6 +81,19 @@ def png() -> Iterator[bytes]:
         yield rng.bytes(5) + b"RAW     " + chunks
 
 
+def other_images() -> Iterator[bytes]:
+    frames = {"save_all": True, "append_images": [picture("RGB", (11, 6))]}
+    styles: dict[str, list[dict[str, Any]]] = {
+        "WEBP": [{}, {"lossless": True}, {"exif": Image.Exif()}, frames],
+        "GIF": [{}, frames],
+        "BMP": [{}],
+        "TIFF": [{}, {"compression": "tiff_lzw"}, {"compression": "packbits"}],
+    }
+    for format, mode in itertools.product(styles, ["1", "L", "P", "RGB", "RGBA"]):
+        for style in styles[format]:
+            yield rng.bytes(5) + written(picture(mode, (11, 6)).save, format, **style)
+
+
 def example() -> Iterator[bytes]:
     features = {"a": [1, 200], "b": [0.5, 2.0], "c": [b"text"]}
     record = hr.io.encode_example(features)

@@ -238,6 +238,23 @@ def test_damage_found_while_batching_names_the_file_and_can_be_skipped(tmp_path)
     assert [len(batch) for batch in images.ignore_errors().batch(3)] == [2]
 
 
+@pytest.mark.parametrize("mode", ["RGB", "P", "L"])
+@pytest.mark.parametrize("width", [1, 6, 19, 40])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_bmp_rows_of_any_padding_and_direction(mode, width, direction):
+    data = bytearray(encoded(photo(23, width, noise=50), "BMP", mode))
+    struct.pack_into("<i", data, 22, 23 * direction)
+    files = hr.Dataset.from_tensors(data := bytes(data))
+    for channels, wanted in enumerate(["L", "LA", "RGB", "RGBA"], 1):
+        assert np.array_equal(decode_image(data, channels), by_pillow(data, wanted))
+
+    def augment(image):
+        return hr.image.resize(hr.image.rot90(image[2:, width // 3 :]), (9, 7)) / np.float32(255)
+
+    (fused,) = files.map(lambda x: augment(decode_image(x)))
+    assert np.array_equal(fused, augment(by_pillow(data)))
+
+
 def test_harmless_oddities_change_nothing():
     jpeg, png = encoded(photo(40, 40), "JPEG"), encoded(photo(40, 40), "PNG")
     tables = jpeg.index(b"\xff\xdb")

@@ -1,5 +1,6 @@
 //! Image files.
 
+pub mod bmp;
 pub mod general;
 pub mod jpeg;
 pub mod png;

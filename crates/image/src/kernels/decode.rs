@@ -10,9 +10,10 @@ use super::arguments::require;
 use crate::batches::stack;
 use crate::channels::with_channels;
 use crate::codecs::png::Png;
-use crate::codecs::{Decoded, Encoded, format_of, general, jpeg};
+use crate::codecs::{Decoded, Encoded, bmp, format_of, general, jpeg};
 use crate::convert::{convert, map, map_items};
 use crate::lazy::Image;
+use crate::pixels::Orientation;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,6 +40,9 @@ impl DecodeImage {
                     Some(decoded) => Ok(decoded),
                     None => Ok(Decoded { orientation, ..general::decode(&blob.data, format)? }),
                 }
+            }
+            ImageFormat::Bmp if let Some(image) = bmp::open(blob)? => {
+                Ok(Decoded { image, orientation: Orientation::UPRIGHT })
             }
             _ => general::decode(&blob.data, format),
         }

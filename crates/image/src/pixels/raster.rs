@@ -46,6 +46,16 @@ impl Raster {
     pub fn of(tensor: Tensor) -> Self {
         let (height, width, stride) = (tensor.shape()[0], tensor.shape()[1], tensor.row_size());
         let pixel_size = tensor.shape()[2..].iter().product::<usize>() * tensor.dtype().size();
+        Self::padded(tensor, stride, (height, width), pixel_size)
+    }
+
+    /// Views the bytes of an array as rows that start `stride` apart.
+    pub fn padded(
+        tensor: Tensor,
+        stride: usize,
+        (height, width): (usize, usize),
+        pixel_size: usize,
+    ) -> Self {
         Self { memory: Memory::Shared(tensor), start: 0, stride, height, width, pixel_size }
     }
 
