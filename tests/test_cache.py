@@ -10,7 +10,9 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.stats
 from PIL import Image
 
 import headrace as hr
@@ -141,6 +143,30 @@ def test_a_random_step_ahead_of_a_cache_must_be_moved_or_frozen(source, draw, wh
     frozen = list(source(8).map(draw).cache(freeze=True, **where).repeat(2))
     assert frozen[:8] == frozen[8:]
     assert len(set(source(8).cache(**where).map(draw).repeat(2))) == 16
+
+
+def test_the_draws_of_other_libraries_are_not_frozen_either():
+    frame = pd.DataFrame({"sample": range(9), "x": range(9)})
+    drawing = [
+        lambda i: frame.sample(frac=1)["x"].iloc[i],
+        lambda i: pd.Series(range(9)).sample(1).item() + i,
+        lambda i: scipy.stats.norm.rvs(loc=i),
+    ]
+    for draw in drawing:
+        with pytest.raises(hr.PipelineError, match=r"uses (pandas's sample|np.random)"):
+            list(Dataset.range(9).map(draw).cache())
+
+    class Rows:
+        def sample(self, i):
+            return frame["x"].iloc[i]
+
+    rows = Rows()
+    for steady in [
+        lambda i: rows.sample(i),
+        lambda i: frame.sample(frac=1, random_state=0)["x"].iloc[i],
+        lambda i: frame["sample"].iloc[i],
+    ]:
+        assert sorted(Dataset.range(9).map(steady).cache()) == list(range(9))
 
 
 @pytest.mark.parametrize("source", [Dataset.range, stream])

@@ -12,7 +12,7 @@ import numpy as np
 from headrace._compiler.captured import MISSING, class_member, is_atom
 from headrace._compiler.known import words
 from headrace._compiler.obstacle import name_of
-from headrace._compiler.references import attribute_names, is_library, references
+from headrace._compiler.references import attribute_names, codes_in, is_library, references
 
 _RANDOM_MODULES = words("numpy.random random _random secrets uuid albumentations imgaug")
 _FRAMEWORKS = words("torch torchvision tensorflow keras kornia timm posix nt")
@@ -21,17 +21,29 @@ _RANDOM_NAMES = words("""
     poisson dropout Generator ColorJitter AutoAugment RandAugment TrivialAugmentWide AugMix
     GaussianBlur GaussianNoise ElasticTransform MixUp CutMix""")
 _RANDOM_METHODS = words("uniform_ normal_ bernoulli_ random_ exponential_")
+# Common words, which draw only in these libraries, and only if no seed is passed.
+_UNSEEDED_CALLS = {
+    "pandas": words("sample"),
+    "polars": words("sample shuffle"),
+    "datasets": words("shuffle train_test_split"),
+    "sklearn": words("shuffle resample train_test_split"),
+    "torch": words("rsample sample"),
+}
+_SEED_ARGUMENTS = words("random_state seed")
+
+
+def _module_and_name(thing: Any) -> tuple[str, str]:
+    if isinstance(thing, ModuleType):
+        return thing.__name__, ""
+    named = thing if isinstance(getattr(thing, "__name__", None), str) else type(thing)
+    return str(getattr(named, "__module__", "")), named.__name__
 
 
 def _is_random(thing: Any) -> bool:
-    if isinstance(thing, ModuleType):
-        module, name = thing.__name__, ""
-    else:
-        owner = getattr(thing, "__self__", None) if callable(thing) else None
-        if owner is not None and not isinstance(owner, ModuleType | type) and _is_random(owner):
-            return True
-        named = thing if isinstance(getattr(thing, "__name__", None), str) else type(thing)
-        module, name = str(getattr(named, "__module__", "")), named.__name__
+    owner = getattr(thing, "__self__", None) if callable(thing) else None
+    if owner is not None and not isinstance(owner, ModuleType | type) and _is_random(owner):
+        return True
+    module, name = _module_and_name(thing)
     if any(f"{module}.".startswith(f"{source}.") for source in _RANDOM_MODULES):
         return True
     is_named_so = "random" in f"{module}.{name}".lower() and not name.startswith("stateless")
@@ -74,7 +86,28 @@ def outside_randomness(function: Any) -> str | None:
         for owner in owners:
             pending += (part for part in _attributes(owner, names) if id(part) not in seen)
         pending = [part for part in pending if not (is_atom(part) or isinstance(part, np.ndarray))]
-    return next((f"Tensor.{name}" for name in sorted(names & _RANDOM_METHODS)), None)
+    in_place = (f"Tensor.{name}" for name in sorted(names & _RANDOM_METHODS))
+    return next(in_place, None) or _unseeded_call(list(seen.values()), names)
+
+
+def _unseeded_call(reached: list[Any], names: set[str]) -> str | None:
+    """A call such as `frame.sample()`. What a method is called on is not known without running
+    it, so this goes by the libraries that were reached and the words that the code uses."""
+    own = [thing for thing in reached if type(thing) is FunctionType and not is_library(thing)]
+    holders = (thing for thing in reached if not is_library(type(thing)))
+    names = names.difference(
+        (function.__name__ for function in own), *(getattr(it, "__dict__", ()) for it in holders)
+    )
+    constants = (c for f in own for code in codes_in(f.__code__) for c in code.co_consts)
+    if any(type(constant) is tuple and _SEED_ARGUMENTS & set(constant) for constant in constants):
+        return None
+    for module, _ in map(_module_and_name, reached):
+        library = module.split(".")[0]
+        if library == "torch" and "distributions" not in {*module.split("."), *names}:
+            continue
+        if calls := _UNSEEDED_CALLS.get(library, frozenset()) & names:
+            return f"{library}'s {min(calls)}"
+    return None
 
 
 def _attributes(owner: Any, names: set[str]) -> Iterator[Any]:
