@@ -1,11 +1,14 @@
 //! Mirrors a row and picks its channels, several pixels to one byte shuffle.
 
+use headrace_engine::Table;
 use smallvec::SmallVec;
 use wide::u8x16;
 
 use super::transpose::{load, store};
 
 const VECTOR: usize = 16;
+/// The size of a vector where the processor can permute any of its bytes.
+const WIDE: usize = 64;
 
 pub struct Shuffle {
     /// For each byte of a new pixel, its place in the old one.
@@ -15,7 +18,7 @@ pub struct Shuffle {
     mirrors: bool,
     /// The pixels that one shuffle makes, and its pattern.
     group: usize,
-    pattern: u8x16,
+    pattern: [u8; WIDE],
 }
 
 impl Shuffle {
@@ -31,21 +34,15 @@ impl Shuffle {
             }
             None => (0..pixel_size).collect(),
         };
-        let (group, mut pattern) = (VECTOR / pixel_size.max(places.len()), [0; VECTOR]);
+        let vector = if Table::is_vectorized() { WIDE } else { VECTOR };
+        let (group, mut pattern) = (vector / pixel_size.max(places.len()), [0; WIDE]);
         for (pixel, pattern) in (0..group).zip(pattern.chunks_mut(places.len())) {
             let start =
-                if mirrors { VECTOR - (pixel + 1) * pixel_size } else { pixel * pixel_size };
+                if mirrors { vector - (pixel + 1) * pixel_size } else { pixel * pixel_size };
             pattern.iter_mut().zip(&places).for_each(|(to, place)| *to = (start + place) as u8);
         }
         let keeps_pixels = places.iter().copied().eq(0..pixel_size);
-        Self {
-            places,
-            pixel_size,
-            keeps_pixels,
-            mirrors,
-            group,
-            pattern: u8x16::from_array(pattern),
-        }
+        Self { places, pixel_size, keeps_pixels, mirrors, group, pattern }
     }
 
     pub fn write(&self, from: &[u8], to: &mut [u8]) {
@@ -66,21 +63,54 @@ impl Shuffle {
         }
     }
 
-    /// Does as many pixels as whole vectors can reach, and returns their number.
+    /// Does as many pixels as vectors can reach, and returns their number.
     fn whole_groups(&self, from: &[u8], to: &mut [u8]) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if Table::is_vectorized() {
+            // SAFETY: that is true only where the processor has AVX-512 VBMI and BW.
+            return unsafe { self.with_vbmi(from, to) };
+        }
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("ssse3") {
             // SAFETY: the processor has just been found to support SSSE3.
             return unsafe { self.with_ssse3(from, to) };
         }
-        self.each_group(from, to, |bytes| bytes.shuffle_wrapping(self.pattern))
+        let pattern = load(&self.pattern, 0);
+        self.each_group(from, to, |bytes| bytes.shuffle_wrapping(pattern))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512vbmi,avx512bw")]
+    fn with_vbmi(&self, from: &[u8], to: &mut [u8]) -> usize {
+        use std::arch::x86_64::*;
+        let first = |count: usize| u64::MAX >> (WIDE - count);
+        let shuffle = |(from, to): (&[u8], &mut [u8])| {
+            // The pattern for mirroring counts back from the end of a whole vector.
+            let unused = if self.mirrors { WIDE - from.len() } else { 0 };
+            let pattern =
+                _mm512_sub_epi8(bytemuck::cast(self.pattern), _mm512_set1_epi8(unused as i8));
+            // SAFETY: the masks leave out whatever lies past the slices.
+            unsafe {
+                let bytes = _mm512_maskz_loadu_epi8(first(from.len()), from.as_ptr().cast());
+                let shuffled = _mm512_permutexvar_epi8(pattern, bytes);
+                _mm512_mask_storeu_epi8(to.as_mut_ptr().cast(), first(to.len()), shuffled);
+            }
+        };
+        let (size, groups) =
+            (self.group * self.pixel_size, to.chunks_mut(self.group * self.places.len()));
+        if self.mirrors {
+            from.rchunks(size).zip(groups).for_each(shuffle);
+        } else {
+            from.chunks(size).zip(groups).for_each(shuffle);
+        }
+        from.len() / self.pixel_size
     }
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "ssse3")]
     fn with_ssse3(&self, from: &[u8], to: &mut [u8]) -> usize {
         use bytemuck::cast;
-        let pattern = cast(self.pattern);
+        let pattern = cast(load(&self.pattern, 0));
         self.each_group(from, to, |bytes| {
             cast(std::arch::x86_64::_mm_shuffle_epi8(cast(bytes), pattern))
         })
