@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -282,6 +283,15 @@ def test_random_damage_gives_an_image_or_a_data_error(format):
     finally:
         hr.set_limits(pixels=1 << 28)
     assert refusals
+
+
+@pytest.mark.parametrize("name", ["frame-without-pixels", "short-alpha"])
+@pytest.mark.parametrize("expand_animations", [False, True])
+def test_damage_that_trips_up_a_decoder_is_a_quiet_data_error(name, expand_animations, capfd):
+    data = (Path(__file__).parent / f"data/fuzzed/{name}.webp").read_bytes()
+    with pytest.raises(hr.DataError, match="WEBP file is cut or damaged"):
+        decode_image(data, expand_animations=expand_animations)
+    assert capfd.readouterr().err == ""
 
 
 def test_what_is_not_an_image_is_named():

@@ -1,6 +1,7 @@
 """Which of this process's threads the CPU time goes to, on Linux."""
 
 import threading
+import time
 from pathlib import Path
 
 
@@ -16,7 +17,7 @@ def _seconds() -> dict[int, tuple[str, float]]:
 
 class ThreadClock:
     def __init__(self) -> None:
-        self._start = _seconds()
+        self._start, self._cpu = _seconds(), time.process_time()
 
     def read(self) -> dict[str, float]:
         """CPU seconds so far, and the shares of this thread and of the busiest feeder."""
@@ -24,7 +25,8 @@ class ThreadClock:
             thread: (kind, total - self._start.get(thread, ("", 0))[1])
             for thread, (kind, total) in _seconds().items()
         }
-        cpu = sum(spent for _, spent in used.values())
+        # Threads that have retired count too.
+        cpu = time.process_time() - self._cpu
         feeder = max(spent for kind, spent in used.values() if kind == "headrace-feed")
         consumer = used[threading.get_native_id()][1]
         return {"cpu": cpu, "consumer": consumer / cpu, "feeder": feeder / cpu}

@@ -208,12 +208,3 @@ impl From<Error> for std::io::Error {
         Self::other(error)
     }
 }
-
-/// Runs `work`, turning a panic into an error so that it cannot look like the end of the data.
-pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Err(Error::new(ErrorKind::Internal, format!("a step panicked: {text}")))
-    })
-}

@@ -3,23 +3,24 @@
 use std::io::Cursor;
 
 use headrace_engine::runtime::activity;
-use headrace_engine::{DType, Error, Result, Tensor, limits};
+use headrace_engine::{DType, Error, Result, Tensor, catch_decoder_panic, limits};
 use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
-use image::{AnimationDecoder, ImageDecoder, ImageError, ImageFormat, ImageReader};
+use image::{AnimationDecoder, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult};
 
 use super::{Decoded, check_size, damaged, webp};
 use crate::lazy::Image;
 use crate::pixels::Orientation;
 
-fn failed(format: ImageFormat, error: ImageError) -> Error {
-    let name = format!("{format:?}").to_uppercase();
-    match error {
+fn decoding<T>(format: ImageFormat, work: impl FnOnce() -> ImageResult<T>) -> Result<T> {
+    let name = || format!("{format:?}").to_uppercase();
+    let outcome = catch_decoder_panic(work).map_err(|reason| damaged(&name(), reason))?;
+    outcome.map_err(|error| match error {
         ImageError::Unsupported(error) => {
-            Error::data(format!("this kind of {name} file is not supported: {error}"))
+            Error::data(format!("this kind of {} file is not supported: {error}", name()))
                 .remedy("Convert it to PNG or JPEG")
         }
-        error => damaged(&name, error),
-    }
+        error => damaged(&name(), error),
+    })
 }
 
 fn size_of(decoder: &impl ImageDecoder) -> Result<(usize, usize)> {
@@ -31,15 +32,15 @@ fn size_of(decoder: &impl ImageDecoder) -> Result<(usize, usize)> {
 /// The image, or an animation's first frame.
 pub fn decode(file: &[u8], format: ImageFormat) -> Result<Decoded> {
     let _span = activity::span("decode");
-    let failed = |error| failed(format, error);
     let mut reader = ImageReader::with_format(Cursor::new(file), format);
     // Room for the largest image that the limit on pixels allows, and for a copy of it.
     let mut room = image::Limits::no_limits();
     room.max_alloc = Some(limits::PIXELS.get().saturating_mul(32).max(1 << 28));
     reader.limits(room);
-    let mut decoder = reader.into_decoder().map_err(failed)?;
+    let mut decoder = decoding(format, || reader.into_decoder())?;
     let (height, width) = size_of(&decoder)?;
-    let tag = decoder.orientation().map_or(1, |orientation| orientation.to_exif());
+    let tag =
+        decoding(format, || decoder.orientation()).map_or(1, |orientation| orientation.to_exif());
     let channels = decoder.color_type().channel_count();
     let dtype = match decoder.color_type().bytes_per_pixel() / channels {
         1 => DType::U8,
@@ -52,7 +53,7 @@ pub fn decode(file: &[u8], format: ImageFormat) -> Result<Decoded> {
         if format == ImageFormat::WebP && webp::is_still(file) {
             return webp::decode_into(file, width, channels.into(), out);
         }
-        decoder.read_image(out).map_err(failed)
+        decoding(format, || decoder.read_image(out))
     })?;
     Ok(Decoded { image: Image::of(&pixels.into())?, orientation: Orientation::from_exif(tag) })
 }
@@ -60,28 +61,30 @@ pub fn decode(file: &[u8], format: ImageFormat) -> Result<Decoded> {
 /// Every frame as RGBA, if the file is an animation. The limit on pixels is for all together.
 pub fn frames(file: &[u8], format: ImageFormat) -> Result<Option<Vec<Image>>> {
     let _span = activity::span("decode");
-    let (file, failed) = (Cursor::new(file), |error| failed(format, error));
-    let ((height, width), frames) = match format {
+    let file = Cursor::new(file);
+    let ((height, width), mut frames) = match format {
         ImageFormat::Gif => {
-            let decoder = GifDecoder::new(file).map_err(failed)?;
+            let decoder = decoding(format, || GifDecoder::new(file))?;
             (size_of(&decoder)?, decoder.into_frames())
         }
-        ImageFormat::WebP => match WebPDecoder::new(file).map_err(failed)? {
+        ImageFormat::WebP => match decoding(format, || WebPDecoder::new(file))? {
             decoder if decoder.has_animation() => (size_of(&decoder)?, decoder.into_frames()),
             _ => return Ok(None),
         },
-        ImageFormat::Png => match PngDecoder::new(file).map_err(failed)? {
-            decoder if decoder.is_apng().map_err(failed)? => {
-                (size_of(&decoder)?, decoder.apng().map_err(failed)?.into_frames())
+        ImageFormat::Png => match decoding(format, || PngDecoder::new(file))? {
+            decoder if decoding(format, || decoder.is_apng())? => {
+                (size_of(&decoder)?, decoding(format, || decoder.apng())?.into_frames())
             }
             _ => return Ok(None),
         },
         _ => return Ok(None),
     };
-    let frames = frames.enumerate().map(|(earlier, frame)| {
-        check_size((height * (earlier + 1), width))?;
-        let pixels = frame.map_err(failed)?.into_buffer();
-        Image::of(&Tensor::from_bytes(DType::U8, &[height, width, 4], &pixels)?.into())
-    });
-    frames.collect::<Result<_>>().map(Some)
+    let mut images = Vec::new();
+    while let Some(frame) = decoding(format, || frames.next().transpose())? {
+        check_size((height * (images.len() + 1), width))?;
+        images.push(Image::of(
+            &Tensor::from_bytes(DType::U8, &[height, width, 4], frame.buffer())?.into(),
+        )?);
+    }
+    Ok(Some(images))
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::{
-    Call, DType, Error, Kernel, Layout, Result, Shape, Spec, Tensor, Value, input,
+    Call, DType, Error, Kernel, Layout, Result, Shape, Spec, Tensor, Value, catch_decoder_panic,
+    input,
 };
 use serde::Deserialize;
 use tokenizers::{EncodeOptions, PaddingDirection, PaddingStrategy, Token, Tokenizer};
@@ -42,12 +43,14 @@ struct Known {
     pad_id: Option<u32>,
 }
 
+fn unreadable(reason: impl std::fmt::Display) -> Error {
+    Error::data(format!("not a tokenizer: {reason}"))
+        .remedy("Give the tokenizer.json that the tokenizers library saves")
+}
+
 fn load(json: &str) -> Result<Known> {
-    let unreadable = |error| {
-        Error::data(format!("not a tokenizer: {error}"))
-            .remedy("Give the tokenizer.json that the tokenizers library saves")
-    };
-    let model = tokenizers::from_str(json).map_err(unreadable)?;
+    let model = catch_decoder_panic(|| tokenizers::from_str(json));
+    let model = model.map_err(unreadable)?.map_err(unreadable)?;
     let mut specials = Vec::new();
     let options = EncodeOptions::default().without_truncation();
     model.encode_into("", &options, &mut specials).map_err(unreadable)?;

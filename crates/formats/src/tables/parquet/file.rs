@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_schema::Fields;
 use bytes::{Buf, Bytes};
-use headrace_engine::{Error, ErrorKind, Result, catch_panic, limits};
+use headrace_engine::{Error, Result, catch_decoder_panic, limits};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -27,10 +27,7 @@ pub fn damaged(what: impl std::fmt::Display) -> Error {
 
 /// Runs the decoder, which may panic on bad data.
 fn decoding<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    catch_panic(|| work().map_err(damaged)).map_err(|error| match error.kind() {
-        ErrorKind::Internal => damaged(error.message()),
-        _ => error,
-    })
+    catch_decoder_panic(work).map_err(damaged)?.map_err(damaged)
 }
 
 pub struct ParquetFile {

@@ -8,7 +8,7 @@ use std::io::Cursor;
 use std::ops::Range;
 
 use headrace_engine::runtime::activity;
-use headrace_engine::{DType, Error, Lazy, Result, Tensor};
+use headrace_engine::{DType, Error, Lazy, Result, Tensor, catch_decoder_panic};
 use smallvec::SmallVec;
 
 use super::{Decoded, Encoded, check_size, damaged, exif_orientation};
@@ -111,13 +111,13 @@ impl Png {
     /// The numbers that a palette file holds, in place of their colours.
     pub fn indices(&self) -> Result<Decoded> {
         let _span = activity::span("decode");
-        let failed = |error| damaged("PNG", error);
-        let mut reader =
-            png::Decoder::new(Cursor::new(&self.file.blob.data)).read_info().map_err(failed)?;
         let ((height, width), depth) = (self.size, usize::from(self.depth));
         let row_size = (width * depth).div_ceil(8);
         let mut packed = Scratch::new(height * row_size)?;
-        reader.next_frame(&mut packed).map_err(failed)?;
+        let decoder = png::Decoder::new(Cursor::new(&self.file.blob.data));
+        catch_decoder_panic(|| decoder.read_info()?.next_frame(&mut packed))
+            .map_err(|reason| damaged("PNG", reason))?
+            .map_err(|error| damaged("PNG", error))?;
         let indices = Tensor::build::<u8>(&[height, width, 1], |out| {
             for (out, row) in out.chunks_exact_mut(width).zip(packed.chunks_exact(row_size)) {
                 if depth == 8 {
