@@ -18,9 +18,9 @@ REFUSED = {"monkey12.jpg", "ycbcr_jpeg_8bit.tif"}
 """Sound files that are not supported. PngSuite's damaged files start with x."""
 NOT_COMPARED = {"rgb32f_color.tiff", "hpredict.tiff", "hpredict_packbits.tiff"}
 """Pillow refuses floats, and undoes premultiplied alpha where we give the stored numbers."""
-TOLERANCES = {"rgb16-565.bmp": 1, "anim.webp": 1}
-"""Five bits are widened to eight, and a frame is blended with its canvas, with other rounding."""
-BLANK_IF_INVISIBLE = {"large-gif-anim-combine.gif", "anim.webp"}
+TOLERANCES = {"rgb16-565.bmp": 1}
+"""Five bits are widened to eight with other rounding."""
+BLANK_IF_INVISIBLE = {"large-gif-anim-combine.gif"}
 """An animation starts from a transparent black canvas."""
 
 pytestmark = pytest.mark.filterwarnings("ignore:Palette images")
@@ -256,6 +256,16 @@ def test_bmp_rows_of_any_padding_and_direction(mode, width, direction):
     assert np.array_equal(fused, augment(by_pillow(data)))
 
 
+def test_webp_exif_may_keep_the_heading_that_it_has_in_a_jpeg():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    # Pillow takes one heading off.
+    data = encoded(photo(20, 40), "WEBP", exif=b"Exif\0\0" + exif.tobytes())
+    assert b"Exif\0\0" in data
+    assert decode_image(data).shape == (40, 20, 3)
+    assert np.array_equal(decode_image(data), by_pillow(data))
+
+
 def test_harmless_oddities_change_nothing():
     jpeg, png = encoded(photo(40, 40), "JPEG"), encoded(photo(40, 40), "PNG")
     tables = jpeg.index(b"\xff\xdb")
@@ -285,9 +295,9 @@ def test_random_damage_gives_an_image_or_a_data_error(format):
     assert refusals
 
 
-@pytest.mark.parametrize("name", ["frame-without-pixels", "short-alpha"])
+@pytest.mark.parametrize("name", ["frame-without-pixels", "short-alpha", "exif-of-4-gb"])
 @pytest.mark.parametrize("expand_animations", [False, True])
-def test_damage_that_trips_up_a_decoder_is_a_quiet_data_error(name, expand_animations, capfd):
+def test_webp_that_contradicts_itself_is_a_quiet_data_error(name, expand_animations, capfd):
     data = (Path(__file__).parent / f"data/fuzzed/{name}.webp").read_bytes()
     with pytest.raises(hr.DataError, match="WEBP file is cut or damaged"):
         decode_image(data, expand_animations=expand_animations)

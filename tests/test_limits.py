@@ -192,6 +192,14 @@ def test_a_parquet_page_that_understates_its_size_takes_no_memory(refusal, codec
     assert "a page's header is wrong" in said
 
 
+@pytest.mark.parametrize("expand", [False, True])
+def test_a_frame_far_larger_than_its_animation_takes_no_memory(refusal, expand):
+    sound = written(Image.new("L", (11, 6)).save, "GIF")
+    lying = sound.replace(struct.pack("<c4H", b",", 0, 0, 11, 6), b",\0\0\0\0" + b"\0\x80" * 2)
+    said = refusal(lying, f"hr.image.decode_image(contents, expand_animations={expand})")
+    assert said.startswith("DataError")
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP"])
 def test_an_image_is_refused_before_it_is_decoded(refusal, kind):
     contents = written(Image.new("L", (300, 200)).save, kind)

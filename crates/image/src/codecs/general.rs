@@ -1,13 +1,15 @@
-//! WebP, GIF, BMP, TIFF and the rarer kinds of PNG, through the `image` crate.
+//! GIF, BMP, TIFF and the rarer kinds of PNG, through the `image` crate.
 
 use std::io::Cursor;
 
 use headrace_engine::runtime::activity;
-use headrace_engine::{DType, Error, Result, Tensor, catch_decoder_panic, limits};
-use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
-use image::{AnimationDecoder, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult};
+use headrace_engine::{DType, Error, Result, Tensor, catch_decoder_panic};
+use image::codecs::{gif::GifDecoder, png::PngDecoder};
+use image::{
+    AnimationDecoder, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult, Limits,
+};
 
-use super::{Decoded, check_size, damaged, webp};
+use super::{Decoded, check_size, damaged};
 use crate::lazy::Image;
 use crate::pixels::Orientation;
 
@@ -23,22 +25,29 @@ fn decoding<T>(format: ImageFormat, work: impl FnOnce() -> ImageResult<T>) -> Re
     })
 }
 
-fn size_of(decoder: &impl ImageDecoder) -> Result<(usize, usize)> {
+/// What a decoder may allocate for an image of so many pixels: copies of it, and its metadata.
+fn room_for(pixels: usize) -> Limits {
+    let mut room = Limits::no_limits();
+    room.max_alloc = Some((pixels as u64).saturating_mul(32).max(1 << 28));
+    room
+}
+
+/// Checks the image's size, and holds the decoder to it, since a frame or a tile states its own.
+fn size_of(decoder: &mut impl ImageDecoder, format: ImageFormat) -> Result<(usize, usize)> {
     let (width, height) = decoder.dimensions();
-    let size = (height as usize, width as usize);
-    check_size(size).map(|()| size)
+    let (height, width) = (height as usize, width as usize);
+    check_size((height, width))?;
+    decoding(format, || decoder.set_limits(room_for(height * width)))?;
+    Ok((height, width))
 }
 
 /// The image, or an animation's first frame.
 pub fn decode(file: &[u8], format: ImageFormat) -> Result<Decoded> {
     let _span = activity::span("decode");
     let mut reader = ImageReader::with_format(Cursor::new(file), format);
-    // Room for the largest image that the limit on pixels allows, and for a copy of it.
-    let mut room = image::Limits::no_limits();
-    room.max_alloc = Some(limits::PIXELS.get().saturating_mul(32).max(1 << 28));
-    reader.limits(room);
+    reader.limits(room_for(0));
     let mut decoder = decoding(format, || reader.into_decoder())?;
-    let (height, width) = size_of(&decoder)?;
+    let (height, width) = size_of(&mut decoder, format)?;
     let tag =
         decoding(format, || decoder.orientation()).map_or(1, |orientation| orientation.to_exif());
     let channels = decoder.color_type().channel_count();
@@ -50,9 +59,6 @@ pub fn decode(file: &[u8], format: ImageFormat) -> Result<Decoded> {
     let pixels = Tensor::build_bytes(dtype, &[height, width, channels.into()], |out| {
         // A decoder may leave parts of the canvas unwritten.
         out.fill(0);
-        if format == ImageFormat::WebP && webp::is_still(file) {
-            return webp::decode_into(file, width, channels.into(), out);
-        }
         decoding(format, || decoder.read_image(out))
     })?;
     Ok(Decoded { image: Image::of(&pixels.into())?, orientation: Orientation::from_exif(tag) })
@@ -64,19 +70,18 @@ pub fn frames(file: &[u8], format: ImageFormat) -> Result<Option<Vec<Image>>> {
     let file = Cursor::new(file);
     let ((height, width), mut frames) = match format {
         ImageFormat::Gif => {
-            let decoder = decoding(format, || GifDecoder::new(file))?;
-            (size_of(&decoder)?, decoder.into_frames())
+            let mut decoder = decoding(format, || GifDecoder::new(file))?;
+            (size_of(&mut decoder, format)?, decoder.into_frames())
         }
-        ImageFormat::WebP => match decoding(format, || WebPDecoder::new(file))? {
-            decoder if decoder.has_animation() => (size_of(&decoder)?, decoder.into_frames()),
-            _ => return Ok(None),
-        },
-        ImageFormat::Png => match decoding(format, || PngDecoder::new(file))? {
-            decoder if decoding(format, || decoder.is_apng())? => {
-                (size_of(&decoder)?, decoding(format, || decoder.apng())?.into_frames())
+        ImageFormat::Png => {
+            match decoding(format, || PngDecoder::with_limits(file, room_for(0)))? {
+                mut decoder if decoding(format, || decoder.is_apng())? => (
+                    size_of(&mut decoder, format)?,
+                    decoding(format, || decoder.apng())?.into_frames(),
+                ),
+                _ => return Ok(None),
             }
-            _ => return Ok(None),
-        },
+        }
         _ => return Ok(None),
     };
     let mut images = Vec::new();

@@ -10,6 +10,7 @@ use super::arguments::require;
 use crate::batches::stack;
 use crate::channels::with_channels;
 use crate::codecs::png::Png;
+use crate::codecs::webp::WebP;
 use crate::codecs::{Decoded, Encoded, bmp, format_of, general, jpeg};
 use crate::convert::{convert, map, map_items};
 use crate::lazy::Image;
@@ -41,6 +42,7 @@ impl DecodeImage {
                     None => Ok(Decoded { orientation, ..general::decode(&blob.data, format)? }),
                 }
             }
+            ImageFormat::WebP => WebP::open(&blob.data)?.decode(),
             ImageFormat::Bmp if let Some(image) = bmp::open(blob)? => {
                 Ok(Decoded { image, orientation: Orientation::UPRIGHT })
             }
@@ -92,9 +94,12 @@ impl Kernel for DecodeImage {
             }
         };
         let format = format_of(&blob.data)?;
-        if self.expand_animations
-            && let Some(frames) = general::frames(&blob.data, format)?
-        {
+        let frames = match format {
+            _ if !self.expand_animations => None,
+            ImageFormat::WebP => WebP::open(&blob.data)?.frames()?,
+            _ => general::frames(&blob.data, format)?,
+        };
+        if let Some(frames) = frames {
             let count = frames.len();
             let frames = frames.into_iter().map(|frame| self.finish(frame, format));
             return stack(&[count], frames.collect::<Result<_>>()?);
