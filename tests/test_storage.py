@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 import headrace as hr
-from servers import KEY, SECRET, bucket, s3_servers, web  # noqa: F401
+from servers import KEY, SECRET, Handler, bucket, s3_servers, web  # noqa: F401
 
 RECORDS = [random.Random(i).randbytes(3000) for i in range(100)]
 
@@ -266,3 +266,11 @@ if child:
     assert os.waitpid(child, 0)[1] == 0
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=25)
+
+
+def test_a_long_range_of_missing_files_is_not_asked_for_to_its_end(web, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Handler, "do_HEAD", lambda it: (asked.append(it.path), it.answer(None)))
+    with pytest.raises(hr.NotFoundError, match="shard-00000"):
+        hr.Dataset.list_files(f"{web.url}/shard-{{00000..99999}}")
+    assert 0 < len(asked) < 5000

@@ -58,11 +58,21 @@ pub fn files(patterns: &[&str]) -> Result<Vec<File>> {
         Some(stat) => Ok(File::new(&entry.path, stat)),
         None => File::stat(&entry.path),
     };
-    flatten(pool::map(patterns.to_vec(), find))?.into_iter().map(file).collect()
+    find_each(patterns)?.into_iter().map(file).collect()
 }
 
 fn flatten<T>(lists: Vec<Result<Vec<T>>>) -> Result<Vec<T>> {
     Ok(lists.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+/// Many are looked for at once, but not all, so that a mistake in a long range is reported soon.
+fn find_each(patterns: &[impl AsRef<str> + Sync]) -> Result<Vec<Entry>> {
+    const AT_ONCE: usize = 2048;
+    let mut found = Vec::new();
+    for some in patterns.chunks(AT_ONCE) {
+        found.extend(flatten(pool::map(some.iter().collect(), |it| find(it.as_ref())))?);
+    }
+    Ok(found)
 }
 
 fn find(pattern: &str) -> Result<Vec<Entry>> {
@@ -72,7 +82,7 @@ fn find(pattern: &str) -> Result<Vec<Entry>> {
     };
     if let Some(numbered) = numbered(pattern)? {
         let exists = !is_remote(pattern) && local::os_path(pattern).exists();
-        return if exists { literal() } else { flatten(pool::map(numbered, |path| find(&path))) };
+        return if exists { literal() } else { find_each(&numbered) };
     }
     // In a web address, only a star before any query makes a pattern.
     let wildcard = match is_http(pattern) {
