@@ -26,7 +26,7 @@ _UNSEEDED_CALLS = {
     "pandas": words("sample"),
     "polars": words("sample shuffle"),
     "datasets": words("shuffle train_test_split"),
-    "sklearn": words("shuffle resample train_test_split"),
+    "sklearn": words("shuffle train_test_split"),
     "torch": words("rsample sample"),
 }
 _SEED_ARGUMENTS = words("random_state seed")

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::PerProcess;
 use crate::data::buffer;
 
-/// How long a spare thread or buffer is kept. Making it again costs a thousandth of that.
+/// How long a spare thread or buffer is kept: far longer than it takes to make again.
 pub(super) const KEPT_FOR: Duration = Duration::from_secs(5);
 /// Room for the longest chain of steps, and for users' code on top of it.
 const STACK_BYTES: usize = 16 << 20;
