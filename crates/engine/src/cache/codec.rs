@@ -121,8 +121,8 @@ impl Codec {
         match value {
             Value::Failed(error) => return Err(error.clone()),
             Value::None => out.push(tag::NONE),
-            Value::Tensor(tensor) => self.write_array(tensor, arrays, out)?,
-            Value::Lazy(lazy) => self.write_array(&lazy.compute()?, arrays, out)?,
+            Value::Tensor(tensor) => self.write_array(tensor, arrays, out),
+            Value::Lazy(lazy) => self.write_array(&lazy.compute()?, arrays, out),
             Value::Bytes(Blob { data, file }) => {
                 out.push(tag::BYTES);
                 out.put_bytes(file.as_deref().unwrap_or("").as_bytes());
@@ -154,7 +154,7 @@ impl Codec {
                     ))
                     .remedy("Turn it into arrays, bytes or strings in a map before this step")
                 })?;
-                self.write_array(&tensor, arrays, out)?;
+                self.write_array(&tensor, arrays, out);
             }
             Value::Opaque(opaque) => {
                 let kept = self.private(opaque.clone())?;
@@ -197,13 +197,13 @@ impl Codec {
         numbers.last_layout
     }
 
-    fn write_array(&self, tensor: &Tensor, arrays: &mut usize, out: &mut Vec<u8>) -> Result<()> {
+    fn write_array(&self, tensor: &Tensor, arrays: &mut usize, out: &mut Vec<u8>) {
         let (dtype, size) = (tensor.dtype(), tensor.dtype().size());
         let code = DTYPES.iter().position(|known| *known == dtype).expect("all are listed") as u8;
         if tensor.shape().is_empty() {
             out.push(tag::SCALAR | code);
             out.extend_from_slice(tensor.bytes());
-            return Ok(());
+            return;
         }
         *arrays += 1;
         let begin = |tag: u8, out: &mut Vec<u8>| {
@@ -217,15 +217,14 @@ impl Codec {
                 out.put_number(narrowing.base);
                 let start = out.len();
                 out.resize(start + tensor.count() * narrowing.width, 0);
-                narrowing.narrow(tensor, &mut out[start..]);
-                return Ok(());
+                return narrowing.narrow(tensor, &mut out[start..]);
             }
             if let Some(paletted) = Paletted::of(tensor) {
                 let start = out.len();
                 begin(tag::PALETTED, out);
-                self.write_paletted(&paletted, *arrays, size, out)?;
+                self.write_paletted(&paletted, *arrays, size, out);
                 if out.len() - start <= tensor.bytes().len() / 4 * 3 {
-                    return Ok(());
+                    return;
                 }
                 out.truncate(start);
             }
@@ -234,17 +233,10 @@ impl Codec {
         let padding = (out.len() + 1).next_multiple_of(size) - (out.len() + 1);
         out.put_bytes(&[0; 8][..padding]);
         out.extend_from_slice(tensor.bytes());
-        Ok(())
     }
 
     /// Uses the tables that earlier elements built up, where this one's values fit into them.
-    fn write_paletted(
-        &self,
-        paletted: &Paletted,
-        array: usize,
-        size: usize,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn write_paletted(&self, paletted: &Paletted, array: usize, size: usize, out: &mut Vec<u8>) {
         const MOST_SHARING_ARRAYS: usize = 64;
         let Paletted { channels, palettes, codes } = paletted;
         out.put_number(channels.count as u64);
@@ -267,13 +259,13 @@ impl Codec {
             if recoding.is_none() {
                 put_table(&own.values, size, out);
             }
-            recodings.extend(recoding.unwrap_or(crate::Table::IDENTITY));
+            recodings.push(
+                recoding.unwrap_or(std::array::from_fn::<_, TABLE_LEN, _>(|code| code as u8)),
+            );
         }
         let start = out.len();
         out.resize(start + codes.len(), 0);
-        let recodings = Tensor::from_slice(&[channels.count, TABLE_LEN], &recodings)?;
-        compact::look_up(codes, *channels, recodings, &mut out[start..]);
-        Ok(())
+        compact::look_up(codes, *channels, &recodings, &mut out[start..]);
     }
 
     /// The next value. Its large parts are views of the input, and its arrays may be lazy.

@@ -129,14 +129,35 @@ impl Paletted {
     }
 }
 
-/// Writes each code's entry in its channel's row of `tables`.
-pub(super) fn look_up(codes: &[u8], channels: Channels, tables: Tensor, out: &mut [u8]) {
-    let (size, tables) = (tables.dtype().size(), crate::Table::new(tables));
-    if channels.run == 1 {
-        return tables.look_up(codes, None, out);
+/// Writes each code's entry in the table of its channel. [`crate::Table`] is slower here, since
+/// it would be set up anew for each array.
+pub(super) fn look_up<T: Copy>(
+    codes: &[u8],
+    channels: Channels,
+    tables: &[[T; TABLE_LEN]],
+    out: &mut [T],
+) {
+    fn interleaved<T: Copy, const N: usize>(
+        codes: &[u8],
+        tables: &[[T; TABLE_LEN]],
+        out: &mut [T],
+    ) {
+        let tables = &tables[..N];
+        for (out, codes) in out.as_chunks_mut::<N>().0.iter_mut().zip(codes.as_chunks::<N>().0) {
+            *out = std::array::from_fn(|channel| tables[channel][usize::from(codes[channel])]);
+        }
     }
-    let runs = codes.chunks(channels.run).zip(out.chunks_mut(channels.run * size));
-    runs.enumerate().for_each(|(channel, (codes, out))| tables.look_up(codes, Some(channel), out));
+    match (channels.run, channels.count) {
+        (1, 2) => interleaved::<T, 2>(codes, tables, out),
+        (1, 3) => interleaved::<T, 3>(codes, tables, out),
+        (1, 4) => interleaved::<T, 4>(codes, tables, out),
+        (run, _) => {
+            let runs = out.chunks_mut(run).zip(codes.chunks(run));
+            for ((out, codes), table) in runs.zip(tables.iter().cycle()) {
+                out.iter_mut().zip(codes).for_each(|(out, &code)| *out = table[usize::from(code)]);
+            }
+        }
+    }
 }
 
 /// Integers that lie close together, as distances of `width` bytes from `base`.
@@ -215,18 +236,13 @@ impl Lazy for Compact {
     fn write(&self, out: &mut [u8]) -> Result<()> {
         match &self.form {
             Form::Narrowed(narrowing) => narrowing.widen(&self.codes, self.dtype.size(), out),
-            Form::Paletted(channels, tables) => {
-                let items = Tensor::build_bytes(self.dtype, &[tables.len(), TABLE_LEN], |items| {
-                    items.fill(0);
-                    crate::with_word!(self.dtype.size(), W => {
-                        for (row, table) in cast_slice_mut::<_, W>(items).chunks_mut(TABLE_LEN).zip(tables) {
-                            row.iter_mut().zip(table.iter()).for_each(|(item, bits)| *item = bits.as_());
-                        }
-                    });
-                    Ok(())
-                })?;
-                look_up(&self.codes, *channels, items, out);
-            }
+            Form::Paletted(channels, tables) => crate::with_word!(self.dtype.size(), W => {
+                let mut words = [[0; TABLE_LEN]; MOST_CHANNELS];
+                for (words, table) in words.iter_mut().zip(tables) {
+                    words.iter_mut().zip(table.iter()).for_each(|(word, bits)| *word = bits.as_());
+                }
+                look_up::<W>(&self.codes, *channels, &words[..tables.len()], cast_slice_mut(out));
+            }),
         }
         Ok(())
     }
