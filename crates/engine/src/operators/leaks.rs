@@ -41,7 +41,5 @@ pub(super) fn refuse_chosen_by_chance(input: &Plan, has_moved: bool) -> Result<(
     let mut suspects = live_steps(input).into_iter().filter(|step| {
         !step.inputs.is_empty() && (has_moved || step.properties.drops || step.properties.truncates)
     });
-    suspects
-        .find(|step| step.has_drawn() || step.operator.outside_randomness(step).is_some())
-        .map_or(Ok(()), |step| Err(draws_anew(step)))
+    suspects.find(|step| step.code_draws()).map_or(Ok(()), |step| Err(draws_anew(step)))
 }

@@ -77,11 +77,7 @@ impl Rounds {
         let is_endless = |step: &&Plan| {
             step.operator_as::<Repeat>().is_some_and(|repeat| repeat.count.is_none())
         };
-        let draws = |step: &&Plan| {
-            step.properties.random
-                || step.has_drawn()
-                || step.operator.outside_randomness(step).is_some()
-        };
+        let draws = |step: &&Plan| step.properties.random || step.code_draws();
         !steps.iter().any(is_endless)
             && (self.rounds_to_last_element > 0 || steps.iter().any(draws))
     }

@@ -119,4 +119,9 @@ impl Plan {
     pub fn has_drawn(&self) -> bool {
         self.step.memory.lock().has_drawn
     }
+
+    /// Whether the step's code has been seen to draw, or can reach randomness that is not ours.
+    pub(crate) fn code_draws(&self) -> bool {
+        self.has_drawn() || self.operator.outside_randomness(self).is_some()
+    }
 }

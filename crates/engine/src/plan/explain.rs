@@ -25,7 +25,7 @@ impl Plan {
     /// The steps as they were written, inputs first.
     pub fn outline(&self) -> Result<Vec<Outline>> {
         let outline = |step: &Plan| {
-            let draws = step.has_drawn() || step.operator.outside_randomness(step).is_some();
+            let draws = step.code_draws();
             Ok(Outline {
                 id: step.step.uid,
                 name: step.name,
