@@ -3,7 +3,6 @@
 import io
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from PIL import Image, ImageOps, ImageSequence
 import headrace as hr
 from headrace.image import decode_image
 from images import encoded, photo
+from places import DATA
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"}
 REFUSED = {"monkey12.jpg", "ycbcr_jpeg_8bit.tif"}
@@ -298,7 +298,7 @@ def test_random_damage_gives_an_image_or_a_data_error(format):
 @pytest.mark.parametrize("name", ["frame-without-pixels", "short-alpha", "exif-of-4-gb"])
 @pytest.mark.parametrize("expand_animations", [False, True])
 def test_webp_that_contradicts_itself_is_a_quiet_data_error(name, expand_animations, capfd):
-    data = (Path(__file__).parent / f"data/fuzzed/{name}.webp").read_bytes()
+    data = (DATA / f"fuzzed/{name}.webp").read_bytes()
     with pytest.raises(hr.DataError, match="WEBP file is cut or damaged"):
         decode_image(data, expand_animations=expand_animations)
     assert capfd.readouterr().err == ""

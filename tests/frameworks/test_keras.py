@@ -10,6 +10,8 @@ import pytest
 import headrace as hr
 import jobs
 
+pytestmark = pytest.mark.framework
+
 
 @pytest.mark.parametrize("backend", ["jax", "torch", "tensorflow"])
 def test_on_each_back_end(backend):

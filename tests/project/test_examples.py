@@ -8,9 +8,12 @@ import pytest
 
 import headrace as hr
 import jobs
+from places import ROOT
 from servers import bucket, s3_servers  # noqa: F401
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+pytestmark = pytest.mark.framework
+
+EXAMPLES = ROOT / "examples"
 needs_fashion_mnist = pytest.mark.skipif(
     not Path("/usr/share/datasets/fashion-mnist").exists(), reason="needs dataset-fashion-mnist"
 )

@@ -2,11 +2,11 @@
 
 import gzip
 import random
-from pathlib import Path
 
 import pytest
 
 import headrace as hr
+from places import DATA
 
 array_record = pytest.importorskip("array_record.python.array_record_module")
 
@@ -68,7 +68,7 @@ def test_real_files(samples):
 
 def test_a_footer_whose_chunks_are_out_of_order_is_damage(tmp_path):
     """Its hashes are right."""
-    packed = Path(__file__).parent / "data/fuzzed/footer-out-of-order.array_record.gz"
+    packed = DATA / "fuzzed/footer-out-of-order.array_record.gz"
     (tmp_path / "a").write_bytes(gzip.decompress(packed.read_bytes()))
     for index in [False, None]:
         with pytest.raises(hr.DataError, match="record 0: the chunk at byte 282"):

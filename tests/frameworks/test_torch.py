@@ -10,6 +10,8 @@ import pytest
 import headrace as hr
 import jobs
 
+pytestmark = pytest.mark.framework
+
 
 def test_in_one_process():
     jobs.require("torch")

@@ -9,6 +9,8 @@ import pytest
 import headrace as hr
 import jobs
 
+pytestmark = pytest.mark.framework
+
 
 def test_on_a_cluster_of_two_nodes(tmp_path):
     jobs.require("ray")

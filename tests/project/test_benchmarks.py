@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,14 +11,12 @@ import psutil
 import pytest
 from PIL import Image
 
-ROOT = Path(__file__).parent.parent
-sys.path.insert(0, str(ROOT))
-
-from benchmarks import inputs, measure, results, sandbox, table  # noqa: E402
-from benchmarks import workloads as w  # noqa: E402
-from benchmarks.checks import WrongOutput, check  # noqa: E402
-from benchmarks.loaders.by_hand import batches_for  # noqa: E402
-from benchmarks.results import Run, Standings  # noqa: E402
+from benchmarks import inputs, measure, results, sandbox, table
+from benchmarks import workloads as w
+from benchmarks.checks import WrongOutput, check
+from benchmarks.loaders.by_hand import batches_for
+from benchmarks.results import Run, Standings
+from places import ROOT
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,8 @@ import pytest
 import headrace as hr
 from harness import assert_fits, plain
 
+pytestmark = pytest.mark.framework
+
 tf = pytest.importorskip("tensorflow")
 
 PIPELINES = int(os.environ.get("HEADRACE_DIFFERENTIAL_PIPELINES", "300"))

@@ -14,8 +14,9 @@ import pytest
 from crc32c import crc32c
 
 import headrace as hr
+from places import DATA
 
-STORED = Path(__file__).parent / "data"
+STORED = DATA
 
 
 def masked(data):

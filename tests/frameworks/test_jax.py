@@ -1,6 +1,10 @@
 """`to_jax`. JAX fixes its devices when it starts, so the cases get processes of their own."""
 
+import pytest
+
 import jobs
+
+pytestmark = pytest.mark.framework
 
 BOTH_RANKS = """
 import subprocess, sys

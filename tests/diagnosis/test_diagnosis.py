@@ -141,6 +141,7 @@ def test_a_long_wait_is_explained(dataset, cause, monkeypatch, caplog):
     assert all("\n" not in message for message in caplog.messages)
 
 
+@pytest.mark.framework
 def test_tensorboard_reads_the_logs(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -171,6 +172,7 @@ def test_a_preview_sums_up_each_leaf():
     assert "empty" in str(Dataset.range(0).preview())
 
 
+@pytest.mark.framework
 def test_the_keras_callback_logs_each_epoch_of_fit(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

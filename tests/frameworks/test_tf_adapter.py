@@ -6,6 +6,8 @@ import pytest
 import headrace as hr
 from headrace import Dataset
 
+pytestmark = pytest.mark.framework
+
 
 @pytest.fixture(scope="module")
 def tf():

@@ -3,11 +3,12 @@
 import platform
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-SCRIPTS = Path(__file__).parent.parent / "scripts"
+from places import ROOT
+
+SCRIPTS = ROOT / "scripts"
 TOOLS = ["cargo", "cc", "make", "cmake", *["nasm"] * (platform.machine() == "x86_64")]
 
 

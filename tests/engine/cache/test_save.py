@@ -6,16 +6,16 @@ import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import headrace as hr
+from places import DATA
 
 Dataset = hr.Dataset
 Pair = collections.namedtuple("Pair", "left right")
-STORED = Path(__file__).parent / "data" / "saved-format-1"
+STORED = DATA / "saved-format-1"
 KILLS = int(os.environ.get("HEADRACE_KILLS", "5"))
 DTYPES = ["bool", "float16", "float32", "float64"]
 DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]

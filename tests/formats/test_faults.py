@@ -13,11 +13,11 @@ import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 
 import pytest
 
 import headrace as hr
+from places import DATA
 from readers import READERS, WIDTH, write_lines, write_tfrecord
 from servers import point_at, web  # noqa: F401
 
@@ -117,7 +117,7 @@ def test_shards_of_which_one_cannot_be_put_in_place_are_refused(tmp_path, compre
 
 
 def test_stored_unfinished_shards_can_be_finished(tmp_path):
-    shutil.copytree(Path(__file__).parent / "data/unfinished-format-1", tmp_path / "a")
+    shutil.copytree(DATA / "unfinished-format-1", tmp_path / "a")
     assert records_after_finishing(tmp_path / "a/train*") == [b"0", b"1", b"2"]
 
 

@@ -9,6 +9,8 @@ import headrace as hr
 from headrace import image as im
 from images import photo
 
+pytestmark = pytest.mark.framework
+
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 F = v2.functional

@@ -13,6 +13,8 @@ from playwright.sync_api import sync_playwright
 import headrace as hr
 from headrace import Dataset
 
+pytestmark = pytest.mark.browser
+
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'<b>"
 
 

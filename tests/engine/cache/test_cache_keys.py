@@ -13,6 +13,7 @@ from PIL import Image
 
 import headrace as hr
 from headrace import Dataset
+from places import DATA
 
 
 @dataclasses.dataclass
@@ -120,6 +121,7 @@ def test_an_environment_variable_counts(read, tmp_path, monkeypatch):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+@pytest.mark.framework
 def test_a_torch_tensor_counts_by_its_contents(tmp_path):
     torch = pytest.importorskip("torch")
 
@@ -132,6 +134,6 @@ def test_a_torch_tensor_counts_by_its_contents(tmp_path):
 
 
 def test_a_cache_of_format_1_is_found_and_read(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "data" / "cache-format-1", tmp_path / "cache")
+    folder = shutil.copytree(DATA / "cache-format-1", tmp_path / "cache")
     never_read = hr.Dataset.from_generator(lambda: iter(()))
     assert list(never_read.batch(2).cache(folder, key="v1").unbatch()) == [0, 1, 4, 9, 16]

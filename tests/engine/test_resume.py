@@ -2,16 +2,16 @@
 
 import itertools
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import headrace as hr
 from harness import stream_of
+from places import DATA
 
 Dataset = hr.Dataset
-STORED = Path(__file__).parent / "data" / "states-format-1.json"
+STORED = DATA / "states-format-1.json"
 PIPELINES = {
     "indexed": lambda: Dataset.range(20).shuffle().batch(3).unbatch(),
     "streamed": lambda: stream_of(range(20)).shuffle(6),

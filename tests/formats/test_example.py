@@ -9,6 +9,8 @@ import pytest
 import headrace as hr
 from headrace.io import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 
+pytestmark = pytest.mark.framework
+
 tf = pytest.importorskip("tensorflow")
 
 KINDS = {"float_list": np.float32, "int64_list": np.int64, "bytes_list": object}
