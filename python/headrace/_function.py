@@ -12,7 +12,7 @@ from headrace._errors import PipelineError, WrongTypeError
 from headrace._settings import AUTOTUNE
 
 if TYPE_CHECKING:
-    from headrace._compiler.hoisting import Split
+    from headrace._compiler.analysis.hoisting import Split
     from headrace._native import Trace
 
 _QUICK_CHECK_SECONDS = 200e-6
@@ -31,8 +31,8 @@ class _Review:
     """What is known of a function for as long as its guards hold."""
 
     def __init__(self, call: Callable[..., Any]) -> None:
-        from headrace._compiler.captured import Captured
-        from headrace._compiler.purity import examine
+        from headrace._compiler.analysis.purity import examine
+        from headrace._compiler.reading.captured import Captured
 
         self.captured = Captured()
         obstacle, self.catches = examine(call, self.captured)
@@ -104,7 +104,7 @@ class Function:
         obstacle = self.refresh().obstacle
         if self.threads or self.processes or "random" not in (obstacle or ""):
             return None
-        from headrace._compiler.hoisting import split
+        from headrace._compiler.analysis.hoisting import split
 
         # Every plan that has asked before still calls the first answer.
         if self._parts is None and (parts := split(self.call, self.unpacks)):
@@ -124,7 +124,7 @@ class Function:
 
     def trace(self, record: Trace, version: int) -> str | None:
         """Traces the record's element, or says why it is to be interpreted instead."""
-        from headrace._compiler.tracer import trace
+        from headrace._compiler.tracing.tracer import trace
 
         review, changed = self._review, "something that it captured has just changed"
         if review is None or review.verdict.version != version or not review.holds():
@@ -134,7 +134,7 @@ class Function:
 
     def content_key(self) -> tuple[str, str | None]:
         """A hash of the code and constants, or else why there can be none."""
-        from headrace._compiler.keys import UnknownContentError, content_key
+        from headrace._compiler.analysis.keys import UnknownContentError, content_key
 
         try:
             return content_key(self.call), None
@@ -143,12 +143,12 @@ class Function:
 
     def partial_key(self) -> str:
         """Like `content_key`, without what the function may change itself."""
-        from headrace._compiler.keys import code_key
+        from headrace._compiler.analysis.keys import code_key
 
         return code_key(self.call) if self.refresh().obstacle else self.content_key()[0]
 
     def outside_randomness(self) -> str | None:
-        from headrace._compiler.randomness import outside_randomness
+        from headrace._compiler.analysis.randomness import outside_randomness
 
         return outside_randomness(self.call)
 

@@ -124,7 +124,7 @@ def _type_name(value: Any) -> str:
 
 def content_key(value: Any) -> str | None:
     """A hash of an object's contents, if they can be read."""
-    from headrace._compiler import keys
+    from headrace._compiler.analysis import keys
 
     try:
         return keys.content_key(value)

@@ -1,6 +1,6 @@
 """Turns users' functions into native programs, where that is provably the same.
 
-`purity` proves from the bytecode that a function has no side effects, and `captured` guards what
-it read. `tracer` then runs it on one element at a time, recording kernels and tests. Every doubt is
-an `Obstacle`, which leaves the function to Python.
+`reading` decodes bytecode and guards what a function captured. `analysis` proves from that what
+the function does. `tracing` runs a pure one on one element at a time, recording kernels and tests,
+with `numpy_rules` for NumPy's calls. Every doubt is an `Obstacle`, which leaves it to Python.
 """

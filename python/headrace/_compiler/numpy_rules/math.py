@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.numpy_operands import (
+from headrace._compiler.numpy_rules.operands import (
     Emit,
     Rule,
     constant,

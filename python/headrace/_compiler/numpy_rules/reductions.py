@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.numpy_operands import (
+from headrace._compiler.numpy_rules.operands import (
     Emit,
     Rule,
     axes_of,

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.captured import is_atom, is_our_record, parts_of
-from headrace._compiler.obstacle import name_of
-from headrace._compiler.references import codes_in, is_library, references
+from headrace._compiler.analysis.references import codes_in, is_library, references
+from headrace._compiler.reading.captured import is_atom, is_our_record, parts_of
+from headrace._compiler.reading.obstacle import name_of
 from headrace._native import RESULTS_AS_OF
 from headrace._values import as_array
 

@@ -16,21 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler import bytecode, known
-from headrace._compiler.bytecode import NULL, Code, decode
-from headrace._compiler.captured import (
-    MISSING,
-    Captured,
-    Getter,
-    has_known_methods,
-    is_array,
-    is_atom,
-    is_container,
-)
-from headrace._compiler.classes import ORDINARY, RECORD, construction, is_library_code
-from headrace._compiler.flow import Flow
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
-from headrace._compiler.origins import (
+from headrace._compiler.analysis.flow import Flow
+from headrace._compiler.analysis.origins import (
     ANY,
     KEYS,
     NOTHING,
@@ -45,7 +32,20 @@ from headrace._compiler.origins import (
     Value,
     union,
 )
-from headrace._compiler.stand_ins import stand_in
+from headrace._compiler.reading import bytecode, known
+from headrace._compiler.reading.bytecode import NULL, Code, decode
+from headrace._compiler.reading.captured import (
+    MISSING,
+    Captured,
+    Getter,
+    has_known_methods,
+    is_array,
+    is_atom,
+    is_container,
+)
+from headrace._compiler.reading.classes import ORDINARY, RECORD, construction, is_library_code
+from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
+from headrace._compiler.reading.stand_ins import stand_in
 
 DEEPEST_CALL = 40
 _SIZES = frozenset({"shape", "dtype", "ndim", "size", "nbytes", "itemsize"})

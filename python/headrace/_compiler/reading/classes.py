@@ -7,7 +7,7 @@ import dataclasses
 import os
 from types import FunctionType
 
-from headrace._compiler.captured import MISSING, Captured, is_generated, is_inert
+from headrace._compiler.reading.captured import MISSING, Captured, is_generated, is_inert
 
 RECORD = "record"
 """A named tuple or a dataclass that only stores its arguments."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler import arrays
-from headrace._compiler.known import words
-from headrace._compiler.obstacle import OWN_MAP, Obstacle, name_of
-from headrace._compiler.traced import NUMBERS, Recorder, Traced, Unusual, examples
+from headrace._compiler.reading.known import words
+from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, name_of
+from headrace._compiler.tracing import arrays
+from headrace._compiler.tracing.traced import NUMBERS, Recorder, Traced, Unusual, examples
 
 _DTYPES = {bool: np.dtype(bool), int: np.dtype(np.int64), float: np.dtype(np.float64)}
 _CHECKED = {operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow}

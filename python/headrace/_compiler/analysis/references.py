@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from headrace._compiler.captured import MISSING
-from headrace._compiler.classes import is_library_code, is_library_file
+from headrace._compiler.reading.captured import MISSING
+from headrace._compiler.reading.classes import is_library_code, is_library_file
 
 _ATTRIBUTE_OPS = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
 

@@ -7,8 +7,8 @@ from collections.abc import Generator
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from headrace._compiler import bytecode
-from headrace._compiler.bytecode import (
+from headrace._compiler.reading import bytecode
+from headrace._compiler.reading.bytecode import (
     NULL,
     Code,
     decode,
@@ -17,11 +17,11 @@ from headrace._compiler.bytecode import (
     pop_unpacked_call,
     rearrange,
 )
-from headrace._compiler.obstacle import OWN_MAP, Obstacle
-from headrace._compiler.traced import Symbolic, Unusual
+from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle
+from headrace._compiler.tracing.traced import Symbolic, Unusual
 
 if TYPE_CHECKING:
-    from headrace._compiler.tracer import Tracer
+    from headrace._compiler.tracing.tracer import Tracer
 
 MOST_STEPS = 50_000
 

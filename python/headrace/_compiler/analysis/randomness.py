@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.captured import MISSING, class_member, is_atom
-from headrace._compiler.known import words
-from headrace._compiler.obstacle import name_of
-from headrace._compiler.references import attribute_names, codes_in, is_library, references
+from headrace._compiler.analysis.references import attribute_names, codes_in, is_library, references
+from headrace._compiler.reading.captured import MISSING, class_member, is_atom
+from headrace._compiler.reading.known import words
+from headrace._compiler.reading.obstacle import name_of
 
 _RANDOM_MODULES = words("numpy.random random _random secrets uuid albumentations imgaug")
 _FRAMEWORKS = words("torch torchvision tensorflow keras kornia timm posix nt")

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._compiler import arrays, bytecode, known, paths, scalars, text
-from headrace._compiler.captured import is_array, is_container
-from headrace._compiler.frames import Closure
-from headrace._compiler.numpy_composites import COMPOSITES
-from headrace._compiler.obstacle import OWN_MAP, Obstacle, name_of
-from headrace._compiler.scalars import kind_of
-from headrace._compiler.traced import (
+from headrace._compiler.numpy_rules.composites import COMPOSITES
+from headrace._compiler.reading import bytecode, known
+from headrace._compiler.reading.captured import is_array, is_container
+from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, name_of
+from headrace._compiler.tracing import arrays, paths, scalars, text
+from headrace._compiler.tracing.frames import Closure
+from headrace._compiler.tracing.scalars import kind_of
+from headrace._compiler.tracing.traced import (
     NUMBERS,
     ONE_SHOT,
     Traced,
@@ -27,7 +28,7 @@ from headrace._compiler.traced import (
 )
 
 if TYPE_CHECKING:
-    from headrace._compiler.tracer import Tracer
+    from headrace._compiler.tracing.tracer import Tracer
 
 
 def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -5,21 +5,7 @@ from __future__ import annotations
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from headrace._compiler.bytecode import (
-    NULL,
-    Code,
-    decode,
-    pop_call,
-    pop_many,
-    pop_unpacked_call,
-    rearrange,
-)
-from headrace._compiler.captured import (
-    MISSING,
-    is_atom,
-)
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle
-from headrace._compiler.origins import (
+from headrace._compiler.analysis.origins import (
     ANY,
     KEYS,
     NOTHING,
@@ -29,9 +15,23 @@ from headrace._compiler.origins import (
     Value,
     union,
 )
+from headrace._compiler.reading.bytecode import (
+    NULL,
+    Code,
+    decode,
+    pop_call,
+    pop_many,
+    pop_unpacked_call,
+    rearrange,
+)
+from headrace._compiler.reading.captured import (
+    MISSING,
+    is_atom,
+)
+from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle
 
 if TYPE_CHECKING:
-    from headrace._compiler.purity import Analysis
+    from headrace._compiler.analysis.purity import Analysis
 
 MOST_STEPS = 100_000
 _UNSUPPORTED = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.numpy_operands import (
+from headrace._compiler.numpy_rules.operands import (
     Emit,
     Inputs,
     Rule,
@@ -19,7 +19,7 @@ from headrace._compiler.numpy_operands import (
     has_traced,
     native_dtype,
 )
-from headrace._compiler.numpy_shapes import at_least
+from headrace._compiler.numpy_rules.shapes import at_least
 
 _SCALAR_TYPES = (
     *(np.bool_, np.float16, np.float32, np.float64),

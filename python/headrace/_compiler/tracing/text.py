@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.known import is_path_class
-from headrace._compiler.obstacle import Obstacle
-from headrace._compiler.scalars import kind_of
-from headrace._compiler.traced import NUMBERS, Recorder, Traced, Unusual, examples, varies
+from headrace._compiler.reading.known import is_path_class
+from headrace._compiler.reading.obstacle import Obstacle
+from headrace._compiler.tracing.scalars import kind_of
+from headrace._compiler.tracing.traced import NUMBERS, Recorder, Traced, Unusual, examples, varies
 
 _REMEDY = "use hr.text, or do it in a map of its own"
 PATH_FUNCTIONS = {

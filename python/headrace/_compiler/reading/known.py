@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler import bytecode, stand_ins
+from headrace._compiler.reading import bytecode, stand_ins
 
 FRESH = "fresh"
 """The result shares nothing with the arguments."""

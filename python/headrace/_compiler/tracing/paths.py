@@ -5,11 +5,11 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
-from headrace._compiler import text
-from headrace._compiler.known import is_path_class
-from headrace._compiler.obstacle import Obstacle
-from headrace._compiler.scalars import kind_of
-from headrace._compiler.traced import Recorder, Traced, examples
+from headrace._compiler.reading.known import is_path_class
+from headrace._compiler.reading.obstacle import Obstacle
+from headrace._compiler.tracing import text
+from headrace._compiler.tracing.scalars import kind_of
+from headrace._compiler.tracing.traced import Recorder, Traced, examples
 
 
 def is_path(value: Any) -> bool:

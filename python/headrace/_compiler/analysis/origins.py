@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.bytecode import Code
-from headrace._compiler.captured import (
+from headrace._compiler.reading.bytecode import Code
+from headrace._compiler.reading.captured import (
     MISSING,
     Captured,
     is_array,
@@ -22,7 +22,7 @@ from headrace._compiler.captured import (
     parts_of,
     without_atoms,
 )
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
+from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
 
 ANY: Any = object()
 """A key that is not known."""

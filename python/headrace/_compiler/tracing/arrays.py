@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from headrace._compiler.captured import is_array
 from headrace._compiler.numpy_rules import RULES, VIEWS
-from headrace._compiler.obstacle import OWN_MAP, Obstacle, name_of
-from headrace._compiler.traced import (
+from headrace._compiler.reading.captured import is_array
+from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, name_of
+from headrace._compiler.tracing.traced import (
     NUMBERS,
     Recorder,
     Traced,

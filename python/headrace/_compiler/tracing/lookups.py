@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.captured import MISSING, is_array, is_atom
-from headrace._compiler.obstacle import OWN_MAP, Obstacle
-from headrace._compiler.traced import NUMBERS, Recorder, Traced
+from headrace._compiler.reading.captured import MISSING, is_array, is_atom
+from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle
+from headrace._compiler.tracing.traced import NUMBERS, Recorder, Traced
 
 MOST_BRANCHES = 32
 _INTEGERS = (int, np.integer, np.bool_)

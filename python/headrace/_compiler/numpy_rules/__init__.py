@@ -14,14 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler import (
-    numpy_creation,
-    numpy_indexing,
-    numpy_math,
-    numpy_reductions,
-    numpy_shapes,
-)
-from headrace._compiler.numpy_operands import Emit, Rule
+from headrace._compiler.numpy_rules import creation, indexing, math, reductions, shapes
+from headrace._compiler.numpy_rules.operands import Emit, Rule
 
 __all__ = ["RULES", "VIEWS", "Emit", "Rule"]
 
@@ -49,13 +43,13 @@ def _checked(rule: Rule) -> Rule:
 
 RULES: dict[object, Rule] = {
     key: _checked(rule)
-    for module in (numpy_creation, numpy_indexing, numpy_math, numpy_reductions, numpy_shapes)
+    for module in (creation, indexing, math, reductions, shapes)
     for key, rule in module.RULES.items()
 }
 
 # The keys whose NumPy result may share memory with an input; some only with `copy=False`.
 VIEWS: set[object] = {
     operator.getitem,
-    *numpy_creation.VIEW_RULES,
-    *numpy_shapes.VIEW_RULES,
+    *creation.VIEW_RULES,
+    *shapes.VIEW_RULES,
 }

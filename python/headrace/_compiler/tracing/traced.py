@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from headrace._compiler.captured import (
+from headrace._compiler.reading.captured import (
     Captured,
     is_array,
     is_mapping,
@@ -17,8 +17,8 @@ from headrace._compiler.captured import (
     parts_of,
     without_atoms,
 )
-from headrace._compiler.known import is_path_class
-from headrace._compiler.obstacle import OWN_MAP, Obstacle
+from headrace._compiler.reading.known import is_path_class
+from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle
 from headrace._errors import PipelineError, WrongTypeError
 
 if TYPE_CHECKING:

@@ -23,8 +23,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._compiler import known
-from headrace._compiler.obstacle import OWN_MAP, Obstacle, unknown
+from headrace._compiler.reading import known
+from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, unknown
 
 MISSING: Any = object()
 MOST_GUARDS = 20_000

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._compiler import bytecode, computing, lookups, scalars, text
-from headrace._compiler.captured import (
+from headrace._compiler.reading import bytecode
+from headrace._compiler.reading.captured import (
     is_array,
     is_container,
     is_mapping,
 )
-from headrace._compiler.frames import Closure
-from headrace._compiler.obstacle import Obstacle, unknown
-from headrace._compiler.scalars import kind_of
-from headrace._compiler.traced import (
+from headrace._compiler.reading.obstacle import Obstacle, unknown
+from headrace._compiler.tracing import computing, lookups, scalars, text
+from headrace._compiler.tracing.frames import Closure
+from headrace._compiler.tracing.scalars import kind_of
+from headrace._compiler.tracing.traced import (
     ONE_SHOT,
     Parent,
     Symbolic,
@@ -30,7 +31,7 @@ from headrace._compiler.traced import (
 )
 
 if TYPE_CHECKING:
-    from headrace._compiler.tracer import Tracer
+    from headrace._compiler.tracing.tracer import Tracer
 
 _HIGHER_ORDER = (map, filter, functools.reduce)
 

@@ -15,18 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace import _kernel
-from headrace._compiler import (
-    arrays,
-    bytecode,
-    computing,
-    known,
-    lookups,
-    paths,
-    scalars,
-    structure,
-    text,
-)
-from headrace._compiler.captured import (
+from headrace._compiler.reading import bytecode, known
+from headrace._compiler.reading.captured import (
     CONTAINERS,
     MISSING,
     Captured,
@@ -40,12 +30,13 @@ from headrace._compiler.captured import (
     is_mapping,
     is_our_record,
 )
-from headrace._compiler.classes import ORDINARY, RECORD, construction
-from headrace._compiler.frames import Closure
-from headrace._compiler.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
-from headrace._compiler.scalars import kind_of
-from headrace._compiler.stand_ins import stand_in
-from headrace._compiler.traced import (
+from headrace._compiler.reading.classes import ORDINARY, RECORD, construction
+from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
+from headrace._compiler.reading.stand_ins import stand_in
+from headrace._compiler.tracing import arrays, computing, lookups, paths, scalars, structure, text
+from headrace._compiler.tracing.frames import Closure
+from headrace._compiler.tracing.scalars import kind_of
+from headrace._compiler.tracing.traced import (
     ONE_SHOT,
     Parent,
     Recorder,

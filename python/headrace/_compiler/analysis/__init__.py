@@ -1,0 +1,1 @@
+"""Finds what a function does, without running it."""
