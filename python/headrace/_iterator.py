@@ -10,7 +10,7 @@ from headrace._errors import OutOfRangeError, PipelineError
 from headrace._spec import are_compatible
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 
 class Iterator(_native.Iterator):

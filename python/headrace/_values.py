@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import collections
 import functools
+import inspect
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from headrace._errors import WrongTypeError
-
-if TYPE_CHECKING:
-    from headrace._dataset import Dataset
-    from headrace._native import Plan
+from headrace._native import Plan
 
 NUMPY_SCALAR = np.generic
 _MOST_AXES = 64
@@ -33,9 +31,8 @@ def simplify(value: Any) -> Any:
         return bytes(value)
     if isinstance(value, Mapping):
         return dict(value)
-    from headrace._dataset.core import Core
-
-    return value._plan if isinstance(value, Core) else value
+    plan = inspect.getattr_static(value, "_plan", None)
+    return plan if isinstance(plan, Plan) else value
 
 
 def _plain_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -120,22 +117,6 @@ def as_parameter(value: Any) -> Any:
 def _type_name(value: Any) -> str:
     dtype = as_dtype(value)
     return {"S": "bytes", "O": "bytes", "U": "str"}.get(dtype.kind, dtype.name)
-
-
-def content_key(value: Any) -> str | None:
-    """A hash of an object's contents, if they can be read."""
-    from headrace._compiler.analysis import keys
-
-    try:
-        return keys.content_key(value)
-    except keys.UnknownContentError:
-        return None
-
-
-def dataset_of(plan: Plan) -> Dataset:
-    from headrace._dataset import Dataset
-
-    return Dataset._around(plan)
 
 
 @functools.cache

@@ -63,7 +63,8 @@ impl Opaque for PyObject {
 
     fn content_key(&self) -> Result<Option<String>> {
         interpreter::attach(|py| {
-            helpers(py)?.call_method1(intern!(py, "content_key"), (&self.object,))?.extract()
+            let keys = py.import(intern!(py, "headrace._compiler.analysis.keys"))?;
+            keys.call_method1(intern!(py, "content_key_if_known"), (&self.object,))?.extract()
         })
     }
 
@@ -245,7 +246,8 @@ fn opaque_to_python<'py>(py: Python<'py>, opaque: &dyn Opaque) -> PyResult<Bound
     match (opaque as &dyn Any).downcast_ref::<NestedDataset>() {
         Some(NestedDataset { owner: Some(owner), .. }) => opaque_to_python(py, &**owner),
         Some(nested) => {
-            helpers(py)?.call_method1(intern!(py, "dataset_of"), (PyPlan(nested.plan.clone()),))
+            let core = py.import(intern!(py, "headrace._core"))?;
+            core.call_method1(intern!(py, "dataset_of"), (PyPlan(nested.plan.clone()),))
         }
         None => Err(pyo3::exceptions::PyTypeError::new_err(format!(
             "a {} has no Python form",

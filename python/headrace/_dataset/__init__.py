@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from headrace._core import Core
 from headrace._dataset.batching import Batching
 from headrace._dataset.combining import Combining
 from headrace._dataset.diagnosis import Diagnosis
@@ -31,3 +32,6 @@ class Dataset(
     An element is an array, `bytes`, `str` or any other object, or a nest of tuples and dicts of
     them. Each `iter` is a new pass, with a new order and new random draws.
     """
+
+
+Core._plain = Dataset

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from headrace import _nest
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._errors import PipelineError
 from headrace._function import Function
 

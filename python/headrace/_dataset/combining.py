@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._function import Function
 from headrace._settings import AUTOTUNE, as_seed, is_on
 

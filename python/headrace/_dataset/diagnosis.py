@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from headrace._dataset.core import Core
+from headrace._core import Core
 
 if TYPE_CHECKING:
     from headrace._diagnosis.preview import Preview

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._paths import Paths, as_paths
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._errors import DataError
 from headrace._function import Function
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace._columns import as_columns
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._errors import PipelineError
 from headrace._function import Function
 from headrace._settings import as_seed

@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace import _nest
 from headrace._columns import as_columns
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._errors import PipelineError, WrongTypeError
 from headrace._function import Function, name_of
 from headrace._spec import as_specs, conform

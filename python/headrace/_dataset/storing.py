@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from headrace import _native
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._paths import Path, as_path
 from headrace._pickling import Whole
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._frameworks import needing
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from headrace._dataset.core import Core
+from headrace._core import Core
 from headrace._errors import WrongTypeError
 from headrace._function import Function, name_of
 from headrace._settings import Options, as_seed, is_on

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from headrace import _iterator, _native, _nest
-from headrace._dataset.core import Core, build
+from headrace._core import Core, build
 from headrace._diagnosis.measure import PYTHON, Measurement, Step
 from headrace._diagnosis.units import size
 from headrace._diagnosis.verdict import NOT_INPUT, Verdict, python_seconds

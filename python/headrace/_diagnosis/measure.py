@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from headrace._dataset.core import Core
+from headrace._core import Core
 from headrace._errors import PipelineError
 from headrace._iterator import Iterator
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from headrace import _iterator, _native
-from headrace._dataset.core import Core
+from headrace._core import Core
 from headrace._diagnosis import markup, pictures
 from headrace._diagnosis.markup import Markup, join, table, tag
 from headrace._errors import PipelineError

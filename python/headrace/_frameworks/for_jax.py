@@ -14,7 +14,7 @@ from headrace._frameworks.loader import Batches, Loader
 from headrace._frameworks.ranks import pad_to_multiple, padding_step, place_of
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 
 def check_leaf(path: str, leaf: Any, method: str = "to_jax") -> Any:

@@ -28,7 +28,7 @@ from headrace._settings import INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
 from headrace._spec import TensorSpec
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 _FORMS = "x, (x, y) or (x, y, sample_weight)"
 _EMPTY = "to_keras: the dataset is empty. Check its sources, filters and drop_remainder."

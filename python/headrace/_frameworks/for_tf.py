@@ -14,7 +14,7 @@ from headrace._frameworks.loader import Batches, Loader
 from headrace._spec import TensorSpec
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 _ALIGNMENT = 64
 _WORTH_SHARING = 1 << 16

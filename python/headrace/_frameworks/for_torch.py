@@ -17,7 +17,7 @@ from headrace._frameworks.loader import Batches, Loader
 from headrace._frameworks.ranks import find_place, place_of
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 
 def as_tensor(leaf: Any) -> Any:

@@ -10,7 +10,7 @@ from headrace._frameworks.ranks import check_place
 from headrace._iterator import Iterator
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 
 class _Progress:

@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headrace._dataset.core import build
+from headrace._core import build
 from headrace._errors import PipelineError, StorageError
 from headrace._frameworks import needing
 from headrace._function import Function
@@ -19,7 +19,7 @@ from headrace._iterator import Iterator
 from headrace._settings import Options
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 with needing("ray", "on_ray"):
     import ray

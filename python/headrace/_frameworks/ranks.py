@@ -13,7 +13,7 @@ from headrace import _nest
 from headrace._errors import PipelineError
 
 if TYPE_CHECKING:
-    from headrace._dataset.core import Core
+    from headrace._core import Core
 
 # SLURM_NTASKS would also be set for the one process of a batch script that never calls srun.
 _LAUNCHERS = (

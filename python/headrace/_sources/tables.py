@@ -9,8 +9,8 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
+from headrace._core import build
 from headrace._dataset import Dataset
-from headrace._dataset.core import build
 from headrace._errors import PipelineError
 from headrace._record_defaults import as_hints, as_list
 from headrace._sources.records import FileDataset, Files, IndexChoice

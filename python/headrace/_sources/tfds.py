@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._dataset import Dataset, core
+from headrace._core import build
+from headrace._dataset import Dataset
 from headrace._errors import DataError, MissingKeyError, NotFoundError, PipelineError
 from headrace._paths import Path, as_path
 from headrace._sources.records import IndexChoice, index_folder
@@ -63,7 +64,7 @@ class TfdsDataset(Dataset):
         paths = tuple(f"{folder}/{name}" for name, _, _ in parts)
         bounds = np.array([part[1:] for part in parts], np.int64)
         choice, indexes = index_folder(index)
-        records = core.build(file_format, {"index": choice}, values=[paths, indexes, bounds])
+        records = build(file_format, {"index": choice}, values=[paths, indexes, bounds])
         keys = _supervised_keys(self.info) if as_supervised else None
         features = read_file(f"{folder}/features.json")
         # A feature that cannot be decoded is an error now, and not at the first example.

@@ -211,3 +211,11 @@ def code_key(function: Any) -> str:
     constants = [value for _, value in named if _is_constant(value)]
     constants += filter(_is_constant, bound)
     return content_key(([own.__code__ for own in found], constants))
+
+
+def content_key_if_known(value: Any) -> str | None:
+    """A hash of an object's contents, if they can be read."""
+    try:
+        return content_key(value)
+    except UnknownContentError:
+        return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from headrace import _native
 from headrace._errors import PipelineError, WrongTypeError
@@ -27,6 +27,8 @@ class Recipe(NamedTuple):
 
 
 class Core:
+    # The class with all the methods, which is built on this one and sets this itself.
+    _plain: ClassVar[type[Dataset]]
     _plan: _native.Plan
     _recipe: Recipe | None = None
 
@@ -43,13 +45,6 @@ class Core:
                 raise WrongTypeError(f"{name}: expected a Dataset, found {type(dataset).__name__}")
         self._recipe = Recipe(name, params, inputs, functions, values)
         self._plan = _native.Plan(name, params, [x._plan for x in inputs], functions, values)
-
-    @classmethod
-    def _around(cls, plan: _native.Plan) -> Self:
-        """A dataset for a plan that the engine made, such as a window."""
-        dataset = cls.__new__(cls)
-        dataset._plan = plan
-        return dataset
 
     def _then(self, step: str, /, *functions: Any, **params: Any) -> Dataset:
         """This dataset followed by a step."""
@@ -147,11 +142,11 @@ def build(
     values: Sequence[Any] = (),
 ) -> Dataset:
     """A plain `Dataset` that ends in the step `name`."""
-    return _dataset_class()(name, params, inputs, functions, values)
+    return Core._plain(name, params, inputs, functions, values)
 
 
-@functools.cache
-def _dataset_class() -> type[Dataset]:
-    from headrace._dataset import Dataset
-
-    return Dataset
+def dataset_of(plan: _native.Plan) -> Dataset:
+    """A dataset for a plan that the engine made, such as a window."""
+    dataset = Core._plain.__new__(Core._plain)
+    dataset._plan = plan
+    return dataset
