@@ -74,7 +74,7 @@ def save(tmp_path):
     def save(kind, **settings):
         path = tmp_path / "tokenizer.json"
         path.write_text(tokenizer_json(kind, **settings))
-        return path, tokenizers.Tokenizer.from_file(str(path)).compile()
+        return path, tokenizers.Tokenizer.from_file(str(path))
 
     return save
 
@@ -87,7 +87,9 @@ def test_tokenize_agrees_with_the_library(save, kind):
         for spelling in (text, text.encode()):
             ids = hr.text.tokenize(spelling, path, add_special_tokens=specials)
             assert (ids.dtype, ids.tolist()) == (np.int32, expected)
-        cut = reference.encode(text, truncation=tokenizers.Truncation(9))
+        reference.enable_truncation(9)
+        cut = reference.encode(text)
+        reference.no_truncation()
         assert hr.text.tokenize(text, path, max_length=9).tolist() == list(cut.ids)
     assert len(hr.text.tokenize(CORPUS, path)) < len(CORPUS) / 2
 
