@@ -1,4 +1,4 @@
-//! Storage and file formats.
+//! File formats.
 
 pub mod example;
 pub mod listing;
@@ -7,10 +7,10 @@ pub mod raw;
 mod read_file;
 pub mod records;
 pub mod source;
-pub mod storage;
 pub mod tables;
 
 use headrace_engine::Registry;
+pub use headrace_storage as storage;
 
 pub fn register(registry: &mut Registry) {
     headrace_engine::cache::set_stamper(|path| Ok(storage::File::stat(path)?.stamp()));

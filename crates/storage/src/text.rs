@@ -6,7 +6,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use headrace_engine::{Error, Result};
 use serde::Deserialize;
 
-use super::Reader;
+use crate::reader::Reader;
 
 /// In parameters it is a name such as `utf-8`, `latin-1` or `shift_jis`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

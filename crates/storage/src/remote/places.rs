@@ -17,7 +17,7 @@ use super::failure::{FIRST_PAUSE, explain};
 use super::http::Url;
 use super::runtime::MOST_REQUESTS;
 use super::{aws, gcs};
-use crate::storage::path::{is_http, split_scheme};
+use crate::path::{is_http, split_scheme};
 
 const VARIABLES: [&str; 7] =
     ["AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "STORAGE_EMULATOR_HOST", "HEADRACE_STORAGE_", "HOME"];

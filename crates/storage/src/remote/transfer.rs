@@ -12,11 +12,17 @@ use object_store::GetOptions;
 use super::failure::{Failure, Patience, explain, of_cause};
 use super::places::{Place, Settings};
 use super::{runtime, stat_of};
-use crate::storage::File;
-use crate::storage::file::changed;
+use crate::stat::{Stat, changed};
 
 /// The most that is downloaded in vain to reach a part, from a server that knows no ranges.
 const MOST_PASSED_OVER: u64 = 64 << 20;
+
+/// One version of a remote file.
+#[derive(Clone)]
+pub struct Object {
+    pub path: Arc<str>,
+    pub stat: Stat,
+}
 
 pub struct Reply {
     /// Where in the file the body starts.
@@ -55,15 +61,15 @@ impl Transfer {
         }
     }
 
-    pub fn part(settings: &Arc<Settings>, file: &File, Range { start, end }: Range<u64>) -> Self {
-        let (size, version) = (Some(file.size()), file.stat.version);
+    pub fn part(settings: &Arc<Settings>, file: &Object, Range { start, end }: Range<u64>) -> Self {
+        let (size, version) = (Some(file.stat.size), file.stat.version);
         Self {
             start,
             position: start,
             end: Some(end),
             size,
             version,
-            ..Self::whole(settings, file.path())
+            ..Self::whole(settings, &file.path)
         }
     }
 

@@ -17,7 +17,7 @@ use super::failure::{Failure, Patience, explain};
 use super::places::{Manner, Settings, Store, bad_key};
 use super::transfer::Reply;
 use super::version_of;
-use crate::storage::file::Stat;
+use crate::stat::Stat;
 
 pub struct Url {
     /// Without the user and password, which are in `headers`.

@@ -7,8 +7,10 @@ use globset::{GlobBuilder, GlobSet};
 use headrace_engine::runtime::{check_cancelled, pool};
 use headrace_engine::{Error, ErrorKind, Result};
 
-use super::path::{is_http, split_scheme};
-use super::{Entry, File, is_remote, join, local, redact, remote};
+use crate::entry::Entry;
+use crate::file::File;
+use crate::path::{is_http, is_remote, join, redact, split_scheme};
+use crate::{local, remote};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 const MOST_NUMBERED: usize = 1_000_000;

@@ -19,10 +19,12 @@ use headrace_engine::{Error, ErrorKind, Result};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 pub(super) use download::{Begun, Download};
+pub(super) use transfer::Object;
 pub(super) use upload::Upload;
 
-use super::file::Stat;
-use super::{Entry, File, join};
+use crate::entry::Entry;
+use crate::path::join;
+use crate::stat::Stat;
 use places::{Place, Settings};
 use runtime::run;
 use transfer::Transfer;
@@ -67,7 +69,7 @@ pub(super) fn read_all(paths: &[&str]) -> Vec<Result<Bytes>> {
     run(async { Ok(all.await) }).unwrap_or_else(|error| vec![Err(error); paths.len()])
 }
 
-pub(super) fn read_ranges(file: &File, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+pub(super) fn read_ranges(file: &Object, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
     let settings = Settings::current();
     let transfers =
         ranges.into_iter().map(|range| Transfer::part(&settings, file, range).collect());

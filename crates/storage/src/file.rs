@@ -7,31 +7,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use headrace_engine::random::{hash_bytes, mix};
-use headrace_engine::{Error, ErrorKind, Result};
+use headrace_engine::{Error, Result};
 
-use super::{is_remote, local, path, redact, remote};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Stat {
-    pub size: u64,
-    /// The time of the last write, or a hash of the ETag.
-    pub version: u64,
-    /// The time of the last change of any kind, which nobody can set back.
-    pub touched: u64,
-}
-
-impl Stat {
-    /// A change of owner, permissions or links leaves the contents the same.
-    pub fn check_same_as(self, earlier: Self) -> Result<()> {
-        let is_same = (self.size, self.version) == (earlier.size, earlier.version);
-        if is_same { Ok(()) } else { Err(changed()) }
-    }
-}
-
-pub(super) fn changed() -> Error {
-    Error::new(ErrorKind::Io, "the file has changed since it was opened or indexed")
-        .remedy("Make the dataset again, once nothing is writing to the file")
-}
+use crate::path::{self, is_remote, redact};
+use crate::stat::{Stat, changed};
+use crate::whole::note_read;
+use crate::{local, remote};
 
 /// A file as it was when it was found. Reading it after a change is an error.
 ///
@@ -39,15 +20,15 @@ pub(super) fn changed() -> Error {
 #[derive(Clone)]
 pub struct File {
     path: Arc<str>,
-    pub(super) stat: Stat,
-    pub(super) begun: remote::Begun,
+    pub(crate) stat: Stat,
+    pub(crate) begun: remote::Begun,
 }
 
 impl File {
     /// How much of each end of a file its fingerprint covers.
     const END_BYTES: u64 = 4096;
 
-    pub(super) fn new(path: &str, stat: Stat) -> Self {
+    pub(crate) fn new(path: &str, stat: Stat) -> Self {
         Self { path: path.into(), stat, begun: remote::Begun::default() }
     }
 
@@ -74,9 +55,10 @@ impl File {
         }
     }
 
-    /// The same file, with its download under way for the next [`Reader`](super::Reader).
+    /// The same file, with its download under way for the next [`Reader`](crate::Reader).
     pub fn prefetched(&self) -> Self {
-        let begun = if self.is_remote() { remote::Begun::new(self) } else { Default::default() };
+        let begun =
+            if self.is_remote() { remote::Begun::new(self.object()) } else { Default::default() };
         Self { begun, ..self.clone() }
     }
 
@@ -118,7 +100,11 @@ impl File {
         Ok(ends.iter().fold(size, |hash, bytes| mix(hash, hash_bytes(bytes))))
     }
 
-    pub(super) fn open_local(&self) -> Result<local::Handle> {
+    pub(crate) fn object(&self) -> remote::Object {
+        remote::Object { path: self.path.clone(), stat: self.stat }
+    }
+
+    pub(crate) fn open_local(&self) -> Result<local::Handle> {
         let handle = local::Handle::open(&self.path)?;
         handle.stat.check_same_as(self.stat).map(|()| handle)
     }
@@ -129,7 +115,7 @@ impl File {
 
     /// The bytes of each range. Neighbours are read as one, and remote reads are in flight together.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        super::note_read(&self.path);
+        note_read(&self.path);
         self.read_merged(ranges).map_err(|error| error.in_file(self))
     }
 
@@ -159,7 +145,7 @@ impl File {
         }
         let spans = merged.iter().map(|(span, _)| span.clone());
         let blocks = if self.is_remote() {
-            remote::read_ranges(self, spans.collect())?
+            remote::read_ranges(&self.object(), spans.collect())?
         } else {
             let handle = self.open_local()?;
             spans.map(|span| handle.read_range(span)).collect::<Result<_>>()?

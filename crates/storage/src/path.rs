@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// The scheme of a URL, and what follows its `://`.
-pub(super) fn split_scheme(path: &str) -> Option<(&str, &str)> {
+pub(crate) fn split_scheme(path: &str) -> Option<(&str, &str)> {
     let length = path.bytes().take_while(u8::is_ascii_alphanumeric).count();
     let rest = path[length..].strip_prefix("://").filter(|_| length > 1)?;
     Some((&path[..length], rest))
@@ -13,7 +13,7 @@ pub fn is_remote(path: &str) -> bool {
     split_scheme(path).is_some_and(|(scheme, _)| scheme != "file")
 }
 
-pub(super) fn is_http(path: &str) -> bool {
+pub(crate) fn is_http(path: &str) -> bool {
     split_scheme(path).is_some_and(|(scheme, _)| {
         scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
     })
@@ -43,7 +43,7 @@ pub fn join(folder: &str, name: &str) -> String {
     [folder, if is_open { "" } else { "/" }, name].concat()
 }
 
-pub(super) fn base_name(path: &str) -> &str {
+pub(crate) fn base_name(path: &str) -> &str {
     path.rsplit(std::path::is_separator).next().unwrap_or(path)
 }
 

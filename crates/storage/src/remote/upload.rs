@@ -11,7 +11,7 @@ use object_store::{MultipartUpload, ObjectStoreExt};
 use super::failure::explain;
 use super::places::{Settings, Store};
 use super::runtime::{Job, run, wait};
-use crate::storage::path::is_http;
+use crate::path::is_http;
 
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;

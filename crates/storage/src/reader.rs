@@ -5,9 +5,12 @@ use std::io::{self, Read};
 use bytes::{Buf, Bytes};
 use headrace_engine::{Error, Result};
 
-use super::{Compression, File, local, remote};
+use crate::compression::Compression;
+use crate::file::File;
+use crate::whole::note_read;
+use crate::{local, remote};
 
-/// A file's contents in order. It does no buffering of its own: see [`Window`](super::Window).
+/// A file's contents in order. It does no buffering of its own: see [`Window`](crate::Window).
 ///
 /// Its `io::Error`s convert back to the engine's errors, whole.
 pub struct Reader {
@@ -27,9 +30,9 @@ enum Source {
 impl Reader {
     /// The bytes as they are stored.
     pub fn raw(file: &File) -> Result<Self> {
-        super::note_read(file.path());
+        note_read(file.path());
         let source = match file.is_remote() {
-            true => Ok(Source::Remote(remote::Download::open(file))),
+            true => Ok(Source::Remote(remote::Download::open(file.object(), &file.begun))),
             false => file.open_local().map(Source::Local),
         };
         let source = source.map_err(|error| error.in_file(file))?;
@@ -63,7 +66,7 @@ impl Reader {
         }
     }
 
-    pub(super) fn through(
+    pub(crate) fn through(
         self,
         decode: impl FnOnce(Self) -> Result<Box<dyn Read + Send>>,
     ) -> Result<Self> {

@@ -13,15 +13,16 @@ use headrace_engine::positioned::FileExt;
 use headrace_engine::runtime::{PerProcess, pool};
 use headrace_engine::{Buffer, Error, ErrorKind, Result};
 
-use super::file::{Stat, changed};
-use super::{Entry, join};
+use crate::entry::Entry;
+use crate::path::join;
+use crate::stat::{Stat, changed};
 
-pub(super) fn os_path(path: &str) -> &Path {
+pub(crate) fn os_path(path: &str) -> &Path {
     Path::new(if path.is_empty() { "." } else { path.strip_prefix("file://").unwrap_or(path) })
 }
 
 /// Lets other threads compute meanwhile, but only so many wait at once: each holds a descriptor.
-pub(super) fn wait_for_disk<T>(wait: impl FnOnce() -> T) -> T {
+pub(crate) fn wait_for_disk<T>(wait: impl FnOnce() -> T) -> T {
     const MOST_WAITING: usize = 32;
     static WAITING: PerProcess<AtomicUsize> = PerProcess::new();
     let has_room = WAITING.get().fetch_add(1, Relaxed) < MOST_WAITING;
@@ -30,12 +31,12 @@ pub(super) fn wait_for_disk<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(super) fn not_a_file() -> Error {
+pub(crate) fn not_a_file() -> Error {
     Error::new(ErrorKind::Io, "this is a folder, not a file")
         .remedy("Name the files in it, with a pattern such as folder/*")
 }
 
-pub(super) fn stat_of(metadata: &fs::Metadata) -> Result<Stat> {
+pub(crate) fn stat_of(metadata: &fs::Metadata) -> Result<Stat> {
     if metadata.is_dir() {
         return Err(not_a_file());
     }
@@ -54,12 +55,12 @@ pub(super) fn stat_of(metadata: &fs::Metadata) -> Result<Stat> {
     Ok(Stat { size: metadata.len(), version: modified.as_nanos() as u64, touched })
 }
 
-pub(super) fn stat(path: &str) -> Result<Stat> {
+pub(crate) fn stat(path: &str) -> Result<Stat> {
     stat_of(&fs::metadata(os_path(path))?)
 }
 
 /// An open file.
-pub(super) struct Handle {
+pub(crate) struct Handle {
     file: fs::File,
     pub stat: Stat,
 }
@@ -107,7 +108,7 @@ impl Handle {
     }
 }
 
-pub(super) fn read(path: &str) -> Result<Bytes> {
+pub(crate) fn read(path: &str) -> Result<Bytes> {
     let mut handle = Handle::open(path)?;
     if handle.stat.size > 0 {
         return handle.read_range(0..handle.stat.size);
@@ -118,7 +119,7 @@ pub(super) fn read(path: &str) -> Result<Bytes> {
     Ok(contents.into())
 }
 
-pub(super) fn children(folder: &str) -> Result<Vec<Entry>> {
+pub(crate) fn children(folder: &str) -> Result<Vec<Entry>> {
     let describe = |entry: io::Result<fs::DirEntry>| {
         let entry = entry?;
         let name = entry.file_name().into_string().map_err(|name| {

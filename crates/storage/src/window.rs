@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes};
 use headrace_engine::runtime::check_cancelled;
 use headrace_engine::{Buffer, Error, Result, limits};
 
-use super::Reader;
+use crate::reader::Reader;
 
 /// Small enough to stay in a core's cache until it is parsed.
 const BLOCK_BYTES: usize = 256 << 10;

@@ -5,8 +5,17 @@ use std::io::{self, BufWriter, Write};
 use flate2::write::{GzEncoder, ZlibEncoder};
 use headrace_engine::{Error, Result};
 
-use super::draft::Draft;
-use super::{Compression, is_remote, redact, remote};
+use crate::compression::Compression;
+use crate::draft::Draft;
+use crate::path::{is_remote, redact};
+use crate::remote;
+
+/// Replaces a file with `contents`, whole or not at all.
+pub fn write(path: &str, contents: &[u8]) -> Result<()> {
+    let mut writer = Writer::create(path, Compression::None)?;
+    writer.write(contents)?;
+    writer.finish()
+}
 
 /// Dropping it before [`Writer::finish`] leaves nothing behind, and any older file as it was.
 pub struct Writer {

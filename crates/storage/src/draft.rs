@@ -8,7 +8,7 @@ use headrace_engine::cache::disk::write_error;
 use headrace_engine::{Error, Result};
 use tempfile::TempPath;
 
-use super::local::{not_a_file, os_path, stat_of, wait_for_disk};
+use crate::local::{not_a_file, os_path, stat_of, wait_for_disk};
 
 const PREFIX: &str = ".headrace-";
 
@@ -19,7 +19,7 @@ fn destination_of(path: &str) -> Result<PathBuf> {
 
 /// A hidden file beside its destination. It is open only while it is being added to, so that any
 /// number of shards can be written at once.
-pub(super) struct Draft {
+pub(crate) struct Draft {
     temporary: TempPath,
     destination: PathBuf,
     pending: Vec<u8>,

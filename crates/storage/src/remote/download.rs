@@ -10,9 +10,8 @@ use tokio::sync::mpsc;
 
 use super::places::Settings;
 use super::runtime::{Job, run, wait};
-use super::transfer::Transfer;
-use crate::storage::File;
-use crate::storage::path::is_http;
+use super::transfer::{Object, Transfer};
+use crate::path::is_http;
 
 /// Fetched alone, since the reader may only want to see what kind of file it is.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -27,10 +26,9 @@ struct Feed {
 }
 
 impl Feed {
-    fn start(file: &File, from: u64) -> Result<Self> {
-        // Without the file's own handle on this feed, which would keep it alive for ever.
-        let (settings, file) = (Settings::current(), File::new(file.path(), file.stat));
-        let (is_web, size) = (is_http(file.path()), file.size());
+    fn start(file: &Object, from: u64) -> Result<Self> {
+        let (settings, file) = (Settings::current(), file.clone());
+        let (is_web, size) = (is_http(&file.path), file.stat.size);
         let (sender, pieces) = mpsc::channel(if is_web { 32 } else { 1 });
         let job = Job::start(async move {
             if is_web {
@@ -62,13 +60,13 @@ impl Feed {
 pub struct Begun(Option<Arc<Mutex<Option<Feed>>>>);
 
 impl Begun {
-    pub fn new(file: &File) -> Self {
-        Self(Some(Arc::new(Mutex::new(Feed::start(file, 0).ok()))))
+    pub fn new(file: Object) -> Self {
+        Self(Some(Arc::new(Mutex::new(Feed::start(&file, 0).ok()))))
     }
 }
 
 pub struct Download {
-    file: File,
+    file: Object,
     feed: Option<Feed>,
     current: Bytes,
     /// How much has arrived, or why no more will.
@@ -76,14 +74,14 @@ pub struct Download {
 }
 
 impl Download {
-    pub fn open(file: &File) -> Self {
-        let feed = file.begun.0.as_ref().and_then(|begun| begun.lock().take());
-        Self { file: file.clone(), feed, current: Bytes::new(), received: Ok(0) }
+    pub fn open(file: Object, begun: &Begun) -> Self {
+        let feed = begun.0.as_ref().and_then(|begun| begun.lock().take());
+        Self { file, feed, current: Bytes::new(), received: Ok(0) }
     }
 
     pub fn read(&mut self, out: &mut [u8]) -> Result<usize> {
         let received = self.received.clone()?;
-        if self.current.is_empty() && received < self.file.size() {
+        if self.current.is_empty() && received < self.file.stat.size {
             self.current =
                 self.receive(received).inspect_err(|error| self.received = Err(error.clone()))?;
             self.received = Ok(received + self.current.len() as u64);
@@ -97,7 +95,7 @@ impl Download {
         let Feed { pieces, job } = match &mut self.feed {
             Some(feed) => feed,
             None if from == 0 => {
-                let head = 0..self.file.size().min(HEAD_BYTES);
+                let head = 0..self.file.stat.size.min(HEAD_BYTES);
                 return run(Transfer::part(&Settings::current(), &self.file, head).collect());
             }
             absent => absent.insert(Feed::start(&self.file, from)?),
