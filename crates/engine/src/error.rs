@@ -50,6 +50,7 @@ struct Details {
     remedy: Option<String>,
     cause: Option<Arc<dyn Any + Send + Sync>>,
     gap: bool,
+    outage: bool,
 }
 
 impl Error {
@@ -63,6 +64,7 @@ impl Error {
             remedy: None,
             cause: None,
             gap: false,
+            outage: false,
         }))
     }
 
@@ -132,6 +134,23 @@ impl Error {
         self.0.gap
     }
 
+    /// Marks a failure of the machine, the network or a store. It says nothing about the element,
+    /// which may well be read another time.
+    pub fn outage(self) -> Self {
+        self.edit(|d| d.outage = true)
+    }
+
+    pub fn is_outage(&self) -> bool {
+        self.0.outage
+    }
+
+    /// Whether the fault lies in an element, so that leaving the element out is a remedy. Otherwise
+    /// it lies in the pipeline, the process or an [outage](Self::outage).
+    pub fn is_of_element(&self) -> bool {
+        use ErrorKind::{Cancelled, Internal, Memory, Plan, State};
+        !self.is_outage() && !matches!(self.kind(), Cancelled | Internal | Memory | Plan | State)
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -197,7 +216,16 @@ impl From<std::io::Error> for Error {
                 Self::new(ErrorKind::Permission, error).remedy("Check its permissions")
             }
             Io::InvalidData | Io::UnexpectedEof => Self::data(error),
-            _ => Self::new(ErrorKind::Io, error),
+            Io::InvalidFilename | Io::InvalidInput | Io::IsADirectory | Io::NotADirectory => {
+                Self::new(ErrorKind::Io, error).remedy("Check the path")
+            }
+            #[cfg(unix)]
+            _ if error.raw_os_error() == Some(libc::ELOOP) => Self::new(ErrorKind::Io, error),
+            #[cfg(unix)]
+            _ if error.raw_os_error() == Some(libc::EMFILE) => Self::new(ErrorKind::Io, error)
+                .outage()
+                .remedy("Close the files that are not needed, or raise the limit with ulimit -n"),
+            _ => Self::new(ErrorKind::Io, error).outage(),
         }
     }
 }

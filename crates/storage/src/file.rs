@@ -9,6 +9,7 @@ use bytes::Bytes;
 use headrace_engine::random::{hash_bytes, mix};
 use headrace_engine::{Error, Result};
 
+use crate::entry::Entry;
 use crate::path::{self, is_remote, redact};
 use crate::stat::{Stat, changed};
 use crate::whole::note_read;
@@ -36,6 +37,11 @@ impl File {
     pub fn stat(path: &str) -> Result<Self> {
         let stat = if is_remote(path) { remote::stat(path) } else { local::stat(path) };
         Ok(Self::new(path, stat.map_err(|error| error.in_file(redact(path)))?))
+    }
+
+    /// The file that a listing found. A bucket is not asked again.
+    pub fn listed(entry: &Entry) -> Result<Self> {
+        entry.stat.map_or_else(|| Self::stat(&entry.path), |stat| Ok(Self::new(&entry.path, stat)))
     }
 
     /// A local file as it is now. A remote one is taken to be as it was listed.

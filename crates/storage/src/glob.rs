@@ -56,11 +56,7 @@ pub fn glob(pattern: &str) -> Result<Vec<String>> {
 
 /// The files that the patterns name, as [`glob`] finds them, in the order of the patterns.
 pub fn files(patterns: &[&str]) -> Result<Vec<File>> {
-    let file = |entry: Entry| match entry.stat {
-        Some(stat) => Ok(File::new(&entry.path, stat)),
-        None => File::stat(&entry.path),
-    };
-    find_each(patterns)?.into_iter().map(file).collect()
+    find_each(patterns)?.iter().map(File::listed).collect()
 }
 
 fn flatten<T>(lists: Vec<Result<Vec<T>>>) -> Result<Vec<T>> {

@@ -28,12 +28,6 @@ pub fn paths_in(value: &Value) -> Result<Vec<&str>> {
     Ok(items.iter().map(paths_in).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// Whether the pass cannot go on after `error`.
-pub(super) fn is_fatal(error: &Error) -> bool {
-    use ErrorKind::{Cancelled, Internal, Memory, Plan};
-    matches!(error.kind(), Cancelled | Internal | Memory | Plan)
-}
-
 pub(super) fn too_few() -> Error {
     Error::data("the file has fewer records than its metadata says")
         .remedy("Copy or prepare the data again")
@@ -53,7 +47,7 @@ impl Origin {
             records.map(|record| Id::in_file(self.name, self.number, record)).collect();
         let column = match rows {
             Ok(column) => column,
-            Err(error) if is_fatal(&error) => return Err(error.in_file(self.name.as_str())),
+            Err(error) if !error.is_of_element() => return Err(error.in_file(self.name.as_str())),
             Err(error) => Column::Rows(vec![Value::Failed(error); ids.len()]),
         };
         Ok(Chunk { ids, column }.locate_failures(self.step))

@@ -6,7 +6,7 @@ use headrace_engine::{Column, Error, Result, Spec};
 use serde::de::DeserializeOwned;
 
 use super::IndexStore;
-use crate::storage::{File, Reader};
+use crate::storage::{self, File, Reader};
 
 /// A way of keeping records in a file. Register it with [`register`](super::register).
 ///
@@ -18,7 +18,7 @@ use crate::storage::{File, Reader};
 ///   [`Records::next`], after the records before it. It becomes one failed row that is marked as
 ///   a gap, and reading goes on with the next file.
 ///
-/// Errors of kind `Plan`, `Memory`, `Cancelled` and `Internal` end the pass instead.
+/// An error that is not [of an element](Error::is_of_element) ends the pass instead.
 pub trait Format: DeserializeOwned + Send + Sync + 'static {
     /// The name of the operator.
     const NAME: &'static str;
@@ -26,6 +26,11 @@ pub trait Format: DeserializeOwned + Send + Sync + 'static {
     const FILES_AT_ONCE: usize = 16;
     /// Whether `open` reads through a `Reader`, so that a download is worth starting early.
     const READS_THROUGH: bool = true;
+
+    /// The files that paths and patterns name.
+    fn find(patterns: &[&str]) -> Result<Vec<File>> {
+        storage::files(patterns)
+    }
 
     /// Checks the parameters, and works out whatever follows from them and the first file, such
     /// as a schema. There is no file if the paths come from a dataset that varies or is empty.

@@ -46,12 +46,8 @@ impl<'de, F: Format> Deserialize<'de> for FileSource<F> {
     }
 }
 
-fn named_shards(
-    patterns: &Value,
-    parts: Option<&Value>,
-    step: &'static str,
-) -> Result<Vec<Arc<Shard>>> {
-    let files = storage::files(&paths_in(patterns)?)?;
+fn named_shards<F: Format>(patterns: &Value, parts: Option<&Value>) -> Result<Vec<Arc<Shard>>> {
+    let files = F::find(&paths_in(patterns)?)?;
     if files.is_empty() {
         return Err(Error::plan("the list of files is empty")
             .remedy("Check the pattern or the folder that it was made from"));
@@ -63,19 +59,19 @@ fn named_shards(
         return Err(Error::plan("needs one range of records for each file"));
     }
     let part = |number: usize| parts.map(|parts| parts[number][0] as u64..parts[number][1] as u64);
-    Ok(files.into_iter().zip(0..).map(|(file, n)| Shard::new(step, file, n, part(n))).collect())
+    Ok(files.into_iter().zip(0..).map(|(file, n)| Shard::new(F::NAME, file, n, part(n))).collect())
 }
 
 /// The files that a dataset of paths names, if they are the same in every pass.
-fn fixed_shards(paths: &Plan, step: &'static str) -> Result<Option<Vec<Arc<Shard>>>> {
+fn fixed_shards<F: Format>(paths: &Plan) -> Result<Option<Vec<Arc<Shard>>>> {
     let varies = paths.steps().iter().any(|step| {
         step.properties.random || step.properties.permutes || !step.functions.is_empty()
     });
     let Some(len) = (if varies { None } else { paths.indexed_len()? }) else { return Ok(None) };
     let chunk = paths.look(|pass| paths.fetch(&Vec::from_iter(0..len), pass))?;
     let find = |element: headrace_engine::Element| {
-        let files = storage::files(&paths_in(&element.value)?)?;
-        Ok(shards_named_by(element.id.key, files, step).collect::<Vec<_>>())
+        let files = F::find(&paths_in(&element.value)?)?;
+        Ok(shards_named_by(element.id.key, files, F::NAME).collect::<Vec<_>>())
     };
     let found = headrace_engine::runtime::pool::map(chunk.into_elements().collect(), find);
     Ok(Some(found.into_iter().collect::<Result<Vec<_>>>()?.concat()))
@@ -89,6 +85,11 @@ impl<F: Format> FileSource<F> {
     /// The files, unless they may differ between passes.
     pub fn files(&self) -> Option<impl Iterator<Item = &storage::File>> {
         Some(self.files.as_ref()?.shards.iter().map(|shard| &shard.file))
+    }
+
+    /// Like [`FileSource::files`], each after the number that its records' ids have.
+    pub fn numbered_files(&self) -> Option<impl Iterator<Item = (usize, &storage::File)>> {
+        Some(self.files.as_ref()?.shards.iter().map(|shard| (shard.origin.number, &shard.file)))
     }
 
     fn indexed(&self) -> Result<Option<&Files<F>>> {
@@ -120,8 +121,8 @@ impl<F: Format> Operator for FileSource<F> {
             }
         };
         let shards = match (&parts.inputs[..], parts.values.first()) {
-            ([paths], _) => fixed_shards(paths, F::NAME)?,
-            ([], Some(patterns)) => Some(named_shards(patterns, parts.values.get(2), F::NAME)?),
+            ([paths], _) => fixed_shards::<F>(paths)?,
+            ([], Some(patterns)) => Some(named_shards::<F>(patterns, parts.values.get(2))?),
             _ => return Err(Error::plan("needs paths, or one dataset of paths")),
         };
         if shards.is_none() && self.index == Some(true) {

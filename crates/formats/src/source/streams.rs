@@ -68,7 +68,7 @@ impl<F: Format> Upcoming<F> {
                 while self.ready.is_empty()
                     && let Some(element) = paths.pull()?
                 {
-                    let files = storage::files(&paths_in(&element.value)?)?;
+                    let files = F::find(&paths_in(&element.value)?)?;
                     self.ready.extend(shards_named_by(element.id.key, files, step).map(cursor));
                 }
             }
