@@ -7,7 +7,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from headrace import _native
+from headrace import _errstate, _native
 from headrace._errors import PipelineError, WrongTypeError
 from headrace._iterator import Iterator
 from headrace._settings import INFINITE_CARDINALITY
@@ -92,6 +92,7 @@ class Core:
 
     def __getitem__(self, index: int) -> Any:
         """The element that the next pass will give at `index`. The dataset must be indexed."""
+        _errstate.note()
         return self._plan.get(operator.index(index))
 
     @functools.cached_property

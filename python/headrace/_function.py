@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from headrace import _errstate
 from headrace._errors import PipelineError, WrongTypeError
+from headrace._pitfalls import Pitfalls
 from headrace._settings import AUTOTUNE
 
 if TYPE_CHECKING:
@@ -32,11 +34,13 @@ class _Review:
 
     def __init__(self, call: Callable[..., Any]) -> None:
         from headrace._compiler.analysis.purity import examine
+        from headrace._compiler.analysis.references import reached
         from headrace._compiler.reading.captured import Captured
 
         self.captured = Captured()
         obstacle, self.catches = examine(call, self.captured)
         self.verdict = Verdict(next(_versions), obstacle)
+        self.pitfalls = Pitfalls.of(reached(call))
         self._next_check = 0.0
         self._costs: list[float] = []
 
@@ -98,6 +102,12 @@ class Function:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_review": None, "_parts": None}
+
+    @property
+    def interpreted(self) -> Callable[..., Any]:
+        """What to call where the function runs as Python."""
+        review = self._review or _Review(self.call)
+        return _errstate.applied(review.pitfalls.guard(self.call))
 
     def split_off_draws(self) -> Function | None:
         """The function without its draws from `np.random`, if they are all that is impure in it."""

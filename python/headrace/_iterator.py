@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from headrace import _native
+from headrace import _errstate, _native
 from headrace._errors import OutOfRangeError, PipelineError
 from headrace._spec import are_compatible
 
@@ -22,6 +22,7 @@ class Iterator(_native.Iterator):
 
     def __init__(self, dataset: Core, *, look: bool = False) -> None:
         self._dataset = dataset
+        _errstate.note()
         self._point_at(dataset._plan, look)
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from _thread import get_ident
 from typing import Any
 
-from headrace import _native
+from headrace import _native, _pitfalls
 
 _intercepting: list[int] = []
 
@@ -17,7 +17,7 @@ def apply(kernel: str, /, *inputs: Any, **params: Any) -> Any:
     """
     if _intercepting and get_ident() in _intercepting:
         raise Intercepted
-    return _native.call_kernel(kernel, inputs, params)
+    return _pitfalls.watch(_native.call_kernel(kernel, inputs, params))
 
 
 class Intercepted(BaseException):

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import atexit
 import operator
+import os
+import sys
 
 # Whichever thread first imports this is taken for the main one, and Python waits for it at exit.
 import threading  # noqa: F401
+import zlib
 from typing import NamedTuple
 
 from headrace import _native
@@ -50,6 +53,21 @@ def set_seed(seed: int | None) -> None:
     Give every rank the same seed. `None` goes back to fresh seeds.
     """
     _native.set_seed(as_seed(seed))
+    # A spawned worker runs its parent's script again, this call included.
+    processes = sys.modules.get("multiprocessing")
+    if processes and getattr(worker := processes.current_process(), "_inheriting", False):
+        _native.branch_draws(zlib.crc32(worker.name.encode()))
+
+
+_forks = [0]
+
+
+def _count_fork() -> None:
+    _forks[0] += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_count_fork, after_in_child=lambda: _native.branch_draws(_forks[0]))
 
 
 def set_limits(

@@ -73,7 +73,7 @@ def are_compatible(first: Any, second: Any) -> bool:
     if isinstance(first, TensorSpec) and isinstance(second, TensorSpec):
         is_unknown = first.dtype is None or second.dtype is None
         return (is_unknown or first.dtype == second.dtype) and first.admits_shape(second.shape)
-    if isinstance(first, tuple) and isinstance(second, tuple):
+    if isinstance(first, tuple | list) and isinstance(second, tuple | list):
         return len(first) == len(second) and all(map(are_compatible, first, second))
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(
@@ -84,7 +84,7 @@ def are_compatible(first: Any, second: Any) -> bool:
 
 def conform(value: Any, spec: Any, path: str) -> Any:
     """`value` with the structure and types of `spec`, or an error that says how it differs."""
-    if isinstance(spec, tuple):
+    if isinstance(spec, tuple | list):
         if isinstance(value, (tuple, list)) and len(value) == len(spec):
             pairs = enumerate(zip(value, spec, strict=True))
             return _nest.rebuild(spec, [conform(x, s, f"{path}[{i}]") for i, (x, s) in pairs])

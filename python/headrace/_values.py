@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import enum
 import functools
 import inspect
 import os
@@ -14,25 +16,72 @@ import numpy as np
 from headrace._errors import WrongTypeError
 from headrace._native import Plan
 
-NUMPY_SCALAR = np.generic
 _MOST_AXES = 64
 _NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
 
 
-def simplify(value: Any) -> Any:
-    """`value` as a plain array, dict or string, or itself if it is to pass through untouched."""
-    if isinstance(value, np.ndarray):
-        return value if hasattr(value, "mask") else _plain_array(np.asarray(value))
-    if isinstance(value, list):
-        return list_as_array(value)
-    if isinstance(value, np.str_):
-        return str(value)
-    if isinstance(value, (bytearray, memoryview)):
-        return bytes(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    plan = inspect.getattr_static(value, "_plan", None)
-    return plan if isinstance(plan, Plan) else value
+class Origin(enum.IntEnum):
+    """The kind of object that one of the engine's arrays stands for."""
+
+    NATIVE = 0
+    PYTHON = 1
+    ZERO_DIM = 2
+    TORCH = 3
+    TENSORFLOW = 4
+    JAX = 5
+
+
+def simplify(value: Any) -> tuple[Any, Origin]:
+    """`value` as a plain array, list, dict or string, or itself if it passes through untouched."""
+    if origin := _framework_of(value):
+        with contextlib.suppress(TypeError, RuntimeError, ImportError):
+            return as_array(value), origin
+    elif isinstance(value, np.ndarray):
+        value = value if hasattr(value, "mask") else _plain_array(np.asarray(value))
+    elif isinstance(value, list):
+        value = list(value)
+    elif isinstance(value, np.str_) or (isinstance(value, str) and type(value).__name__ == "str"):
+        value = str.__str__(value)
+    elif isinstance(value, (bytearray, memoryview)):
+        value = bytes(value)
+    elif isinstance(value, Mapping):
+        value = dict(value)
+    elif isinstance(plan := inspect.getattr_static(value, "_plan", None), Plan):
+        value = plan
+    return value, Origin.NATIVE
+
+
+def _framework_of(value: Any) -> Origin | None:
+    """The framework of a tensor on the CPU that is no more than its items."""
+    match type(value).__module__.partition(".")[0], type(value).__name__:
+        case "torch", "Tensor" if value.is_cpu and not (value.requires_grad or value.is_nested):
+            return Origin.TORCH
+        case "tensorflow", "EagerTensor" if "CPU" in value.device:
+            return Origin.TENSORFLOW
+        case "jaxlib", "ArrayImpl" if not value.weak_type and len(devices := value.devices()) == 1:
+            return Origin.JAX if next(iter(devices)).platform == "cpu" else None
+    return None
+
+
+def from_array(array: Any, origin: int) -> Any:
+    """The object that an array or a scalar stands for."""
+    array = np.asarray(array)
+    if origin == Origin.TORCH:
+        import torch
+
+        if array.dtype.name == "bfloat16":
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
+    if origin == Origin.TENSORFLOW:
+        import tensorflow as tf
+
+        with tf.device("CPU"):
+            return tf.convert_to_tensor(array)
+    if origin == Origin.JAX:
+        import jax
+
+        return jax.device_put(array, jax.local_devices(backend="cpu")[0])
+    return array
 
 
 def _plain_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -42,7 +91,7 @@ def _plain_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 
 
 def list_as_array(items: list[Any]) -> Any:
-    """A list of numbers or of strings, nested evenly, as an array. Any other list is returned."""
+    """A source's even column of numbers or strings as an array. Any other list is returned."""
     leaf: Any = items
     for _ in range(_MOST_AXES):
         if not (isinstance(leaf, (list, tuple)) and leaf):

@@ -199,7 +199,7 @@ ON_IMAGES = {
     "computed zeros": lambda x, y: np.zeros((x.shape[0], 2), np.int8),
     "computed reshape": lambda x, y: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]),
     "computed depth": lambda x, y: hr.one_hot(y, len(x)),
-    "array of scalars": lambda x, y: (np.array([y, len(x)], np.float32), np.float32(y), y.item()),
+    "array of scalars": lambda x, y: (np.array([y, len(x)], np.float32), np.float32(y).item()),
     "shape test": lambda x, y: x.shape[:2] == (8, 8) or x.shape[0] in (5, 6),
     "if on a value": lambda x, y: x[::-1] if y > 1 else x + 1,
     "if on a size": lambda x, y: x.transpose(1, 0, 2) if x.shape[0] > x.shape[1] else x,

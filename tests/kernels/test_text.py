@@ -239,9 +239,9 @@ def test_hash_bucket_never_changes():
         hr.text.hash_bucket(1.5, 10)
 
 
-def test_strings_compare_as_in_numpy():
+def test_strings_broadcast_and_compare_as_text():
     left, right = objects([["a"], ["b"], [b"a"]]), objects(["a", b"a", ""])
-    assert apply("text_equal", left, right).tolist() == (left == right).tolist()
+    assert apply("text_equal", left, right).tolist() == [[1, 1, 0], [0, 0, 0], [1, 1, 0]]
 
 
 def test_in_a_pipeline(save):

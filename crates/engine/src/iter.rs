@@ -296,7 +296,7 @@ impl Stream for Delivery {
                 let _unfinished = unfinished;
                 let Chunk { ids, column } = chunk.force();
                 activity::count(ids.len());
-                Ok(Chunk { ids, column: Column::Rows(column.into_exclusive_rows()) })
+                Ok(Chunk { ids, column: Column::Rows(column.for_consumer().into_exclusive_rows()) })
             })
         }))
     }

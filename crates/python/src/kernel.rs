@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyTuple;
 
+use crate::errors::Raise;
 use crate::json;
 use crate::values::{self, Reader};
 use crate::waiting::released_with_signals;
@@ -52,8 +53,10 @@ pub fn call_kernel<'py>(
     params: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, params, mut reader) = (params.py(), json::from_python(params)?, Reader::viewing());
-    let mut inputs: Vec<_> =
-        inputs.iter().map(|input| reader.read(&input)).collect::<PyResult<_>>()?;
+    let mut inputs: Vec<_> = inputs
+        .iter()
+        .map(|input| reader.read(&input)?.into_arrays().raise())
+        .collect::<PyResult<_>>()?;
     inputs.iter_mut().for_each(recall_file);
     let result =
         released_with_signals(py, || headrace::call(&name, &inputs, params)?.into_exclusive())?;

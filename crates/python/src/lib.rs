@@ -34,6 +34,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(storing::saving, module)?)?;
     module.add_function(wrap_pyfunction!(storing::watch_opened_files, module)?)?;
     module.add_function(wrap_pyfunction!(command::run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(values::as_received, module)?)?;
     settings::register(module)?;
     formats::register(module)?;
     writer::register(module)?;

@@ -10,6 +10,11 @@ fn set_seed(seed: Option<u64>) {
     plan::set_seed(seed);
 }
 
+#[pyfunction]
+fn branch_draws(number: u64) {
+    plan::branch_draws(number);
+}
+
 /// Calls `function` without moving on the sequence of seeds that `set_seed` began.
 #[pyfunction]
 fn aside<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -37,6 +42,7 @@ fn operator_names() -> Vec<&'static str> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(branch_draws, module)?)?;
     module.add_function(wrap_pyfunction!(set_seed, module)?)?;
     module.add_function(wrap_pyfunction!(aside, module)?)?;
     module.add_function(wrap_pyfunction!(cache_folder, module)?)?;

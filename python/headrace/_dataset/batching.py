@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from headrace import _nest
+from headrace import _native, _nest
 from headrace._core import Core, build
 from headrace._errors import PipelineError
 from headrace._function import Function
@@ -193,9 +193,13 @@ def _as_tuples(setting: Any) -> Any:
 
 
 def _ragged(rows: list[Any]) -> Any:
+    return _side_by_side(_native.as_received(tuple(rows)))
+
+
+def _side_by_side(rows: Sequence[Any]) -> Any:
     first = rows[0]
     if isinstance(first, tuple):
-        return _nest.rebuild(first, [_ragged(list(part)) for part in zip(*rows, strict=True)])
+        return _nest.rebuild(first, [_side_by_side(part) for part in zip(*rows, strict=True)])
     if isinstance(first, dict):
-        return {key: _ragged([row[key] for row in rows]) for key in first}
+        return {key: _side_by_side([row[key] for row in rows]) for key in first}
     return np.array(rows) if isinstance(first, np.number | np.bool_) else np.fromiter(rows, object)

@@ -28,7 +28,7 @@ class Folding(Core):
     ) -> Dataset:
         """The outputs of `state, output = scan_func(state, element)`, element by element.
 
-        The state is made of arrays and nests, like an element. Each pass starts from
+        The state is any value that an element may be, and keeps its type. Each pass starts from
         `initial_state`.
         """
         return build("scan", {}, [self], [Function(scan_func)], [copy.deepcopy(initial_state)])

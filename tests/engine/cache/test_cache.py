@@ -223,12 +223,12 @@ def test_objects_are_copied_out_of_memory_and_refused_by_files(tmp_path):
         list(sets.cache(tmp_path, key=1))
 
 
-def test_pillow_images_stay_in_memory_and_become_arrays_in_files(tmp_path):
+def test_pillow_images_stay_images(tmp_path):
     images = Dataset.range(2).map(lambda x: Image.new("RGB", (3, 2), (int(x), 0, 0)))
     in_memory, in_files = images.cache(), images.cache(tmp_path, key=1)
     for _ in range(2):
         assert [image.size for image in in_memory] == [(3, 2)] * 2
-        assert [(x.shape, x[0, 0, 0]) for x in in_files] == [((2, 3, 3), 0), ((2, 3, 3), 1)]
+        assert [(x.size, x.getpixel((0, 0))[0]) for x in in_files] == [((3, 2), 0), ((3, 2), 1)]
 
 
 def test_a_cache_that_will_not_fit_says_so_early():

@@ -8,8 +8,8 @@ use super::compact::{TABLE_LEN, Table};
 use super::wire::{Cursor, Put, damaged};
 use crate::sync::{Mutex, RwLock};
 use crate::{
-    Blob, DType, Error, FileName, Id, Layout, NamedTuple, Objects, Opaque, Result, Shape, Tensor,
-    Value, limits,
+    Blob, DType, Error, FileName, Id, Layout, NamedTuple, Objects, Opaque, Origin, Result, Shape,
+    Tensor, Value, Wrapped, limits,
 };
 
 /// A value's first byte. Stored files rely on these, and on the order of [`DTYPES`].
@@ -21,6 +21,11 @@ mod tag {
     pub const TUPLE: u8 = 4;
     pub const KEYED: u8 = 5;
     pub const OPAQUE: u8 = 6;
+    pub const LIST: u8 = 7;
+    pub const PARTS: u8 = 8;
+    /// An array's origin, and then the array.
+    pub const ORIGIN: u8 = 9;
+    pub const WRAPPED: u8 = 10;
     // These have the dtype in their low bits.
     pub const SCALAR: u8 = 0x10;
     pub const ARRAY: u8 = 0x20;
@@ -121,7 +126,12 @@ impl Codec {
         match value {
             Value::Failed(error) => return Err(error.clone()),
             Value::None => out.push(tag::NONE),
-            Value::Tensor(tensor) => self.write_array(tensor, arrays, out),
+            Value::Tensor(tensor) => {
+                if tensor.origin() != Origin::Native {
+                    out.extend([tag::ORIGIN, tensor.origin() as u8]);
+                }
+                self.write_array(tensor, arrays, out);
+            }
             Value::Lazy(lazy) => self.write_array(&lazy.compute()?, arrays, out),
             Value::Bytes(Blob { data, file }) => {
                 out.push(tag::BYTES);
@@ -138,23 +148,30 @@ impl Codec {
                 objects.items.iter().try_for_each(|item| self.write_part(item, arrays, out))?;
             }
             Value::Nest(layout, items) => {
-                let (tag, number) = match layout.keys() {
-                    None => (tag::TUPLE, items.len()),
-                    Some(keys) => (tag::KEYED, self.layout_number(layout, keys)),
+                let (tag, number) = match (layout, layout.keys()) {
+                    (Layout::List, _) => (tag::LIST, items.len()),
+                    (Layout::Parts, _) => (tag::PARTS, items.len()),
+                    (_, None) => (tag::TUPLE, items.len()),
+                    (_, Some(keys)) => (tag::KEYED, self.layout_number(layout, keys)),
                 };
                 out.push(tag);
                 out.put_number(number as u64);
                 items.iter().try_for_each(|item| self.write_part(item, arrays, out))?;
             }
+            Value::Opaque(_) if let Some(wrapped) = value.opaque::<Wrapped>() => {
+                out.push(tag::WRAPPED);
+                out.put_bytes(wrapped.kind.as_bytes());
+                self.write_part(&wrapped.contents, arrays, out)?;
+            }
             Value::Opaque(opaque) if self.purpose == Purpose::File => {
-                let tensor = opaque.to_tensor()?.ok_or_else(|| {
+                let plain = opaque.for_file()?.ok_or_else(|| {
                     Error::wrong_type(format!(
                         "a {} cannot be stored in a file",
                         opaque.type_name()
                     ))
                     .remedy("Turn it into arrays, bytes or strings in a map before this step")
                 })?;
-                self.write_array(&tensor, arrays, out);
+                self.write_part(&plain, arrays, out)?;
             }
             Value::Opaque(opaque) => {
                 let kept = self.private(opaque.clone())?;
@@ -291,6 +308,17 @@ impl Codec {
                 Value::Objects(Arc::new(Objects { shape, items: items(count, input)? }))
             }
             tag::TUPLE => Value::Nest(Layout::Tuple, items(input.count()?, input)?),
+            tag::LIST => Value::Nest(Layout::List, items(input.count()?, input)?),
+            tag::PARTS => Value::Nest(Layout::Parts, items(input.count()?, input)?),
+            tag::ORIGIN => {
+                let origin = entry(&Origin::ALL, input.byte()?.into())?;
+                let array = items(1, input)?[0].to_tensor();
+                array.map_err(|_| damaged("an array is missing"))?.with_origin(origin).into()
+            }
+            tag::WRAPPED => {
+                let kind = input.text()?.to_owned();
+                Wrapped::value(&kind, items(1, input)?.remove(0))
+            }
             tag::KEYED => {
                 let layout = entry(&self.dictionary.read().layouts, input.size()?)?;
                 let items = items(layout.keys().map_or(0, |keys| keys.len()), input)?;

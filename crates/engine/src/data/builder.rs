@@ -1,6 +1,6 @@
 //! Copying values into a column as they come.
 
-use crate::{Buffer, Column, DType, Layout, Result, Shape, Tensor, Value};
+use crate::{Buffer, Column, DType, Layout, Origin, Result, Shape, Tensor, Value};
 
 /// A column of more than this is not set aside on the word of its first row.
 const MOST_BYTES: usize = 256 << 20;
@@ -15,7 +15,7 @@ pub struct ColumnBuilder {
 enum Held {
     Rows(Vec<Value>),
     /// The shape counts the rows so far.
-    Dense(DType, Shape, Buffer),
+    Dense(DType, Origin, Shape, Buffer),
     Nest(Layout, Vec<ColumnBuilder>),
 }
 
@@ -31,8 +31,9 @@ impl ColumnBuilder {
             self.shape_for(&value)?;
         }
         match (&mut self.held, value) {
-            (Held::Dense(dtype, shape, buffer), Value::Tensor(row))
-                if row.dtype() == *dtype && row.shape() == &shape[1..] =>
+            (Held::Dense(dtype, origin, shape, buffer), Value::Tensor(row))
+                if (row.dtype(), row.origin()) == (*dtype, *origin)
+                    && row.shape() == &shape[1..] =>
             {
                 let bytes = row.bytes();
                 buffer[shape[0] * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
@@ -57,10 +58,14 @@ impl ColumnBuilder {
         match first {
             Value::Tensor(row) if row.bytes().len().saturating_mul(self.len) <= MOST_BYTES => {
                 let shape = std::iter::once(0).chain(row.shape().iter().copied()).collect();
-                self.held =
-                    Held::Dense(row.dtype(), shape, Buffer::new(row.bytes().len() * self.len)?);
+                self.held = Held::Dense(
+                    row.dtype(),
+                    row.origin(),
+                    shape,
+                    Buffer::new(row.bytes().len() * self.len)?,
+                );
             }
-            Value::Nest(layout, items) if !items.is_empty() => {
+            Value::Nest(layout, items) if !items.is_empty() && *layout != Layout::List => {
                 self.held =
                     Held::Nest(layout.clone(), items.iter().map(|_| Self::new(self.len)).collect());
             }
@@ -72,9 +77,9 @@ impl ColumnBuilder {
     pub fn finish(self) -> Column {
         match self.held {
             Held::Rows(rows) => Column::Rows(rows),
-            Held::Dense(dtype, shape, mut buffer) => {
+            Held::Dense(dtype, origin, shape, mut buffer) => {
                 buffer.truncate(shape.iter().product::<usize>() * dtype.size());
-                Column::Dense(Tensor::from_buffer(dtype, &shape, buffer))
+                Column::Dense(Tensor::from_buffer(dtype, &shape, buffer).with_origin(origin))
             }
             Held::Nest(layout, parts) => {
                 Column::Nest(layout, parts.into_iter().map(Self::finish).collect())

@@ -163,7 +163,7 @@ impl Column {
         }
         let alike = |other: &Self| match (&columns[0], other) {
             (Self::Dense(a), Self::Dense(b)) => {
-                a.dtype() == b.dtype()
+                (a.dtype(), a.origin()) == (b.dtype(), b.origin())
                     && a.shape()[1..] == b.shape()[1..]
                     && a.row_size() < LARGE_ROW
             }
@@ -196,7 +196,7 @@ impl Column {
             }
             Ok(())
         });
-        joined.map(Self::Dense)
+        Ok(Self::Dense(joined?.with_origin(parts[0].origin())))
     }
 
     pub fn as_dense(&self) -> Option<&Tensor> {
@@ -209,7 +209,7 @@ impl Column {
         const LARGE_ROW: usize = 4 << 10;
         match rows.first() {
             Some(Value::Tensor(first)) if first.bytes().len() < LARGE_ROW => {
-                let alike = |row: &Value| matches!(row, Value::Tensor(t) if t.dtype() == first.dtype() && t.shape() == first.shape());
+                let alike = |row: &Value| matches!(row, Value::Tensor(t) if t.dtype() == first.dtype() && t.origin() == first.origin() && t.shape() == first.shape());
                 if !rows.iter().all(alike) {
                     return Self::Rows(rows);
                 }
@@ -222,9 +222,10 @@ impl Column {
                     }
                     Ok(())
                 });
-                dense.map_or(Self::Rows(rows), Self::Dense)
+                let origin = first.origin();
+                dense.map_or(Self::Rows(rows), |dense| Self::Dense(dense.with_origin(origin)))
             }
-            Some(Value::Nest(layout, first)) if !first.is_empty() => {
+            Some(Value::Nest(layout, first)) if !first.is_empty() && *layout != Layout::List => {
                 let alike = |row: &Value| matches!(row, Value::Nest(l, items) if l == layout && items.len() == first.len());
                 if !rows.iter().all(alike) {
                     return Self::Rows(rows);
@@ -312,6 +313,7 @@ impl Column {
                 rows.iter().map(Spec::of).reduce(Spec::either).unwrap_or(Spec::Unknown)
             }
             Self::Same(value, _) => Spec::of(value),
+            Self::Nest(Layout::List, _) => self.clone().for_consumer().spec(),
             Self::Nest(layout, columns) => {
                 Spec::Nest(layout.clone(), columns.iter().map(Self::spec).collect())
             }

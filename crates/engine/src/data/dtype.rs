@@ -54,6 +54,21 @@ impl DType {
     pub fn is_integer(self) -> bool {
         !self.is_float() && self != Self::Bool
     }
+
+    /// The smallest type that holds the values of both, as NumPy chooses it.
+    pub fn promote(self, other: Self) -> Self {
+        let is_unsigned = |dtype: Self| dtype.name().starts_with('u');
+        let holds = |wide: Self, narrow: Self| {
+            let is_alike =
+                (wide.is_float(), is_unsigned(wide)) == (narrow.is_float(), is_unsigned(narrow));
+            let is_higher = wide.is_float() || (!is_unsigned(wide) && !narrow.is_float());
+            wide == narrow
+                || narrow == Self::Bool
+                || (wide.size() > narrow.size() && (is_alike || is_higher))
+        };
+        let both = Self::ALL.into_iter().find(|&wide| holds(wide, self) && holds(wide, other));
+        both.unwrap_or(Self::F64)
+    }
 }
 
 impl fmt::Display for DType {

@@ -55,6 +55,7 @@ impl Spec {
                 };
                 Self::Leaf(Some(leaf), Some(objects.shape.iter().copied().map(Some).collect()))
             }
+            Value::Nest(Layout::List, _) => Self::of(&value.clone().for_consumer().into()),
             Value::Nest(layout, items) => {
                 Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
             }
@@ -185,7 +186,11 @@ impl fmt::Display for Spec {
                 }
             }
             Self::Nest(layout, items) => match layout.keys() {
-                None => f.write_str(&shape_text(items)),
+                None if *layout == Layout::Tuple => f.write_str(&shape_text(items)),
+                None => {
+                    let parts: Vec<_> = items.iter().map(Self::to_string).collect();
+                    write!(f, "[{}]", parts.join(", "))
+                }
                 Some(keys) => {
                     let entries: Vec<_> = keys
                         .iter()

@@ -321,7 +321,7 @@ impl Batch<'_> {
             return Err(Error::internal("a task gave another number of elements than it promised"));
         }
         let _span = activity::span("stack");
-        chunk.column = with_arrays_for_opaques(chunk.column);
+        chunk.column = chunk.column.into_arrays();
         let first_id = chunk.ids[0];
         // An error that stands for lost elements must outlive the others.
         if let Some((_, error)) = chunk.column.failures().min_by_key(|(_, error)| !error.is_gap()) {
@@ -371,34 +371,5 @@ impl Batch<'_> {
         let filled = first.zip(self.slots.into_inner());
         let (form, slots) = filled.ok_or_else(|| Error::internal("a batch has no elements"))?;
         Ok(slots?.finish(&form, self.rows))
-    }
-}
-
-/// Replaces objects that stand for arrays, such as Pillow images, by those arrays.
-fn with_arrays_for_opaques(column: Column) -> Column {
-    fn has_opaque(value: &Value) -> bool {
-        let mut found = false;
-        value.for_each_leaf(&mut |leaf| found |= matches!(leaf, Value::Opaque(_)));
-        found
-    }
-    let convert = |row: Value| {
-        row.map_leaves(&mut |leaf| match &leaf {
-            Value::Opaque(opaque) => Ok(opaque.to_tensor()?.map_or(leaf, Value::Tensor)),
-            _ => Ok(leaf),
-        })
-    };
-    let len = column.len();
-    match column {
-        Column::Nest(layout, columns) => {
-            Column::zip(layout, columns.into_iter().map(with_arrays_for_opaques).collect(), len)
-        }
-        Column::Rows(rows) if rows.iter().any(has_opaque) => {
-            Column::Rows(rows.into_iter().map(|row| convert(row).into()).collect())
-        }
-        Column::Same(value, _) => convert(value).map_or_else(
-            |error| Column::Rows(vec![Value::Failed(error); len]),
-            |value| Column::Same(value, len),
-        ),
-        other => other,
     }
 }

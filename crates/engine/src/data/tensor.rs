@@ -9,13 +9,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::buffer::{ALIGNMENT, Buffer};
-use crate::{DType, Error, ErrorKind, Result, Scalar, with_scalar};
+use crate::{DType, Error, ErrorKind, Origin, Result, Scalar, with_scalar};
 
 pub type Shape = SmallVec<[usize; 4]>;
 
 #[derive(Clone)]
 pub struct Tensor {
     dtype: DType,
+    origin: Origin,
     shape: Shape,
     memory: Memory,
 }
@@ -47,6 +48,10 @@ pub fn shape_text<T: fmt::Display>(shape: impl IntoIterator<Item = T>) -> String
 }
 
 impl Tensor {
+    fn new(dtype: DType, shape: &[usize], memory: Memory) -> Self {
+        Self { dtype, origin: Origin::Native, shape: shape.into(), memory }
+    }
+
     /// The bytes that an array of this type and shape takes.
     pub fn size_for(dtype: DType, shape: &[usize]) -> Result<usize> {
         shape.iter().try_fold(dtype.size(), |size, &dim| size.checked_mul(dim)).ok_or_else(|| {
@@ -64,7 +69,7 @@ impl Tensor {
         if shape.is_empty() {
             let mut word = 0;
             fill(&mut bytemuck::bytes_of_mut(&mut word)[..size])?;
-            return Ok(Self { dtype, shape: Shape::new(), memory: Memory::Inline(word) });
+            return Ok(Self::new(dtype, &[], Memory::Inline(word)));
         }
         let mut buffer = Buffer::new(size)?;
         fill(&mut buffer)?;
@@ -84,7 +89,7 @@ impl Tensor {
     pub fn from_buffer(dtype: DType, shape: &[usize], buffer: Buffer) -> Self {
         assert_eq!(Self::size_for(dtype, shape).ok(), Some(buffer.len()));
         let memory = Memory::Shared { start: buffer.start(), owner: Arc::new(Owner::Ours(buffer)) };
-        Self { dtype, shape: shape.into(), memory }
+        Self::new(dtype, shape, memory)
     }
 
     /// Copies `bytes`, which are in the machine's byte order.
@@ -109,7 +114,7 @@ impl Tensor {
         let mut word = 0;
         bytemuck::bytes_of_mut(&mut word)[..size_of::<T>()]
             .copy_from_slice(bytemuck::bytes_of(&item));
-        Self { dtype: T::DTYPE, shape: Shape::new(), memory: Memory::Inline(word) }
+        Self::new(T::DTYPE, &[], Memory::Inline(word))
     }
 
     pub fn boolean(truth: bool) -> Self {
@@ -128,7 +133,7 @@ impl Tensor {
         owner: impl Any + Send + Sync,
     ) -> Self {
         let owner = Arc::new(Owner::Foreign(Box::new(owner)));
-        Self { dtype, shape: shape.into(), memory: Memory::Shared { owner, start } }
+        Self::new(dtype, shape, Memory::Shared { owner, start })
     }
 
     /// Views `bytes` without a copy if they are aligned, and copies them otherwise.
@@ -144,6 +149,15 @@ impl Tensor {
 
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// What the array stands for. Views and copies of its rows stand for the same.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -201,9 +215,9 @@ impl Tensor {
         }
         let is_inline = matches!(self.memory, Memory::Inline(_));
         if shape.is_empty() || is_inline || bytes.as_ptr().align_offset(dtype.size()) != 0 {
-            return Self::from_bytes(dtype, shape, bytes);
+            return Ok(Self::from_bytes(dtype, shape, bytes)?.with_origin(self.origin));
         }
-        Ok(Self { dtype, shape: shape.into(), memory: self.memory.clone() })
+        Ok(Self::new(dtype, shape, self.memory.clone()).with_origin(self.origin))
     }
 
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
@@ -239,7 +253,7 @@ impl Tensor {
             let (size, mut word) = (self.dtype.size(), 0);
             bytemuck::bytes_of_mut(&mut word)[..size]
                 .copy_from_slice(&self.bytes()[row * size..][..size]);
-            return Self { dtype: self.dtype, shape: Shape::new(), memory: Memory::Inline(word) };
+            return Self::new(self.dtype, &[], Memory::Inline(word)).with_origin(self.origin);
         }
         let mut view = self.rows(row..row + 1);
         view.shape.remove(0);
@@ -257,7 +271,7 @@ impl Tensor {
         }
         let (from, size, mut shape) = (self.bytes(), self.row_size(), self.shape.clone());
         shape[0] = rows.len();
-        Self::build_bytes(self.dtype, &shape, |to| {
+        let gathered = Self::build_bytes(self.dtype, &shape, |to| {
             if size == self.dtype.size() {
                 with_scalar!(self.dtype, T => copy::<T>(from, rows, to));
             } else if size > 0 {
@@ -269,7 +283,8 @@ impl Tensor {
                 }
             }
             Ok(())
-        })
+        });
+        Ok(gathered?.with_origin(self.origin))
     }
 
     /// Whether the array is aligned, and nothing else can see or is pinned by its memory.
@@ -286,7 +301,7 @@ impl Tensor {
         if self.is_exclusive() {
             return Ok(self);
         }
-        Self::from_bytes(self.dtype, &self.shape, self.bytes())
+        Ok(Self::from_bytes(self.dtype, &self.shape, self.bytes())?.with_origin(self.origin))
     }
 
     /// The address of the first item, for handing the array to another runtime. It stays valid

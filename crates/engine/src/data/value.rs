@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::{Error, ErrorKind, Lazy, Result, Scalar, Shape, Spec, Tensor};
+use crate::{Error, ErrorKind, Lazy, Origin, Result, Scalar, Shape, Spec, Tensor};
 
 #[derive(Clone)]
 pub enum Value {
@@ -42,6 +42,10 @@ pub type Keys = Arc<[Arc<str>]>;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Layout {
     Tuple,
+    /// A list as a function returned it. See [`Value::into_arrays`].
+    List,
+    /// A list whose items are batched position by position.
+    Parts,
     Dict(Keys),
     Named(Arc<NamedTuple>),
 }
@@ -64,8 +68,24 @@ impl PartialEq for NamedTuple {
 pub trait Opaque: Any + Send + Sync {
     fn type_name(&self) -> String;
 
+    /// Whether it stands for an array, which [`Opaque::to_tensor`] then gives if it is of numbers.
+    fn is_array(&self) -> bool {
+        false
+    }
+
     /// The array that it stands for, if any; a Pillow image has one.
     fn to_tensor(&self) -> Result<Option<Tensor>> {
+        Ok(None)
+    }
+
+    /// Plain values that a file can hold in its place, if there are any.
+    fn for_file(&self) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
+    /// A copy for a function that may write into it, if it is data that someone else can see.
+    /// `is_shared` tells whether the engine holds it elsewhere too.
+    fn copy_for_writing(&self, _is_shared: bool) -> Result<Option<Arc<dyn Opaque>>> {
         Ok(None)
     }
 
@@ -88,7 +108,7 @@ pub trait Opaque: Any + Send + Sync {
 impl Layout {
     pub fn keys(&self) -> Option<&Keys> {
         match self {
-            Self::Tuple => None,
+            Self::Tuple | Self::List | Self::Parts => None,
             Self::Dict(keys) => Some(keys),
             Self::Named(named) => Some(&named.fields),
         }
@@ -101,7 +121,7 @@ impl Layout {
     /// How Python would reach item `index`, as in `['label']`.
     pub fn subscript(&self, index: usize) -> String {
         match self {
-            Self::Tuple => format!("[{index}]"),
+            Self::Tuple | Self::List | Self::Parts => format!("[{index}]"),
             Self::Dict(keys) => format!("['{}']", keys[index]),
             Self::Named(named) => format!(".{}", named.fields[index]),
         }
@@ -179,6 +199,7 @@ impl Value {
     pub fn to_i64(&self) -> Result<i64> {
         match self {
             Self::Tensor(tensor) if tensor.count() == 1 => Ok(tensor.to_i64s()?[0]),
+            Self::Opaque(opaque) if opaque.is_array() => Self::from(self.to_tensor()?).to_i64(),
             _ => Err(self.is_not("one integer")),
         }
     }
@@ -186,6 +207,7 @@ impl Value {
     pub fn to_f64(&self) -> Result<f64> {
         match self {
             Self::Tensor(tensor) if tensor.count() == 1 => Ok(tensor.to_f64s()[0]),
+            Self::Opaque(opaque) if opaque.is_array() => Self::from(self.to_tensor()?).to_f64(),
             _ => Err(self.is_not("one number")),
         }
     }
@@ -194,7 +216,12 @@ impl Value {
     pub fn truth(&self) -> Result<bool> {
         match self {
             Self::None => Ok(false),
+            Self::Tensor(list) if list.origin() == Origin::Python && !list.shape().is_empty() => {
+                Ok(list.shape()[0] > 0)
+            }
+            Self::Nest(Layout::List, items) => Ok(!items.is_empty()),
             Self::Tensor(tensor) if tensor.count() == 1 => Ok(tensor.to_f64s()[0] != 0.0),
+            Self::Opaque(opaque) if opaque.is_array() => Self::from(self.to_tensor()?).truth(),
             Self::Bytes(_) | Self::Str(_) => Ok(!self.as_bytes()?.is_empty()),
             _ => Err(self.is_not("one truth value")),
         }
@@ -272,6 +299,10 @@ impl Value {
         self.map_leaves(&mut |leaf| match leaf {
             Self::Lazy(lazy) => Ok(lazy.compute()?.into()),
             Self::Tensor(tensor) => Ok(tensor.into_exclusive()?.into()),
+            Self::Opaque(opaque) => {
+                let copy = opaque.copy_for_writing(Arc::strong_count(&opaque) > 1)?;
+                Ok(Self::Opaque(copy.unwrap_or(opaque)))
+            }
             Self::Objects(objects)
                 if !objects
                     .items

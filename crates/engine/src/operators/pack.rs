@@ -213,7 +213,7 @@ impl Packer {
 
     /// The element's sequences in the form's order, or `None` if it has no tokens.
     fn read(&mut self, value: Value) -> Result<Option<(Arc<Form>, Vec<Tensor>)>> {
-        let (keys, items) = match value.into_result()? {
+        let (keys, items) = match value.into_result()?.into_arrays()? {
             Value::Nest(Layout::Dict(keys), items) => (keys, items),
             leaf => ([TOKENS.into()].into(), vec![leaf]),
         };

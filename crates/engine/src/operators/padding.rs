@@ -39,7 +39,7 @@ pub(super) fn part_of<'a>(
                 Ok(own.position(&theirs[index]).map_or(&Value::None, |position| &items[position]))
             }
         },
-        (Layout::Tuple | Layout::Named(_), _)
+        (Layout::Tuple | Layout::Named(_) | Layout::List | Layout::Parts, _)
             if items.len() == len && !matches!(layout, Layout::Dict(_)) =>
         {
             Ok(&items[index])
@@ -194,11 +194,6 @@ impl Target {
 
     /// Makes room for `value`. Parts that differ in kind are left for stacking to report.
     fn admit(&mut self, value: &mut Value) -> Result<()> {
-        if let Value::Opaque(opaque) = value
-            && let Some(array) = opaque.to_tensor()?
-        {
-            *value = array.into();
-        }
         match (self, value) {
             (Self::Nest(layout, parts), Value::Nest(theirs, items)) => {
                 for (index, item) in items.iter_mut().enumerate() {
@@ -317,16 +312,13 @@ impl Padding {
     }
 
     fn pad(&self, chunk: Chunk) -> Result<Chunk> {
+        let chunk = Chunk { ids: chunk.ids, column: chunk.column.into_arrays() };
         if chunk.column.has_failures()
             || (self.shapes == Value::None && super::window::is_dense(&chunk.column))
         {
             return Ok(chunk);
         }
         let (ids, mut rows) = (chunk.ids, chunk.column.into_rows());
-        rows[0] = rows[0].clone().map_leaves(&mut |leaf| match &leaf {
-            Value::Opaque(opaque) => Ok(opaque.to_tensor()?.map_or(leaf, Value::Tensor)),
-            _ => Ok(leaf),
-        })?;
         let mut target = Target::new(&rows[0], &self.shapes, &self.values, "the element".into())?;
         rows.iter_mut()
             .zip(&ids)

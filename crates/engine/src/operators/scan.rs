@@ -6,8 +6,8 @@ use super::Caller;
 use super::staged::{self, Outbox, Stage};
 use crate::runtime::check_cancelled;
 use crate::{
-    Cardinality, Chunk, Column, Element, Error, Id, Layout, Operator, Parts, Pass, Plan, Result,
-    Spec, Stream, Value,
+    Cardinality, Chunk, Column, Element, Error, Id, Layout, Operator, Parts, Pass, Plan,
+    Properties, Result, Spec, Stream, Value,
 };
 
 #[derive(Deserialize)]
@@ -15,6 +15,10 @@ use crate::{
 pub struct Scan {}
 
 impl Operator for Scan {
+    fn properties(&self) -> Properties {
+        Properties { passes_values: true, ..Properties::default() }
+    }
+
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         if parts.values.len() != 1 {
             return Err(Error::plan("needs an initial state"));

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use super::batch::Batch;
 use super::staged::{self, Outbox, Stage, failure};
 use crate::{
-    Cardinality, Chunk, Column, Element, Error, Operator, Parts, Pass, Plan, Result, Spec, Stream,
+    Cardinality, Chunk, Column, Element, Error, Layout, Operator, Parts, Pass, Plan, Result, Spec,
+    Stream,
 };
 
 #[derive(Deserialize)]
@@ -30,7 +31,7 @@ fn width(input: &Plan) -> Option<u64> {
 }
 
 fn rows_of(Element { id, value }: Element) -> Result<Chunk> {
-    let column = Column::unstack(value.into_result()?)?;
+    let column = Column::unstack(value.into_result()?.into_arrays()?)?;
     Ok(Chunk { ids: (0..column.len() as u64).map(|row| id.branch(row)).collect(), column })
 }
 
@@ -39,8 +40,10 @@ fn merged(column: &Column) -> Option<Column> {
     match column {
         Column::Dense(tensor) => {
             let [outer, inner, rest @ ..] = tensor.shape() else { return None };
-            tensor.reshape(&[&[outer * inner], rest].concat()).ok().map(Column::Dense)
+            let rows = tensor.reshape(&[&[outer * inner], rest].concat()).ok()?;
+            Some(Column::Dense(rows).into_arrays())
         }
+        Column::Nest(Layout::List, _) => None,
         Column::Nest(layout, columns) => {
             let columns: Vec<_> = columns.iter().map(merged).collect::<Option<_>>()?;
             columns

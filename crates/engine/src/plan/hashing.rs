@@ -2,12 +2,18 @@
 
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::{Error, Result, Spec, Value};
+use crate::{Error, Layout, Origin, Result, Spec, Value, Wrapped};
 
-/// A hash of structure and contents that is the same in every process. Opaque values count by type alone.
+/// A hash of structure and contents that is the same in every process. Opaque values, lists of
+/// parts and frameworks' tensors count by type alone, as stored states expect.
 pub fn hash_values(values: &[Value]) -> u64 {
     fn add(hasher: &mut Xxh3, value: &Value) {
         match value {
+            Value::Nest(Layout::List, _) => add(hasher, &value.clone().for_consumer().into()),
+            Value::Nest(Layout::Parts, _) => hasher.update(Wrapped::LIST.as_bytes()),
+            Value::Tensor(tensor) if let Some(class) = tensor.origin().tensor_class() => {
+                hasher.update(class.as_bytes());
+            }
             Value::Nest(layout, items) => {
                 let keys = layout.keys().map(|keys| keys.join("\0")).unwrap_or_default();
                 hasher.update(format!("({} {keys}", items.len()).as_bytes());
@@ -40,8 +46,15 @@ pub fn hash_values(values: &[Value]) -> u64 {
 pub fn key_values(values: &[Value]) -> Result<String> {
     fn add(hasher: &mut Option<Xxh3>, values: &[Value]) -> Result<()> {
         values.iter().try_for_each(|value| match value {
+            Value::Nest(Layout::Parts | Layout::List, items) => add_key(hasher, items),
+            Value::Tensor(tensor) if tensor.origin().is_framework() => {
+                add_key(hasher, &[tensor.clone().with_origin(Origin::Native).into()])
+            }
             Value::Nest(_, items) => add(hasher, items),
             Value::Objects(objects) => add(hasher, &objects.items),
+            Value::Opaque(_) if let Some(wrapped) = value.opaque::<Wrapped>() => {
+                add(hasher, std::slice::from_ref(&wrapped.contents))
+            }
             Value::Opaque(opaque) => {
                 let key = opaque.content_key()?.ok_or_else(|| {
                     Error::plan(format!("cannot tell when a {} changes", opaque.type_name()))
@@ -51,6 +64,10 @@ pub fn key_values(values: &[Value]) -> Result<String> {
             }
             _ => Ok(()),
         })
+    }
+    fn add_key(hasher: &mut Option<Xxh3>, values: &[Value]) -> Result<()> {
+        hasher.get_or_insert_default().update(key_values(values)?.as_bytes());
+        Ok(())
     }
     let mut opaque = None;
     add(&mut opaque, values)?;

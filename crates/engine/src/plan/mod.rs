@@ -15,5 +15,5 @@ pub use hashing::{hash_values, key_values};
 pub use node::{NestedDataset, Node, Plan, Step};
 pub use operator::{Cardinality, Operator, Parts, Properties};
 pub(crate) use seeds::Seeds;
-pub use seeds::{StepMemory, in_callback, is_in_callback, set_seed, standalone_call};
+pub use seeds::{StepMemory, branch_draws, in_callback, is_in_callback, set_seed, standalone_call};
 pub use state::State;

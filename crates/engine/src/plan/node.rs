@@ -74,9 +74,13 @@ impl Plan {
     }
 
     /// Builds a step around an operator that has no JSON form.
-    pub fn new(name: &'static str, mut operator: impl Operator, parts: Parts) -> Result<Self> {
+    pub fn new(name: &'static str, mut operator: impl Operator, mut parts: Parts) -> Result<Self> {
         static NEXT_UID: AtomicU64 = AtomicU64::new(1);
         let build = || {
+            if !operator.properties().passes_values {
+                let values = parts.values.into_iter().map(Value::for_consumer);
+                parts.values = values.collect::<Result<_>>()?;
+            }
             operator.prepare(&parts)?;
             let step = Step {
                 uid: NEXT_UID.fetch_add(1, Relaxed),

@@ -78,6 +78,8 @@ pub struct Properties {
     pub mixes_fully: bool,
     /// Runs users' code that must see the elements one at a time and in order.
     pub serial: bool,
+    /// Hands its values to its function, so they keep their types where others become arrays.
+    pub passes_values: bool,
 }
 
 /// One step of a pipeline.

@@ -67,6 +67,7 @@ impl Plan {
             self.fetch(&[position], pass)?
                 .force()
                 .column
+                .for_consumer()
                 .into_exclusive_rows()
                 .remove(0)
                 .into_result()

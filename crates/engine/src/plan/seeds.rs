@@ -29,6 +29,15 @@ thread_local! {
 /// the same in every run. `None` undoes it.
 pub fn set_seed(seed: Option<u64>) {
     *GLOBAL.lock() = seed.map(|seed| (seed, Vec::new()));
+    DRAWS_BRANCH.store(0, Relaxed);
+}
+
+/// Tells a worker process's draws outside any pipeline from those of its parent and siblings.
+static DRAWS_BRANCH: AtomicU64 = AtomicU64::new(0);
+
+/// Gives this process draws of its own from the seed that it inherited, as worker `number`.
+pub fn branch_draws(number: u64) {
+    DRAWS_BRANCH.store(mix(DRAWS_BRANCH.load(Relaxed), number), Relaxed);
 }
 
 /// Runs a user's function on behalf of a pass. Steps that it builds take their seeds from the
@@ -68,7 +77,7 @@ fn next_seed(kind: &'static str) -> (u64, Option<u64>) {
 
 /// The context for a function that is called outside any pipeline.
 pub fn standalone_call() -> Call {
-    Call { seed: next_seed("call").0, element: 0, draws: 0, exact: false }
+    Call { seed: next_seed("call").0, element: DRAWS_BRANCH.load(Relaxed), draws: 0, exact: false }
 }
 
 /// All that a step remembers. A pickled dataset carries it.

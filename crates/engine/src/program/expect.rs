@@ -1,12 +1,17 @@
 //! The tests that an element must pass to stay on a trace.
 
-use crate::{Column, DType, Layout, LeafType, Spec, Value};
+use crate::{Column, DType, Layout, LeafType, Origin, Spec, Tensor, Value};
+
+/// A trace looks into a list of mixed items only if it is this short, as each length is a path.
+const LONGEST_LIST: usize = 8;
 
 /// All that a trace assumes of a value: structure, types and ranks, but never sizes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Pattern {
     None,
     Array(DType, usize),
+    /// An array that stands for one of Python's numbers or lists, or for an array with no axes.
+    Marked(Origin, DType, usize),
     Bytes,
     Str,
     /// An array of strings, of this rank.
@@ -24,15 +29,33 @@ impl Pattern {
     pub fn of(value: &Value) -> Self {
         match value {
             Value::None => Self::None,
-            Value::Tensor(tensor) => Self::Array(tensor.dtype(), tensor.shape().len()),
+            Value::Tensor(tensor) => Self::of_items(tensor, tensor.shape().len()),
             Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().len()),
             Value::Bytes(_) => Self::Bytes,
             Value::Str(_) => Self::Str,
+            Value::Nest(Layout::List, items) if items.len() > LONGEST_LIST => Self::Other,
             Value::Nest(layout, items) => {
                 Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
             }
             Value::Objects(all) if all.items.iter().all(is_text) => Self::Texts(all.shape.len()),
             Value::Objects(_) | Value::Opaque(_) | Value::Failed(_) => Self::Other,
+        }
+    }
+
+    /// The pattern of arrays of this rank that have the items of `tensor`.
+    fn of_items(tensor: &Tensor, rank: usize) -> Self {
+        match tensor.origin() {
+            Origin::Native => Self::Array(tensor.dtype(), rank),
+            origin if origin.is_framework() => Self::Other,
+            origin => Self::Marked(origin, tensor.dtype(), rank),
+        }
+    }
+
+    /// Whether any part may be of a type that the trace has not seen.
+    pub(super) fn has_other(&self) -> bool {
+        match self {
+            Self::Nest(_, patterns) => patterns.iter().any(Self::has_other),
+            leaf => *leaf == Self::Other,
         }
     }
 
@@ -43,6 +66,7 @@ impl Pattern {
                     && patterns.len() == items.len()
                     && patterns.iter().zip(items).all(|(pattern, item)| pattern.fits(item))
             }
+            (Self::Other, Value::Nest(Layout::List, items)) => items.len() > LONGEST_LIST,
             (_, Value::Nest(..)) => false,
             _ => *self == Self::of(value),
         }
@@ -50,7 +74,7 @@ impl Pattern {
 
     fn fits_all(&self, column: &Column) -> bool {
         match (self, column) {
-            (_, Column::Dense(rows)) => *self == Self::Array(rows.dtype(), rows.shape().len() - 1),
+            (_, Column::Dense(rows)) => *self == Self::of_items(rows, rows.shape().len() - 1),
             (_, Column::Rows(rows)) => rows.iter().all(|row| self.fits(row)),
             (_, Column::Same(value, _)) => self.fits(value),
             (Self::Nest(layout, patterns), Column::Nest(found, columns)) => {
@@ -65,6 +89,11 @@ impl Pattern {
     /// What holds for the values of `known` that fit, or `None` if none can.
     pub(super) fn narrow(&self, known: &Spec) -> Option<Spec> {
         let (leaf, rank) = match (self, known) {
+            // A spec describes a list as the array that it becomes.
+            (Self::Nest(Layout::List, _), spec) if *spec != Spec::Unknown => {
+                return self.narrow(&Spec::Unknown);
+            }
+            (Self::Other, Spec::Nest(Layout::Parts, _)) => return Some(known.clone()),
             (Self::Nest(layout, patterns), Spec::Unknown) => {
                 let items = patterns.iter().map(|pattern| pattern.narrow(known));
                 return Some(Spec::Nest(layout.clone(), items.collect::<Option<_>>()?));
@@ -77,7 +106,9 @@ impl Pattern {
             }
             (Self::Nest(..), _) | (_, Spec::Nest(..)) => return None,
             (Self::None | Self::Texts(_) | Self::Other, _) => return Some(known.clone()),
-            (Self::Array(dtype, rank), _) => (LeafType::Array(*dtype), *rank),
+            (Self::Array(dtype, rank) | Self::Marked(_, dtype, rank), _) => {
+                (LeafType::Array(*dtype), *rank)
+            }
             (Self::Bytes, _) => (LeafType::Bytes, 0),
             (Self::Str, _) => (LeafType::Str, 0),
         };

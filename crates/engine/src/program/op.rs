@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{BoundKernel, Call, Column, DType, Error, Json, Layout, Registry, Result, Spec, Value};
+use crate::{
+    BoundKernel, Call, Column, DType, Error, Json, Layout, Origin, Registry, Result, Spec, Value,
+};
 
 /// Names a value. The input is register 0, and each [`Op`] on a path fills the next.
 pub type Register = usize;
@@ -15,6 +17,10 @@ pub enum Op {
     Nest(Layout, Vec<Register>),
     /// Computes the lazy arrays in a value, so that it happens once, and now.
     Force(Register),
+    /// See [`Value::into_arrays`].
+    Arrays(Register),
+    /// An array, marked as standing for another kind of object.
+    Mark(Register, Origin),
     Kernel(Arc<KernelCall>),
 }
 
@@ -45,7 +51,10 @@ impl Op {
     pub(super) fn operands(&self) -> Vec<Register> {
         match self {
             Self::Constant(_) => Vec::new(),
-            Self::Item(source, _) | Self::Force(source) => vec![*source],
+            Self::Item(source, _)
+            | Self::Force(source)
+            | Self::Arrays(source)
+            | Self::Mark(source, _) => vec![*source],
             Self::Nest(_, items) => items.clone(),
             Self::Kernel(call) => {
                 call.inputs.iter().copied().chain(call.holes.iter().map(|hole| hole.1)).collect()
@@ -64,6 +73,8 @@ impl Op {
             Self::Item(_, index) => item(&operands[0], *index),
             Self::Nest(layout, _) => Column::nest(layout.clone(), operands, calls.len()),
             Self::Force(_) => operands.swap_remove(0).force(),
+            Self::Arrays(_) => operands.swap_remove(0).into_arrays(),
+            Self::Mark(_, origin) => operands.swap_remove(0).with_origin(*origin),
             Self::Kernel(call) => call.run(&operands, calls),
         }
     }
@@ -75,8 +86,10 @@ impl Op {
                 Spec::Nest(_, items) => items.get(*index).cloned().unwrap_or(Spec::Unknown),
                 _ => Spec::Unknown,
             },
+            Self::Nest(Layout::List, _) => Spec::Unknown,
             Self::Nest(layout, _) => Spec::Nest(layout.clone(), operands),
-            Self::Force(_) => operands.swap_remove(0),
+            Self::Arrays(_) if operands[0].dtype().is_none() => Spec::Unknown,
+            Self::Force(_) | Self::Arrays(_) | Self::Mark(..) => operands.swap_remove(0),
             Self::Kernel(call) if call.holes.is_empty() => call.kernel.spec(&operands),
             Self::Kernel(_) => Spec::Unknown,
         }
@@ -107,7 +120,8 @@ impl PartialEq for Op {
             (Self::Constant(a), Self::Constant(b)) => a == b,
             (Self::Item(a, this), Self::Item(b, that)) => (a, this) == (b, that),
             (Self::Nest(a, these), Self::Nest(b, those)) => (a, these) == (b, those),
-            (Self::Force(a), Self::Force(b)) => a == b,
+            (Self::Force(a), Self::Force(b)) | (Self::Arrays(a), Self::Arrays(b)) => a == b,
+            (Self::Mark(a, this), Self::Mark(b, that)) => (a, this) == (b, that),
             (Self::Kernel(a), Self::Kernel(b)) => {
                 (a.kernel.name, &a.params, &a.holes, &a.inputs)
                     == (b.kernel.name, &b.params, &b.holes, &b.inputs)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::op::bind;
 use super::{Builtin, Expect, Hole, KernelCall, OnError, Op, Pattern, Register};
-use crate::{BoundKernel, Call, Column, Json, Registry, Result, Value};
+use crate::{BoundKernel, Call, Column, Json, Origin, Registry, Result, Value};
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Step {
@@ -64,6 +64,10 @@ impl Trace {
         on_error: OnError,
     ) -> Result<Register> {
         let registry = self.registry;
+        let inputs = match name {
+            Builtin::NAME => inputs,
+            _ => inputs.into_iter().map(|input| self.as_arrays(input)).collect::<Result<_>>()?,
+        };
         let kernel = if name == Builtin::NAME {
             let builtin: Builtin = crate::registry::parse(name, &params)?;
             BoundKernel::new(builtin.name(), builtin)?
@@ -73,6 +77,30 @@ impl Trace {
         };
         let call = KernelCall { kernel, params, holes, registry, inputs, on_error };
         self.compute(Op::Kernel(Arc::new(call)))
+    }
+
+    /// The register as a kernel takes it. A constant stays one, which lets work be put off.
+    fn as_arrays(&mut self, register: Register) -> Result<Register> {
+        let value = &self.values[register];
+        if value.is_arrays() && !Pattern::of(value).has_other() {
+            return Ok(register);
+        }
+        let mut ops = self.steps.iter().filter(|step| matches!(step, Step::Compute(_)));
+        match register.checked_sub(1).and_then(|index| ops.nth(index)) {
+            Some(Step::Compute(Op::Constant(_))) => {
+                self.compute(Op::Constant(value.clone().into_arrays()?))
+            }
+            _ => self.compute(Op::Arrays(register)),
+        }
+    }
+
+    /// A register that holds the same array, standing for an object of this kind.
+    pub fn mark(&mut self, register: Register, origin: Origin) -> Result<Register> {
+        let found = match &self.values[register] {
+            Value::Tensor(tensor) => tensor.origin(),
+            _ => Origin::Native,
+        };
+        if found == origin { Ok(register) } else { self.compute(Op::Mark(register, origin)) }
     }
 
     /// Keeps later steps to elements whose value here has the same [`Pattern`].

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::runtime::{ReadAhead, take_tasks};
 use crate::{
     Cardinality, Chunk, Element, Error, Id, Operator, Parts, Pass, Plan, Result, Spec, Stream,
-    Task, Tensor, Value,
+    Task, Tensor, Value, Wrapped,
 };
 
 /// A row's id as key and record, and one of the states below.
@@ -52,7 +52,9 @@ fn pack(chunk: Chunk, input: &Plan) -> Result<Chunk> {
     }
     let notes = Tensor::from_slice(&[notes.len(), 3], notes.as_flattened())?;
     let drew = Tensor::boolean(input.steps().into_iter().any(Plan::has_drawn));
-    let value = Value::tuple([Value::tuple(rows), notes.into(), drew.into()]);
+    // The rows go on to further steps, so their lists must not become arrays on the way.
+    let rows = Wrapped::value(Wrapped::LIST, Value::tuple(rows));
+    let value = Value::tuple([rows, notes.into(), drew.into()]);
     Ok(std::iter::once(Element { id: Id::at(0), value }).chain(errors).collect())
 }
 

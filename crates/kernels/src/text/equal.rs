@@ -26,7 +26,8 @@ impl Kernel for Equal {
         let (these, those) = (these.integers()?, those.integers()?);
         let equal = Tensor::build_bytes(DType::Bool, &shape, |out| {
             for (out, (&this, &that)) in out.iter_mut().zip(these.iter().zip(&*those)) {
-                *out = u8::from(lefts[this as usize] == rights[that as usize]);
+                let (this, that) = (&lefts[this as usize], &rights[that as usize]);
+                *out = u8::from(this.as_bytes()? == that.as_bytes()?);
             }
             Ok(())
         });

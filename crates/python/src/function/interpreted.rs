@@ -27,7 +27,7 @@ pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> C
     let len = rows.len();
     let results = interpreter::attach(|py| {
         let (wrapper, mut reader) = (callback.get(py)?, Reader::viewing());
-        let function = wrapper.getattr(intern!(py, "call"))?;
+        let function = wrapper.getattr(intern!(py, "interpreted"))?;
         let unpacks = wrapper.getattr(intern!(py, "unpacks"))?.is_truthy()?;
         let mut call_one = |row: Value, call: &mut Call| {
             reader.read(&call_with(&function, unpacks, values::to_python(py, row)?, call)?)

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use headrace_engine::program::{Hole, OnError, Op, Pattern, Register, Trace};
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Call, Error, Layout, Result, Value, catch_panic};
+use headrace_engine::{Call, Error, Layout, Origin, Result, Value, catch_panic};
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::errors::Raise;
 use crate::json;
@@ -53,6 +53,12 @@ impl PyTrace {
             Pattern::Array(dtype, rank) => {
                 leaf.call1((register, crate::arrays::descriptor(py, *dtype)?, *rank))
             }
+            Pattern::Marked(origin, dtype, rank) => leaf.call1((
+                register,
+                crate::arrays::descriptor(py, *dtype)?,
+                *rank,
+                *origin as usize,
+            )),
             Pattern::Bytes => leaf.call1((register, "bytes", 0)),
             Pattern::Str => leaf.call1((register, "str", 0)),
             Pattern::Texts(rank) => leaf.call1((register, PyArrayDescr::object(py), *rank)),
@@ -74,7 +80,7 @@ impl PyTrace {
         self.with(|trace| Ok(trace.is_exact())).raise()
     }
 
-    /// The value's nest, with `leaf(register, type, rank)` for each leaf.
+    /// The value's nest, with `leaf(register, type, rank[, origin])` for each leaf.
     fn open<'py>(
         &self,
         register: Register,
@@ -95,7 +101,7 @@ impl PyTrace {
         self.compute(Op::Constant(reader.read(value)?))
     }
 
-    /// `registers` is a tuple, named tuple or dict of them.
+    /// `registers` is a list, tuple, named tuple or dict of them.
     fn nest(&self, registers: &Bound<'_, PyAny>) -> PyResult<Register> {
         self.compute(if let Ok(dict) = registers.cast::<PyDict>() {
             let keys: Vec<String> = dict.keys().extract()?;
@@ -103,9 +109,15 @@ impl PyTrace {
                 Layout::Dict(keys.into_iter().map(Arc::from).collect()),
                 dict.values().extract()?,
             )
+        } else if registers.is_instance_of::<PyList>() {
+            Op::Nest(Layout::List, registers.extract()?)
         } else {
             Op::Nest(values::tuple_layout(registers.cast::<PyTuple>()?)?, registers.extract()?)
         })
+    }
+
+    fn mark(&self, register: Register, origin: usize) -> PyResult<Register> {
+        self.with(|trace| trace.mark(register, Origin::ALL[origin])).raise()
     }
 
     fn force(&self, py: Python<'_>, register: Register) -> PyResult<Register> {

@@ -69,3 +69,20 @@ def is_library(thing: Any) -> bool:
     if type(thing) is FunctionType:
         return is_library_code(thing) or _is_library_module(thing.__globals__.get("__name__"))
     return _is_library_module(thing.__name__ if isinstance(thing, ModuleType) else thing.__module__)
+
+
+def reached(call: Any) -> Iterator[Any]:
+    """The code of the user's that a call may run, and all that it refers to."""
+    pending, seen = [call], set()
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        yield value
+        if isinstance(value, FunctionType) and not is_library(value):
+            yield value.__code__
+            pending += [found for _, found in references(value)]
+        elif callable(value) and not isinstance(value, FunctionType | type):
+            pending += [getattr(value, name, None) for name in ("func", "__func__", "__self__")]
+            pending += [vars(type(value)).get("__call__"), *getattr(value, "__dict__", {}).values()]

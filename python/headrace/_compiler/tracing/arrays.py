@@ -16,10 +16,13 @@ from headrace._compiler.tracing.traced import (
     Recorder,
     Traced,
     examples,
+    is_list,
     leaves,
+    replace,
     varies,
     with_plain_constants,
 )
+from headrace._pitfalls import as_type_of
 
 UFUNCS: dict[Any, Any] = {
     operator.add: np.add, operator.sub: np.subtract, operator.mul: np.multiply,
@@ -62,6 +65,14 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
         return fold(rec, key, real, args, kwargs)
     if key not in RULES:
         raise Obstacle(f"{_describe(key)} has no native form", OWN_MAP)
+    lists = [leaf for leaf in leaves((args, kwargs)) if is_list(leaf)]
+    if lists:
+        # NumPy takes a list as the array of its items, but refuses those that a dtype cannot hold.
+        expected = real(*examples(args), **examples(kwargs))
+        args, kwargs = replace((args, kwargs), lambda x: x.as_kind(np.ndarray) if is_list(x) else x)
+        if (key in _STORES or isinstance(key, type)) and expected.dtype.kind in "iu":
+            for items in (items for items in lists if not np.can_cast(items.dtype, expected.dtype)):
+                require_in_range(rec, items.as_kind(np.ndarray), expected.dtype)
     inputs = [leaf for leaf in leaves((args, kwargs)) if type(leaf) is Traced]
     kinds = (str, bytes) if key in (np.equal, np.not_equal) else ()
     if any(traced.dtype is None and not issubclass(traced.kind, kinds) for traced in inputs):
@@ -82,6 +93,10 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
             traced.force()
 
     expected = real(*examples(args), **examples(kwargs))
+    if kinds and any(x.dtype is None or x.dtype.hasobject for x in inputs):
+        expected = real(*map(_as_bytes, examples(args)), **examples(kwargs))
+    if rec.is_strict and _may_signal(key, expected, inputs):
+        raise Obstacle("np.errstate asks for errors that only NumPy raises", "leave that out")
     if (key in _STORES or isinstance(key, type)) and expected.dtype.kind in "iu":
         for traced in inputs:
             if traced.kind is not np.ndarray and traced.dtype.kind == "f":
@@ -93,6 +108,21 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
     except NotImplementedError as error:
         raise Obstacle(f"{_describe(key)} has no native form here: {error}", OWN_MAP) from None
     return _adopt(rec, key, found, expected, args)
+
+
+def _as_bytes(texts: Any) -> Any:
+    """Strings of either type as `bytes`, since the two compare equal in a function."""
+    array = np.array(texts, object)
+    array.flat = [as_type_of(item, b"") for item in array.flat]
+    return array
+
+
+def _may_signal(key: Any, result: Any, inputs: list[Traced]) -> bool:
+    """Whether NumPy could report overflow, an invalid value or a division by zero."""
+    dtypes = [getattr(value, "dtype", None) for value in (result, *inputs)]
+    has_floats = any(dtype is not None and dtype.kind == "f" for dtype in dtypes)
+    only_moves = key in VIEWS and key not in (*_STORES, "astype")
+    return type(key) is np.ufunc or (has_floats and not only_moves)
 
 
 def _adopt(rec: Recorder, key: Any, found: Any, expected: Any, args: list[Any]) -> Any:
@@ -297,7 +327,9 @@ def from_buffer(rec: Recorder, buffer: Traced, dtype: Any = float) -> Traced:
 
 
 def require_in_range(rec: Recorder, number: Traced, dtype: np.dtype[Any]) -> None:
-    """Python raises where a cast of one number to an integer type would wrap."""
+    """Python raises where a cast of numbers to an integer type would wrap."""
     limits, wide = np.iinfo(dtype), astype(rec, number, np.float64)
     for compare, limit in ((operator.gt, limits.min - 1), (operator.lt, limits.max + 1)):
-        rec.require(operate(rec, compare, [wide, float(limit)]), "a number is out of range")
+        holds = operate(rec, compare, [wide, float(limit)])
+        holds = call(rec, np.all, np.all, [holds], {}) if number.ndim else holds
+        rec.require(holds, "a number is out of range")

@@ -14,7 +14,7 @@ from headrace._compiler.numpy_rules.composites import COMPOSITES
 from headrace._compiler.reading import bytecode, known
 from headrace._compiler.reading.captured import is_array, is_container
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, name_of
-from headrace._compiler.tracing import arrays, paths, scalars, text
+from headrace._compiler.tracing import arrays, lists, paths, scalars, text
 from headrace._compiler.tracing.frames import Closure
 from headrace._compiler.tracing.scalars import kind_of
 from headrace._compiler.tracing.traced import (
@@ -23,9 +23,11 @@ from headrace._compiler.tracing.traced import (
     Traced,
     Unusual,
     examples,
+    is_list,
     leaves,
     varies,
 )
+from headrace._pitfalls import SPREAD_OVER_INTEGERS, is_spread
 
 if TYPE_CHECKING:
     from headrace._compiler.tracing.tracer import Tracer
@@ -92,7 +94,7 @@ def compute(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
     if is_alone and function in (np.shape, np.ndim, np.isscalar):
         if function is np.shape:
             return rec.shape(first)  # type: ignore[arg-type]
-        return first.ndim if function is np.ndim else first.kind is not np.ndarray  # type: ignore[union-attr]
+        return first.ndim if function is np.ndim else first.kind not in (np.ndarray, list)  # type: ignore[union-attr]
     return arrays.call(rec, function, function, args, kwargs)
 
 
@@ -113,6 +115,9 @@ def operate(tracer: Tracer, function: Any, operands: list[Any]) -> Any:
     rec, kinds = tracer.rec, [kind_of(operand) for operand in operands]
     is_numpy = any(issubclass(kind, np.ndarray | np.generic) for kind in kinds)
     is_repeat = function is operator.mul and any(issubclass(kind, np.integer) for kind in kinds)
+    is_list_operand = list in kinds and (not is_numpy or (is_repeat and np.ndarray not in kinds))
+    if is_list_operand and any(type(operand) is Traced for operand in operands):
+        return _operate_on_list(tracer, function, operands)
     is_joining = function in (operator.add, operator.mul, operator.or_) and not is_numpy
     if (is_joining or is_repeat) and any(map(is_container, operands)):
         return function(*(operator.index(x) if type(x) is Traced else x for x in operands))
@@ -128,6 +133,8 @@ def operate(tracer: Tracer, function: Any, operands: list[Any]) -> Any:
     if all(kind in NUMBERS for kind in kinds):
         return scalars.operate(rec, function, operands)
     if is_numpy:
+        if function is operator.add:
+            _check_not_spread(tracer, operands)
         return arrays.operate(rec, function, operands)
     if not any(type(operand) is Traced for operand in operands):
         # Containers compare their items, which records each test.
@@ -138,11 +145,45 @@ def operate(tracer: Tracer, function: Any, operands: list[Any]) -> Any:
     raise Obstacle(f"`{function.__name__}` has no native form for these types", OWN_MAP)
 
 
+def _operate_on_list(tracer: Tracer, function: Any, operands: list[Any]) -> Any:
+    """An operator on a list, where it or the other operand is traced."""
+    for operand in operands:
+        if type(operand) is Traced:
+            operand.check_known()
+    if function is operator.add:
+        return lists.join(tracer.rec, *operands)
+    if function is operator.mul:
+        return lists.repeat(tracer.rec, *sorted(operands, key=lambda x: kind_of(x) is not list))
+    expected = function(*examples(operands))
+    if not all(kind_of(operand) is list for operand in operands):
+        if function not in (operator.eq, operator.ne):
+            raise Obstacle(f"`{function.__name__}` has no native form for these types", OWN_MAP)
+        return expected
+    return operate(tracer, function, [list(operand) for operand in operands])
+
+
+def _check_not_spread(tracer: Tracer, operands: list[Any]) -> None:
+    """Leaves `ids + [eos]` to the interpreter, which refuses it."""
+    for array, items in (operands, operands[::-1]):
+        if not (type(array) is Traced and array.kind is np.ndarray and kind_of(items) is list):
+            continue
+        first = examples(items)[:1]
+        if first and is_spread(array.dtype, array.ndim, first[0]):
+            is_longer = tracer.call(operator.ne, [tracer.call(len, [items], {}), 1], {})
+            tracer.rec.require(is_longer, SPREAD_OVER_INTEGERS)
+
+
 def _operate_in_place(tracer: Tracer, function: Any, target: Any, other: Any) -> Any:
     plain = bytecode.IN_PLACE[function]
     if type(target) is Traced and target.kind is np.ndarray:
         tracer.check_plain(other)
+        if function is operator.iadd:
+            _check_not_spread(tracer, [target, other])
         return arrays.operate_in_place(tracer.rec, function, plain, target, other)
+    if is_list(target):
+        if function is operator.iadd and not is_list(other):
+            other = list(tracer.iterate(other))
+        return lists.replace(tracer.rec, target, operate(tracer, plain, [target, other]))
     if is_array(target) or isinstance(target, list | dict | set):
         tracer.check_own(target)
         return function(target, tracer.iterate(other) if function is operator.iadd else other)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Generator
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,7 @@ from headrace._compiler.reading.bytecode import (
     rearrange,
 )
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle
-from headrace._compiler.tracing.traced import Symbolic, Unusual
+from headrace._compiler.tracing.traced import Symbolic, Unusual, is_list
 
 if TYPE_CHECKING:
     from headrace._compiler.tracing.tracer import Tracer
@@ -134,6 +135,10 @@ def _run(closure: Closure, slots: list[Any]) -> Generator[Any, None, Any]:
                 items = pop_many(stack, count)
                 if method == "merge":
                     stack[-depth].update(dict(**stack[-depth], **items[0]))
+                elif is_list(stack[-depth]) or (method == "extend" and is_list(items[0])):
+                    # Nothing else holds a list that is being built, so it can be replaced.
+                    more = items if method == "append" else tracer.call(list, items, {})
+                    stack[-depth] = tracer.call(operator.add, [stack[-depth], more], {})
                 else:
                     is_sequence = method == "extend"
                     getattr(stack[-depth], method)(

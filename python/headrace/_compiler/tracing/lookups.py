@@ -11,6 +11,7 @@ import numpy as np
 from headrace._compiler.reading.captured import MISSING, is_array, is_atom
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle
 from headrace._compiler.tracing.traced import NUMBERS, Recorder, Traced
+from headrace._pitfalls import as_type_of
 
 MOST_BRANCHES = 32
 _INTEGERS = (int, np.integer, np.bool_)
@@ -62,6 +63,7 @@ def find(rec: Recorder, keys: Any, key: Traced) -> Traced:
         raise Obstacle("it looks up a key that is not a string or an integer", OWN_MAP)
 
     def plain(item: Any) -> Any:
+        item = item if key.dtype is not None else as_type_of(item, key.example)
         if isinstance(item, _INTEGERS) and key.dtype is not None:
             return int(item)
         if isinstance(item, bytes) and issubclass(key.kind, bytes):

@@ -18,14 +18,16 @@ from headrace._compiler.reading.captured import (
     is_mapping,
 )
 from headrace._compiler.reading.obstacle import Obstacle, unknown
-from headrace._compiler.tracing import computing, lookups, scalars, text
+from headrace._compiler.tracing import computing, lists, lookups, scalars, text
 from headrace._compiler.tracing.frames import Closure
 from headrace._compiler.tracing.scalars import kind_of
 from headrace._compiler.tracing.traced import (
+    NUMBER_KINDS,
     ONE_SHOT,
     Parent,
     Symbolic,
     Traced,
+    is_list,
     leaves,
     varies,
 )
@@ -53,6 +55,9 @@ def _is_in(tracer: Tracer, item: Any, container: Any) -> Any:
     rec = tracer.rec
     if text.is_text(container) and varies((item, container)):
         return text.contains(rec, container, item)
+    if is_list(container):
+        is_number = container.ndim == 1 and kind_of(item) is NUMBER_KINDS[container.dtype] is int
+        container = container.as_kind(np.ndarray) if is_number else list(container)
     if type(container) is Traced or is_array(container):
         found = computing.operate(tracer, operator.eq, [container, item])
         return tracer.call(bool, [tracer.call(np.any, [found], {})], {})
@@ -108,7 +113,7 @@ def arrange(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
         )
     if function in (slice, typing.cast, functools.partial, issubclass):
         return function(*args, **kwargs)
-    first = args[0] if args else None
+    first: Any = args[0] if args else None
     if function is callable:
         return hasattr(_type(tracer, first), "__call__") and callable(first)  # noqa: B004
     if function is bool or function is operator.not_:
@@ -121,6 +126,14 @@ def arrange(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, An
         return rec.shape(first)[0]
     if function is len and is_array(first):
         return tracer.attribute(first, "shape")[0]
+    if is_list(first) and len(args) == 1 and not kwargs and first.ndim == 1:
+        if function is list:
+            return first.as_kind(list)
+        if (
+            function in (sum, min, max)
+            and (found := lists.reduce(rec, function, first)) is not None
+        ):
+            return found
     if function is operator.delitem:
         tracer.check_own(first)
     if function in _HIGHER_ORDER:

@@ -15,6 +15,7 @@ from headrace._compiler.reading.known import is_path_class
 from headrace._compiler.reading.obstacle import Obstacle
 from headrace._compiler.tracing.scalars import kind_of
 from headrace._compiler.tracing.traced import NUMBERS, Recorder, Traced, Unusual, examples, varies
+from headrace._pitfalls import as_type_of
 
 _REMEDY = "use hr.text, or do it in a map of its own"
 PATH_FUNCTIONS = {
@@ -67,12 +68,13 @@ def operate(rec: Recorder, function: Any, operands: list[Any]) -> Any:
     if function is operator.add and all(map(is_text, operands)):
         return concat(rec, operands)
     if function in (operator.eq, operator.ne) and type(expected) is bool:
-        kinds = [kind_of(operand) for operand in operands]
-        if not any(all(issubclass(kind, base) for kind in kinds) for base in (str, bytes)):
-            if all(kind in (*NUMBERS, str, bytes, type(None), tuple, list) for kind in kinds):
+        if not all(map(is_text, operands)):
+            kinds = (*NUMBERS, str, bytes, type(None), tuple, list)
+            if all(kind_of(operand) in kinds for operand in operands):
                 return expected
             raise _unsupported("this comparison")
-        equal = run(rec, "equal", expected == (function is operator.eq), *operands)
+        first, second = examples(operands)
+        equal = run(rec, "equal", as_type_of(first, second) == second, *operands)
         return equal if function is operator.eq else rec.call(operator.not_, [equal], {})
     raise _unsupported(f"`{function.__name__}` on text")
 

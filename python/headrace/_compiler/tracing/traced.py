@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
+import functools
 import operator
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from headrace import _errstate
 from headrace._compiler.reading.captured import (
     Captured,
     is_array,
@@ -20,11 +22,14 @@ from headrace._compiler.reading.captured import (
 from headrace._compiler.reading.known import is_path_class
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle
 from headrace._errors import PipelineError, WrongTypeError
+from headrace._values import Origin
 
 if TYPE_CHECKING:
     from headrace._native import Trace
 
 NUMBERS = (bool, int, float)
+NUMBER_KINDS: dict[Any, type] = {np.dtype(bool): bool, np.dtype("i8"): int, np.dtype("f8"): float}
+"""The type of Python's that the engine holds in each dtype."""
 ONE_SHOT = (Iterator, KeysView, ValuesView, ItemsView)
 """What may hold traced values where `leaves` does not look."""
 LONGEST_LOOP = 256
@@ -101,10 +106,11 @@ class Traced(Symbolic):
         return alone
 
     def as_kind(self, kind: type) -> Traced:
-        """The same number, 0-d array or text, as another type that holds it."""
+        """The same numbers or text, as a new object of another type that holds them."""
         other = self.settle().snapshot()
         other.kind, other._example, other._register = kind, None, self.register
         other.is_constant = False
+        other.is_read_only &= kind is not list
         return other
 
     def force(self) -> None:
@@ -127,6 +133,8 @@ class Traced(Symbolic):
             if self.kind is np.ndarray:
                 value = np.asarray(value)
                 value.flags.writeable = False
+            elif self.kind is list:
+                value = np.asarray(value).tolist()
             self._example = (
                 value
                 if isinstance(value, self.kind) and self.kind not in NUMBERS
@@ -146,6 +154,8 @@ class Traced(Symbolic):
 
     def __bool__(self) -> bool:
         self.check_known()
+        if self.kind is list:
+            return bool(self.recorder.call(len, [self], {}))
         truth = bool(self.example)
         return truth if self.is_constant else self.recorder.trace.expect_truth(self.register)
 
@@ -172,6 +182,11 @@ class Traced(Symbolic):
         raise Obstacle("it needs a value of the element as a plain Python object", OWN_MAP)
 
     __hash__ = __str__ = __repr__ = __format__ = __float__ = __int__ = __array__ = _refuse
+
+
+def is_list(value: Any) -> bool:
+    """Whether it is a list of numbers whose length depends on the element."""
+    return type(value) is Traced and value.kind is list
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -219,6 +234,7 @@ class Recorder:
     def __init__(self, trace: Trace, captured: Captured, call: Callable[..., Any]) -> None:
         self.trace, self.captured, self.call = trace, captured, call
         self.exact = trace.exact
+        self.is_strict = captured.read_attribute(_errstate, "strict") is not None
         self._constants: dict[Any, tuple[Any, int]] = {}
         self._shapes: dict[int, tuple[Traced, ...]] = {}
         self._forced: dict[int, int] = {}
@@ -238,8 +254,14 @@ class Recorder:
     def is_traced(self, value: Any) -> bool:
         return type(value) is Traced
 
-    def _leaf(self, register: int, dtype: Any, ndim: int) -> Traced:
-        return Traced(self, register, dtype, ndim)
+    def _leaf(self, register: int, dtype: Any, ndim: int, origin: int = Origin.NATIVE) -> Traced:
+        if origin == Origin.PYTHON and dtype not in NUMBER_KINDS:
+            return Traced(self, register, "object", 0)
+        leaf = Traced(self, register, dtype, ndim)
+        if origin != Origin.NATIVE:
+            is_array = origin == Origin.ZERO_DIM
+            leaf.kind = np.ndarray if is_array else list if ndim else NUMBER_KINDS[dtype]
+        return leaf
 
     def open(self, register: int) -> Any:
         """A value as Python would see it, with the trace kept to values of its type."""
@@ -281,25 +303,45 @@ class Recorder:
             return [self._template(item, f"{pointer}/{at}", holes) for at, item in enumerate(value)]
         raise Obstacle("it computes an option that must be a constant", OWN_MAP)
 
-    def register(self, value: Any) -> int:
-        """The register for a value, which is converted as the engine converts any from Python."""
+    def register(self, value: Any, keeps_types: bool = False) -> int:
+        """The register for a value, as a kernel takes it or, if it `keeps_types`, a function."""
         if type(value) is Traced:
             if is_path_class(value.kind):
                 raise Obstacle("it passes on a Path", "pass on str(path)")
-            return value.register
+            return self._marked(value) if keeps_types else value.register
         if not varies(value):
             return (
                 self.trace.constant(examples(value), True)
                 if not is_array(value)
                 else self._array(value)
             )
+        register = functools.partial(self.register, keeps_types=keeps_types)
         if isinstance(value, tuple):
-            return self.trace.nest(getattr(value, "_make", tuple)(map(self.register, value)))
+            return self.trace.nest(getattr(value, "_make", tuple)(map(register, value)))
         if is_mapping(value) and all(type(key) is str for key in value):
-            return self.trace.nest({key: self.register(item) for key, item in value.items()})
-        if type(value) is list and np.array(examples(value)).dtype.kind in "biuf":
-            return self.register(self.call(np.array, [value], {}))
-        raise Obstacle(f"it passes on a {type(value).__name__} of values", "use a tuple or a dict")
+            return self.trace.nest({key: register(item) for key, item in value.items()})
+        if type(value) is not list:
+            name = type(value).__name__
+            raise Obstacle(f"it passes on a {name} of values", "use a tuple, a list or a dict")
+        kinds = {item.kind if type(item) is Traced else type(item) for item in value}
+        is_one_type = len(kinds) == 1 and kinds <= set(NUMBERS)
+        is_numbers = all(issubclass(kind, (*NUMBERS, np.number)) for kind in kinds)
+        if is_one_type or (is_numbers and not keeps_types):
+            array = self.call(np.array, [value], {})
+            if not keeps_types or NUMBER_KINDS.get(array.dtype) in kinds:
+                return register(array.as_kind(list))
+        return self.trace.nest([self.register(item, True) for item in value])
+
+    def _marked(self, value: Traced) -> int:
+        """A register from which the engine makes an object of the value's own type."""
+        if value.dtype is None or value.dtype.hasobject:
+            return value.register
+        if value.kind is list and value.dtype != np.float64:
+            # The engine holds every empty list as one of floats.
+            self.require(self.shape(value)[0], "a list is empty")
+        origin = Origin.PYTHON if value.kind in (*NUMBERS, list) else Origin.NATIVE
+        origin = Origin.ZERO_DIM if value.kind is np.ndarray and not value.ndim else origin
+        return self.trace.mark(value.register, origin)
 
     def _array(self, array: np.ndarray) -> int:
         """Arrays are not copied. Whoever passes one on has seen to its guard."""

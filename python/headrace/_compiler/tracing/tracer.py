@@ -33,7 +33,16 @@ from headrace._compiler.reading.captured import (
 from headrace._compiler.reading.classes import ORDINARY, RECORD, construction
 from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
 from headrace._compiler.reading.stand_ins import stand_in
-from headrace._compiler.tracing import arrays, computing, lookups, paths, scalars, structure, text
+from headrace._compiler.tracing import (
+    arrays,
+    computing,
+    lists,
+    lookups,
+    paths,
+    scalars,
+    structure,
+    text,
+)
 from headrace._compiler.tracing.frames import Closure
 from headrace._compiler.tracing.scalars import kind_of
 from headrace._compiler.tracing.traced import (
@@ -44,6 +53,7 @@ from headrace._compiler.tracing.traced import (
     Traced,
     Unusual,
     examples,
+    is_list,
     leaves,
     varies,
     with_plain_constants,
@@ -65,7 +75,7 @@ def trace(
             result = tracer.call(function, args, {})
             tracer.check_plain(result, "returns")
             tracer.rec.watch(result)
-            record.finish(tracer.rec.register(result))
+            record.finish(tracer.rec.register(result, keeps_types=True))
     except Obstacle as obstacle:
         obstacle.place = tracer.where()
         record.give_up(str(obstacle))
@@ -190,6 +200,9 @@ class Tracer:
         rec = self.rec
         if type(container) is Traced:
             container.check_known()
+        if is_list(container):
+            self.check_plain(key)
+            return lists.get_item(rec, container, key)
         if text.is_text(container) and varies((container, key)):
             return text.get_item(rec, container, key)
         if type(container) is Traced or is_array(container) or isinstance(container, np.generic):
@@ -215,6 +228,9 @@ class Tracer:
         if type(container) is Traced and container.kind is np.ndarray:
             self.check_plain((key, value))
             return arrays.set_item(self.rec, container, key, value)
+        if is_list(container):
+            self.check_plain((key, value))
+            return lists.change(self.rec, container, operator.setitem, key, value)
         self.check_own(container)
         self.rec.watch(key)
         container[key] = value
@@ -307,6 +323,9 @@ class Tracer:
             return self._call_container_method(receiver, name, args, kwargs)
         args = [list(arg) if isinstance(arg, ONE_SHOT) else arg for arg in args]
         self.check_plain((args, kwargs))
+        if is_list(receiver):
+            rec.watch(args)
+            return lists.call_method(rec, receiver, name, args, kwargs)
         is_constant = not varies((receiver, args, kwargs))
         if text.is_text(receiver) and not is_constant:
             return text.call_method(rec, receiver, name, args, kwargs)
@@ -319,6 +338,8 @@ class Tracer:
         if not is_constant and not args and not kwargs:
             if name == "item" or (name == "tolist" and not receiver.ndim):
                 return scalars.item(rec, receiver)
+            if name == "tolist" and (flat := lists.from_array(rec, receiver)) is not None:
+                return flat
             if name == "tolist":
                 return [self.call_method(row, name, [], {}) for row in receiver]
 
