@@ -6,9 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use serde::Deserialize;
 
 use super::staged::{self, Outbox, Stage};
-use crate::{
-    Cardinality, Chunk, Error, ErrorKind, Operator, Parts, Pass, Plan, Properties, Result, Stream,
-};
+use crate::{Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream};
 
 /// After this many in one pass, only each power of ten is logged.
 const MOST_LOGGED: u64 = 10;
@@ -51,12 +49,6 @@ impl Operator for IgnoreErrors {
     }
 }
 
-/// Whether the error says something about one element, rather than about the pipeline or the process.
-fn is_of_element(error: &Error) -> bool {
-    use ErrorKind::{Cancelled, Internal, Memory, Plan, State};
-    !matches!(error.kind(), Cancelled | Internal | Memory | Plan | State)
-}
-
 struct Tally {
     logs_all: bool,
     seen: u64,
@@ -81,7 +73,7 @@ impl Stage for Tally {
     fn push(&mut self, chunk: Chunk, out: &mut Outbox) -> Result<()> {
         self.seen += chunk.len() as u64;
         let mut keeps = vec![true; chunk.len()];
-        for (row, error) in chunk.column.failures().filter(|(_, error)| is_of_element(error)) {
+        for (row, error) in chunk.column.failures().filter(|(_, error)| error.is_of_element()) {
             self.note(error);
             keeps[row] = false;
         }

@@ -58,6 +58,9 @@ pub struct Properties {
     pub permutes: bool,
     /// Goes through its input more than once.
     pub repeats: bool,
+    /// Gives what each element of its one input stands for, such as the records of a file, and
+    /// reads that input anew in each pass.
+    pub opens: bool,
     /// Stacks consecutive elements of its input.
     pub batches: bool,
     /// May stop before its input ends.
@@ -137,6 +140,18 @@ pub trait Operator: Any + Send + Sync {
         Ok(None)
     }
 
+    /// How many files a source reads, if they are the same in every pass and
+    /// [`Operator::with_files`] works.
+    fn file_count(&self) -> Option<usize> {
+        None
+    }
+
+    /// The same source over the files with these numbers, in this order. Records keep their ids,
+    /// and the part is a stream if the whole is.
+    fn with_files(&self, _numbers: &[usize]) -> Result<Arc<dyn Operator>> {
+        Err(Error::internal("a source without files was divided"))
+    }
+
     /// What is sure of every element.
     fn spec(&self, plan: &Plan) -> Spec {
         plan.inputs.first().map_or(Spec::Unknown, Plan::spec)
@@ -152,6 +167,17 @@ pub trait Operator: Any + Send + Sync {
     /// source adds what identifies its data, such as a hash of its listing and file sizes.
     fn identity(&self, plan: &Plan) -> Result<String> {
         Ok(plan.arguments())
+    }
+
+    /// What a saved state keeps of data that only users' code can see, to know it again. Null if
+    /// there is nothing.
+    fn witness(&self, _plan: &Plan) -> Result<Json> {
+        Ok(Json::Null)
+    }
+
+    /// Checks the data against a saved witness: at once, or else as the next pass reads it.
+    fn expect_witness(&self, _plan: &Plan, _saved: &Json) -> Result<()> {
+        Ok(())
     }
 
     /// Text that changes whenever the step's output might, given the same input, for keying a file

@@ -128,6 +128,8 @@ pub fn check_cancelled() -> Result<()> {
 #[derive(Clone)]
 pub struct Pass {
     pub run: Arc<Run>,
+    /// The plan that the pass was made for.
+    pub plan: Plan,
     /// A hash of the pass number and of each enclosing `repeat` round and `flat_map` element.
     pub epoch: u64,
     seeds: Arc<Seeds>,
@@ -166,6 +168,7 @@ impl Pass {
         };
         Self {
             run: Arc::new(run),
+            plan: plan.clone(),
             epoch: mix(0, number),
             seeds: Arc::new(seeds),
             turn: None,
