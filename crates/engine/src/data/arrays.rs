@@ -92,6 +92,14 @@ impl Receiver {
             Column::Dense(rows) if self.changes(rows.origin()) => {
                 Column::Dense(rows.with_origin(Origin::Native))
             }
+            Column::List(list)
+                if list.items().as_dense().is_some_and(|items| self.changes(items.origin())) =>
+            {
+                list.with_flat(self.convert_column(list.flat()))
+            }
+            Column::Nullable(some) => {
+                self.convert_column(some.values().clone()).with_nulls(Some(some.nulls().clone()))
+            }
             other => other,
         }
     }
@@ -133,6 +141,9 @@ impl Column {
         match self {
             Self::Dense(rows) => Self::Dense(rows.with_origin(origin)),
             Self::Same(value @ Value::Tensor(_), len) => Self::Same(mark(value), len),
+            Self::List(list) if list.items().as_dense().is_some() => {
+                list.with_flat(list.flat().with_origin(origin))
+            }
             other => Self::Rows(other.into_rows().into_iter().map(mark).collect()),
         }
     }

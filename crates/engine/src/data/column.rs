@@ -3,8 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Error, Layout, Objects, Result, Spec, Tensor, Value};
+use crate::{
+    Dictionary, Error, Layout, List, Nullable, Objects, Result, Spec, Strings, Tensor, Value,
+};
 
+/// The shape in which rows are held never changes what they are.
 #[derive(Clone, Debug)]
 pub enum Column {
     /// One array whose first axis counts the elements.
@@ -15,9 +18,16 @@ pub enum Column {
     Same(Value, usize),
     /// A nest of columns, at least one and of equal length.
     Nest(Layout, Vec<Column>),
+    Strings(Strings),
+    List(List),
+    Dictionary(Dictionary),
+    Nullable(Nullable),
 }
 
 impl Column {
+    /// Rows of this many bytes are picked by reference, and not copied.
+    pub(crate) const LARGE_ROW: usize = 16 << 10;
+
     /// A nest of columns of `len` rows, none of them failed.
     pub fn nest(layout: Layout, columns: Vec<Column>, len: usize) -> Self {
         if columns.is_empty() {
@@ -80,6 +90,10 @@ impl Column {
             Self::Rows(rows) => rows.len(),
             Self::Same(_, len) => *len,
             Self::Nest(_, columns) => columns[0].len(),
+            Self::Strings(strings) => strings.offsets().len(),
+            Self::List(list) => list.offsets().len(),
+            Self::Dictionary(dictionary) => dictionary.keys().len(),
+            Self::Nullable(nullable) => nullable.nulls().len(),
         }
     }
 
@@ -96,6 +110,10 @@ impl Column {
             Self::Nest(layout, columns) => {
                 Value::Nest(layout.clone(), columns.iter().map(|column| column.get(row)).collect())
             }
+            Self::Strings(strings) => strings.get(row),
+            Self::List(list) => list.get(row),
+            Self::Dictionary(dictionary) => dictionary.get(row),
+            Self::Nullable(nullable) => nullable.get(row),
         }
     }
 
@@ -128,22 +146,32 @@ impl Column {
                 layout.clone(),
                 columns.iter().map(|column| column.slice(range.clone())).collect(),
             ),
+            Self::Strings(strings) => Self::Strings(strings.slice(range)),
+            Self::List(list) => Self::List(list.slice(range)),
+            Self::Dictionary(dictionary) => Self::Dictionary(dictionary.slice(range)),
+            Self::Nullable(nullable) => nullable.slice(range),
         }
     }
 
     /// The given rows, in that order. Large rows and runs of rows are not copied.
     pub fn gather(&self, rows: &[usize]) -> Result<Self> {
-        const LARGE_ROW: usize = 16 << 10;
         if let [first, ..] = *rows
             && rows.iter().copied().eq(first..first + rows.len())
         {
             return Ok(self.slice(first..first + rows.len()));
         }
+        let is_small = || self.held_bytes() < Self::LARGE_ROW.saturating_mul(self.len().max(1));
         Ok(match self {
-            Self::Dense(tensor) if tensor.row_size() < LARGE_ROW => {
+            Self::Dense(tensor) if tensor.row_size() < Self::LARGE_ROW => {
                 Self::Dense(tensor.gather(rows)?)
             }
-            Self::Dense(_) | Self::Rows(_) => {
+            Self::Strings(strings) if is_small() => Self::Strings(strings.gather(rows)?),
+            Self::List(list) if list.items().as_dense().is_none() || is_small() => {
+                list.gather(rows)?
+            }
+            Self::Dictionary(dictionary) => Self::Dictionary(dictionary.gather(rows)),
+            Self::Nullable(nullable) => nullable.gather(rows)?,
+            Self::Dense(_) | Self::Strings(_) | Self::List(_) | Self::Rows(_) => {
                 Self::Rows(rows.iter().map(|&row| self.get(row)).collect())
             }
             Self::Same(value, _) => Self::Same(value.clone(), rows.len()),
@@ -152,51 +180,6 @@ impl Column {
                 columns.iter().map(|column| column.gather(rows)).collect::<Result<_>>()?,
             ),
         })
-    }
-
-    /// Joins columns end to end. Small dense rows stay dense.
-    pub fn concat(mut columns: Vec<Column>) -> Result<Self> {
-        const LARGE_ROW: usize = 4 << 10;
-        columns.retain(|column| !column.is_empty());
-        if columns.len() <= 1 {
-            return Ok(columns.pop().unwrap_or(Self::Rows(Vec::new())));
-        }
-        let alike = |other: &Self| match (&columns[0], other) {
-            (Self::Dense(a), Self::Dense(b)) => {
-                (a.dtype(), a.origin()) == (b.dtype(), b.origin())
-                    && a.shape()[1..] == b.shape()[1..]
-                    && a.row_size() < LARGE_ROW
-            }
-            (Self::Nest(a, these), Self::Nest(b, those)) => a == b && these.len() == those.len(),
-            _ => false,
-        };
-        if !columns.iter().all(alike) {
-            return Ok(Self::Rows(columns.into_iter().flat_map(Self::into_rows).collect()));
-        }
-        if let Self::Nest(layout, first) = &columns[0] {
-            let (layout, mut leaves) = (layout.clone(), vec![Vec::new(); first.len()]);
-            for column in columns {
-                if let Self::Nest(_, parts) = column {
-                    leaves.iter_mut().zip(parts).for_each(|(leaf, part)| leaf.push(part));
-                }
-            }
-            return Ok(Self::Nest(
-                layout,
-                leaves.into_iter().map(Self::concat).collect::<Result<_>>()?,
-            ));
-        }
-        let parts: Vec<_> = columns.iter().filter_map(Self::as_dense).collect();
-        let mut shape = parts[0].shape().to_vec();
-        shape[0] = columns.iter().map(Self::len).sum();
-        let joined = Tensor::build_bytes(parts[0].dtype(), &shape, |mut out| {
-            for part in &parts {
-                out.split_off_mut(..part.bytes().len())
-                    .expect("sized for all parts")
-                    .copy_from_slice(part.bytes());
-            }
-            Ok(())
-        });
-        Ok(Self::Dense(joined?.with_origin(parts[0].origin())))
     }
 
     pub fn as_dense(&self) -> Option<&Tensor> {
@@ -256,7 +239,9 @@ impl Column {
 
     pub fn has_lazy(&self) -> bool {
         match self {
-            Self::Dense(_) => false,
+            // Lists, dictionaries and nullable columns hold stored values.
+            Self::Dense(_) | Self::Strings(_) => false,
+            Self::List(_) | Self::Dictionary(_) | Self::Nullable(_) => false,
             Self::Rows(rows) => rows.iter().any(Value::has_lazy),
             Self::Same(value, _) => value.has_lazy(),
             Self::Nest(_, columns) => columns.iter().any(Self::has_lazy),
@@ -305,13 +290,20 @@ impl Column {
         exclusive(self).into_rows()
     }
 
-    /// What holds for all the rows.
+    /// What holds for all the rows that are not null.
     pub fn spec(&self) -> Spec {
         match self {
             Self::Dense(tensor) => Spec::array(tensor.dtype(), &tensor.shape()[1..]),
             Self::Rows(rows) => {
                 rows.iter().map(Spec::of).reduce(Spec::either).unwrap_or(Spec::Unknown)
             }
+            Self::Strings(strings) => Spec::scalar(strings.leaf_type()),
+            Self::List(list) => list.spec().unwrap_or_else(|| {
+                let rows = (0..self.len()).map(|row| Spec::of(&list.get(row)));
+                rows.reduce(Spec::either).unwrap_or(Spec::Unknown)
+            }),
+            Self::Dictionary(dictionary) => dictionary.entries().values().spec(),
+            Self::Nullable(nullable) => nullable.values().spec(),
             Self::Same(value, _) => Spec::of(value),
             Self::Nest(Layout::List, _) => self.clone().for_consumer().spec(),
             Self::Nest(layout, columns) => {
@@ -326,6 +318,10 @@ impl Column {
             Self::Rows(rows) => rows.iter().map(Value::held_bytes).sum(),
             Self::Same(value, len) => value.held_bytes().saturating_mul(*len),
             Self::Nest(_, columns) => columns.iter().map(Self::held_bytes).sum(),
+            Self::Strings(strings) => strings.held_bytes(),
+            Self::List(list) => list.held_bytes(),
+            Self::Dictionary(dictionary) => dictionary.held_bytes(),
+            Self::Nullable(nullable) => nullable.values().held_bytes() + self.len() / 8,
         }
     }
 }

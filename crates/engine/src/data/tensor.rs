@@ -317,7 +317,7 @@ impl Tensor {
 
 /// Starts loading `bytes` into the cache. Shuffled rows are in no order that the processor can guess.
 /// They are read once, so they should not push other data out of the larger caches.
-fn prefetch(bytes: &[u8]) {
+pub(super) fn prefetch(bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
     for byte in bytes.iter().step_by(64) {
         use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};

@@ -83,6 +83,23 @@ impl Pattern {
                     && patterns.iter().zip(columns).all(|(pattern, item)| pattern.fits_all(item))
             }
             (_, Column::Nest(..)) => false,
+            (_, Column::Strings(all)) => {
+                *self == if all.is_text() { Self::Str } else { Self::Bytes }
+            }
+            (_, Column::List(list)) if list.items().as_dense().is_some() => {
+                column.is_empty() || self.fits(&column.get(0))
+            }
+            (Self::Texts(1), Column::List(list))
+                if Self::Str.fits_all(list.items()) || Self::Bytes.fits_all(list.items()) =>
+            {
+                true
+            }
+            (_, Column::Dictionary(all))
+                if matches!(all.entries().values(), Column::Strings(_)) =>
+            {
+                self.fits_all(all.entries().values())
+            }
+            _ => (0..column.len()).all(|row| self.fits(&column.get(row))),
         }
     }
 
