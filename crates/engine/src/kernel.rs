@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::plan::standalone_call;
 use crate::random::{self, Rng, hash_bytes, mix};
 use crate::runtime::activity;
-use crate::{Column, Error, Result, Spec, Value};
+use crate::{Column, Error, Parameters, Result, Spec, Value};
 
 /// What one call of a function knows about its element. Random draws depend on nothing else.
 #[derive(Clone, Copy, Debug)]
@@ -129,6 +129,11 @@ impl BoundKernel {
     pub fn new(name: &'static str, mut kernel: impl Kernel) -> Result<Self> {
         kernel.prepare().map_err(|error| error.in_step(name))?;
         Ok(Self { name, kernel: Arc::new(kernel) })
+    }
+
+    /// A kernel under the name that it was declared with.
+    pub fn of<K: Kernel + Parameters>(kernel: K) -> Result<Self> {
+        Self::new(K::NAME, kernel)
     }
 
     /// The result may be lazy.

@@ -13,6 +13,7 @@ mod kernel;
 pub mod limits;
 pub mod operators;
 mod panics;
+mod parameters;
 pub mod plan;
 pub mod positioned;
 pub mod program;
@@ -33,7 +34,11 @@ pub use half;
 pub use iter::{Iter, Poll};
 pub use kernel::{BoundKernel, Call, ItemUse, Kernel, input};
 pub use panics::{catch_decoder_panic, catch_panic};
+pub use parameters::{Parameters, Signature};
 pub use plan::{Cardinality, NestedDataset, Operator, Parts, Plan, Properties, State};
 pub use registry::Registry;
 pub use runtime::{Options, Pass, Stream, Task};
 pub use serde_json::Value as Json;
+// For the expansion of `parameters!`.
+#[doc(hidden)]
+pub use {parameters::Given, pastey::paste, serde_json::to_value as to_json};

@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 
-use crate::{BoundKernel, Error, Json, Kernel, Operator, Parts, Plan, Result};
+use crate::{
+    BoundKernel, Error, Json, Kernel, Operator, Parameters, Parts, Plan, Result, Signature,
+};
 
 type KernelBuilder = fn(&'static str, &Json) -> Result<BoundKernel>;
 type OperatorBuilder = fn(&'static str, Parts) -> Result<Plan>;
+type Signatures = BTreeMap<&'static str, fn() -> Signature>;
 
 #[derive(Default)]
 pub struct Registry {
     kernels: BTreeMap<&'static str, KernelBuilder>,
     operators: BTreeMap<&'static str, OperatorBuilder>,
+    kernel_signatures: Signatures,
+    operator_signatures: Signatures,
 }
 
 /// Reads the parameters of the kernel or operator `name`.
@@ -34,6 +39,26 @@ impl Registry {
     pub fn add_operator<O: Operator + DeserializeOwned>(&mut self, name: &'static str) {
         let taken = self.operators.insert(name, Plan::build::<O>).is_some();
         assert!(!taken, "two operators are named {name}");
+    }
+
+    /// Adds a kernel that users call by name, with its signature.
+    pub fn declare_kernel<K: Kernel + Parameters + DeserializeOwned>(&mut self) {
+        self.add_kernel::<K>(K::NAME);
+        self.kernel_signatures.insert(K::NAME, K::signature);
+    }
+
+    /// Adds an operator, with its signature.
+    pub fn declare_operator<O: Operator + Parameters + DeserializeOwned>(&mut self) {
+        self.add_operator::<O>(O::NAME);
+        self.operator_signatures.insert(O::NAME, O::signature);
+    }
+
+    pub fn kernel_signatures(&self) -> impl Iterator<Item = (&'static str, Signature)> {
+        self.kernel_signatures.iter().map(|(name, signature)| (*name, signature()))
+    }
+
+    pub fn operator_signatures(&self) -> impl Iterator<Item = (&'static str, Signature)> {
+        self.operator_signatures.iter().map(|(name, signature)| (*name, signature()))
     }
 
     /// `params` is a JSON object.
