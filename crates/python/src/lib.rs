@@ -13,11 +13,13 @@ mod kernel;
 mod logging;
 mod plan;
 mod processes;
+mod samples;
 mod settings;
 mod specs;
 mod storing;
 mod values;
 mod waiting;
+mod worker_memory;
 mod writer;
 
 use pyo3::prelude::*;
@@ -35,6 +37,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(storing::watch_opened_files, module)?)?;
     module.add_function(wrap_pyfunction!(command::run_command, module)?)?;
     module.add_function(wrap_pyfunction!(values::as_received, module)?)?;
+    samples::register(module)?;
+    worker_memory::register(module)?;
     settings::register(module)?;
     formats::register(module)?;
     writer::register(module)?;
