@@ -34,8 +34,9 @@ def run(*arguments, returncode=0, prefix=(), cwd=None, **environment):
 
 
 def run_cases(name, **options):
-    """Runs the tests of a file in this folder."""
-    return run("-m", "pytest", "-q", "-p", "no:cacheprovider", FOLDER / name, **options)
+    """Runs the tests of a file or folder in this one."""
+    cases = sorted((FOLDER / name).glob("*_cases.py")) or [FOLDER / name]
+    return run("-m", "pytest", "-q", "-p", "no:cacheprovider", *cases, **options)
 
 
 def devices(count):

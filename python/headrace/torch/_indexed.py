@@ -1,0 +1,426 @@
+"""A pass over a map-style dataset.
+
+Any process gives the same batch, so measured cost can decide where each is made. A pass begins in
+the consumer's process and takes on helpers once they would pay. They are forked for each pass, and
+again if the program changes the dataset, so they never work from a stale copy.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import math
+import multiprocessing
+import pickle
+import time
+from typing import Any
+
+from headrace import _native
+from headrace._diagnosis.units import duration
+from headrace._errors import StateError
+from headrace._objects import Watch
+from headrace.torch._course import Course, Source
+from headrace.torch._crew import Arrival, start_method
+from headrace.torch._fetching import Fetcher, Task
+from headrace.torch._indices import Failure, Indices, fingerprint
+from headrace.torch._passes import History, Pass
+from headrace.torch._states import Place
+from headrace.torch._worker import Begin, Helper, Outcome, sleeps
+
+_HANDOVER_SECONDS = 300e-6
+"""A batch that is quicker to make than this is not worth sending between processes."""
+_FORK_SECONDS = 0.025
+"""What one helper costs, from the fork to its end."""
+_STALL_SECONDS = 30.0
+_FEEDBACK_BATCHES = 2
+_BATCHES_TO_JUDGE = 16
+_KEEP_THREADS = frozenset(
+    ["duckdb", "grpc", "jax", "jaxlib", "onnxruntime", "polars", "ray", "tensorflow"]
+)
+"""Libraries whose threads a forked process waits for in vain."""
+
+
+class IndexedPass(Pass):
+    def __init__(
+        self, loader: Any, history: History, epoch: int, place: Place | None, is_live: bool
+    ) -> None:
+        super().__init__(loader, history, epoch, place, is_live)
+        source = Source(loader._index_sampler, loader.generator, is_read_ahead=True)
+        origin = place.origin if place else None
+        self.course = Course(source, self.opener(loader, source), origin, is_live=is_live)
+        lead = self.num_workers * (loader.prefetch_factor or 0)
+        self.indices = Indices(self.course, self.key, lead, is_batched=self.recipe.is_batched)
+        inner = getattr(loader.batch_sampler, "sampler", loader.sampler)
+        self._rank = int(getattr(inner, "rank", None) or self.opening._rank)
+        self._length: int | None = None
+        with contextlib.suppress(TypeError, NotImplementedError):
+            self._length = len(loader._index_sampler)
+        self._arrived: dict[int, Arrival] = {}
+        self._sent = 0
+        self._recent: collections.deque[float] = collections.deque(maxlen=3)
+        self._unpack_seconds = 0.0
+        self._restarts = self._most_helpers = self._batch_bytes = 0
+        self._watch: Watch | None = None
+        self._sampler_watch: Watch | None = None
+        self._unopened: Watch | None = None
+        self._may_hire = True
+        self._unheeded = _FEEDBACK_BATCHES if self._may_take_feedback() else 0
+        if place and place.is_begun:
+            self._replay(place)
+        self.indices.keep_up(self.indices.received)
+        self._fetcher = fetcher = Fetcher(self.recipe, self.key)
+        fetcher.trial_seconds = history.trial_seconds
+        fetcher.set_idle(history.idle)
+        self.figures.why = "it costs too little for workers to pay"
+        if why := self._asks_for_logical_workers() or self._obstacle():
+            self._do_without_helpers(why)
+        elif history.is_opened_in_workers:
+            self._hire(0.0)
+        elif self.num_workers and self._would_pay(history.batch_seconds or 0.0):
+            self._hire(history.batch_seconds or 0.0)
+        if self.crew and self.num_workers:
+            while self._grow(self.num_workers):
+                pass
+            self._send(self.depth)
+
+    def _replay(self, place: Place) -> None:
+        indices = self.indices
+        for number in (*range(place.position), *place.beyond):
+            while indices.read <= number and indices.read_one():
+                pass
+            if number not in indices.open:
+                raise StateError(
+                    f"DataLoader: the sampler ends after {indices.read} batches, before the place "
+                    "in the state. Build the loader as the one that was saved."
+                )
+            indices.receive(number)
+        indices.keep_up(indices.received, is_replay=True)
+        rank, expected = place.check or (None, 0)
+        if rank == self._rank and expected != fingerprint(indices.latest):
+            raise StateError(
+                "DataLoader: the sampler gives other indices than it did when the state was saved, "
+                "so resuming would repeat some samples and lose others. Seed it as in that run, or "
+                "give it state_dict and load_state_dict."
+            )
+
+    def place(self, shape: dict[str, Any]) -> Place | None:
+        indices = self.indices
+        if indices.received == self._length and not indices.open and not indices.read_one():
+            indices.finish()
+        if self.course.has_ended:
+            return None
+        first = indices.first_open
+        beyond = tuple(n for n in range(first, indices.read) if n not in indices.open)
+        check = (self._rank, fingerprint(indices.latest)) if self.in_order else None
+        return self._place(shape, self.course.origin, position=first, beyond=beyond, check=check)
+
+    def _asks_for_logical_workers(self) -> str | None:
+        if not self.num_workers:
+            return None
+        asked = {
+            "there is a worker_init_fn": self._init_fn,
+            "there is a timeout": self.timeout,
+            "in_order is off": not self.in_order,
+            "there is a multiprocessing_context": self._context,
+            "the dataset asks which worker it is in": self._fetcher.survey.names
+            & {"get_worker_info", "initial_seed", "current_process"},
+        }
+        return next((why for why, is_so in asked.items() if is_so), None)
+
+    def _obstacle(self) -> str | None:
+        fetcher = self._fetcher
+        if fetcher.is_table:
+            self._may_hire = False
+            self.figures.why = "its tensors are indexed a whole batch at a time"
+            return None
+        if (method := start_method(self._context)) != "fork":
+            return f'processes start by "{method}" here, which copies only what can be pickled'
+        if threaded := sorted(fetcher.survey.packages & _KEEP_THREADS):
+            return f"it uses {threaded[0]}, which does not work after a fork"
+        if multiprocessing.current_process().daemon:
+            return "this process may have no children"
+        return self.history.obstacle or fetcher.state or fetcher.survey.obstacle
+
+    def _may_take_feedback(self) -> bool:
+        """Whether the loop might steer the sampler, which reading ahead would delay."""
+        survey = self.course.source.survey
+        is_first = self.history.batch_seconds is None
+        return is_first and not self.num_workers and survey is not None and survey.has_own_code
+
+    def _do_without_helpers(self, why: str) -> None:
+        """Goes on as PyTorch would: here, or in `num_workers` workers."""
+        self._recall()
+        self._may_hire, self.figures.why, self.figures.workers = False, why, 0
+        self._fetcher.set_idle([])
+        if self.num_workers:
+            self._fetcher.drop_head()
+            begin = Begin(self.key, self.round, self.opening._shared_seed, None)
+            for worker in self.start_logical(why).workers:
+                worker.send(pickle.dumps(begin))
+
+    def _recall(self) -> None:
+        """Ends the helpers, and drops what they have made."""
+        self.release_crew()
+        self._arrived.clear()
+        self._sent, self._watch = 0, None
+        self.figures.buffered_bytes = 0
+
+    def _batches_left(self) -> int:
+        """Without a length, as many are expected as there have been."""
+        received = self.indices.received
+        return max(received, 8) if self._length is None else self._length - received
+
+    def _would_pay(self, seconds: float) -> bool:
+        left = self._batches_left()
+        is_long = seconds * left > 4 * _FORK_SECONDS and left > 1
+        return self._may_hire and not self._unheeded and seconds > _HANDOVER_SECONDS and is_long
+
+    def _hire(self, seconds: float) -> None:
+        fetcher = self._fetcher
+        fetcher.forget_changes()
+        if self._unopened and fetcher.survey.obstacle:
+            # What the first call opened cannot be shared, so each helper opens its own.
+            self._unopened.undo_openings()
+            self._unopened, self.history.is_opened_in_workers = None, True
+            fetcher = self._fetcher = Fetcher(self.recipe, self.key)
+        if why := self._obstacle():
+            return self._do_without_helpers(why)
+        cores, most = _native.machine()[0], math.inf
+        if seconds and self._length is not None:
+            # Forks follow one another, so each further one saves less than the one before.
+            most = max(2, math.isqrt(int(seconds * self._batches_left() / _FORK_SECONDS)))
+        self._most_helpers = max(self._most_helpers, int(min(cores, most)))
+        self._watch = fetcher.survey.watch(own_only=False)
+        self.crew = self.new_crew(0)
+        self.figures.why = f"a batch takes {duration(seconds)}" if seconds else "it opens files"
+        self.history.batch_seconds = seconds or self.history.batch_seconds
+
+    def _grow(self, most: float = math.inf) -> bool:
+        """Starts one more helper, if there is work for it."""
+        crew = self.crew
+        if not crew or self.is_logical or len(crew.workers) >= min(self._most_helpers, most):
+            return False
+        self._send(1)
+        if not self._has_room(len(crew.workers) + 1) or not self._unsent():
+            return False
+        try:
+            crew.add(Helper(self._fetcher))
+        except OSError as error:
+            self._most_helpers = len(crew.workers)
+            if not crew.workers:
+                self._do_without_helpers(f"no process could be started ({error})")
+            return False
+        self.figures.workers = max(self.figures.workers, len(crew.workers))
+        if crew.pool:
+            crew.pool.keep = max(crew.pool.keep, self.depth * len(crew.workers) + 3)
+        self._send(1)
+        return True
+
+    def _has_room(self, workers: int) -> bool:
+        """Whether another batch may be under way."""
+        assert self.crew
+        under_way = len(self._arrived) + sum(len(worker.tasks) for worker in self.crew.workers)
+        if self.is_logical:
+            return under_way < self.depth * workers
+        fits = under_way < 2 or under_way * self._batch_bytes < _native.machine()[1] / 4
+        return fits and under_way <= self.depth * workers
+
+    def _unsent(self) -> Task | None:
+        indices = self.indices
+        self._sent = max(self._sent, indices.first_open)
+        while self._sent < indices.read or indices.read_one():
+            task = indices.open.get(self._sent)
+            if task is not None:
+                # What follows a sampler's error is read once the consumer has seen that.
+                return None if type(task) is Failure else task  # type: ignore[return-value]
+            self._sent += 1
+        return None
+
+    def _send(self, depth: int) -> None:
+        """Hands out tasks, until each worker has `depth`."""
+        workers = self.crew.workers if self.crew else []
+        while workers and self._has_room(len(workers)) and (task := self._unsent()):
+            if self.is_logical and self.in_order:
+                worker = workers[task.number % len(workers)]
+            else:
+                worker = min(workers, key=lambda worker: len(worker.tasks))
+            if len(worker.tasks) >= depth:
+                return
+            try:
+                self.crew.give(worker, task)  # type: ignore[union-attr]
+            except Exception as error:
+                if self.is_logical:
+                    raise
+                return self._do_without_helpers(f"its indices cannot be pickled ({error})")
+            self._sent += 1
+            self._fetcher.drop_head()
+        is_kept = self.is_logical and self.is_persistent
+        if self.indices.is_drained and self._sent >= self.indices.read and not is_kept:
+            for worker in workers:
+                worker.dismiss()
+
+    def next(self) -> Any:
+        indices = self.indices
+        if self._sampler_watch:
+            self._heed_sampler()
+        indices.keep_up(indices.received + 1)
+        if not indices.open and not indices.read_one():
+            indices.finish()
+            self.close()
+            raise StopIteration
+        number = indices.first_open
+        task = indices.open[number]
+        if isinstance(task, Failure):
+            indices.receive(number)
+            raise task.error
+        if self._watch and (change := self._watch.change()):
+            self._start_over(change.label)
+        while True:
+            if not self.crew and (made := self._make_here(task)):
+                return made[0]
+            if (arrival := self._wait_for(number)) and not self._is_misfit(arrival):
+                indices.receive(arrival.number)
+                self._send(self.depth)
+                return self.open(arrival)
+
+    def _heed_sampler(self) -> None:
+        assert self._sampler_watch
+        change, self._sampler_watch = self._sampler_watch.change(), None
+        self._unheeded -= 1
+        if change:
+            self.history.obstacle = f"the loop steers the sampler, through {change.label}"
+            self._unheeded = 0
+            self._do_without_helpers(self.history.obstacle)
+
+    def _start_over(self, label: str) -> None:
+        self._recall()
+        self._restarts += 1
+        self._fetcher.forget_changes()
+        if self._restarts > 2 + self.indices.received / 50:
+            self._do_without_helpers(f"the program keeps changing {label}")
+        else:
+            self._hire(self.history.batch_seconds or 0.0)
+
+    def _make_here(self, task: Task) -> tuple[Any] | None:
+        """The batch, unless workers were taken on for it."""
+        fetcher = self._fetcher
+        try:
+            if self._may_hire and not fetcher.is_tried:
+                self._try_out(task)
+            if self.crew:
+                return None
+            batch = fetcher.fetch(task)
+        except Exception:
+            self.indices.receive(task.number)
+            raise
+        self.indices.receive(task.number)
+        self.count(fetcher)
+        self.history.idle = fetcher.idle
+        if self._may_hire:
+            if self._unheeded:
+                self._sampler_watch = self.course.source.survey.watch(own_only=True)  # type: ignore[union-attr]
+            recent = self._recent
+            recent.append(fetcher.load_seconds + fetcher.collate_seconds)
+            # The quickest is the least disturbed by warming up, or by other programs.
+            self.history.batch_seconds = seconds = min(recent)
+            if seconds > _HANDOVER_SECONDS and len(recent) > 1 and self._would_pay(seconds):
+                self._hire(seconds)
+        return (self.pin(batch),)
+
+    def _try_out(self, task: Task) -> None:
+        fetcher, history = self._fetcher, self.history
+        start, cpu, slept = time.perf_counter(), time.process_time(), sleeps()
+        before = fetcher.forget_changes()
+        fetcher.try_out(task)
+        self._note_waiting(time.perf_counter() - start, time.process_time() - cpu, sleeps() > slept)
+        if self.num_workers and (fetcher.state or fetcher.has_opened):
+            # Under PyTorch the user's own object would not have been called.
+            before.undo()
+            history.obstacle, history.is_opened_in_workers = fetcher.state, True
+            self._fetcher = Fetcher(self.recipe, self.key)
+            return self._hire(0.0)
+        if fetcher.state:
+            history.obstacle = fetcher.state
+            return self._do_without_helpers(fetcher.state)
+        if fetcher.has_opened and not self._unopened:
+            self._unopened = before
+        times = fetcher.trial_seconds
+        is_many = self.recipe.is_batched and len(task.indices) > 1
+        if len(times) > 1 or (times and is_many):
+            seconds = min(times) * (len(task.indices) if fetcher.is_by_sample else 1)
+            # After a quick batch the consumer may stop, as when it only looks at one.
+            if seconds > _FORK_SECONDS / 5 * (1 if len(times) > 1 else 10) and self._would_pay(
+                seconds
+            ):
+                self._hire(seconds)
+
+    def _note_waiting(self, seconds: float, cpu_seconds: float, has_slept: bool) -> None:
+        """Samples that mostly wait, as for a server, gain from more workers than cores."""
+        if has_slept and cpu_seconds < seconds / 2:
+            self._most_helpers = max(self._most_helpers, self.num_workers)
+
+    def _wait_for(self, number: int) -> Arrival | None:
+        """The reply to a task, or to any if order does not matter. `None` if the crew has gone."""
+        arrived, since, timeout = self._arrived, time.perf_counter(), 0.0
+        while self.crew:
+            for arrival in self.collect(timeout):
+                arrived[arrival.number] = arrival
+            if arrived and self.is_logical and not self.in_order:
+                number = next(iter(arrived))
+            if number in arrived:
+                return arrived.pop(number)
+            if self._grow():
+                timeout = 0.0
+                continue
+            self._send(self.depth)
+            timeout = self.check_timeout(since)
+            stall = _STALL_SECONDS + 100 * (self.history.batch_seconds or math.inf)
+            if not self.is_logical and time.perf_counter() - since > stall:
+                self.history.obstacle = "a worker stalled, as on a lock that the fork copied"
+                self._do_without_helpers(self.history.obstacle)
+        return None
+
+    def _is_misfit(self, arrival: Arrival) -> bool:
+        """Whether a helper's reply shows that its batch has to be made as PyTorch would."""
+        reply, history = arrival.reply, self.history
+        if self.is_logical:
+            return False
+        if reply.outcome is Outcome.KEEPS_STATE:
+            history.obstacle = reply.value
+            self._do_without_helpers(reply.value)
+            return True
+        if reply.outcome is Outcome.ERROR:
+            self._doubt(arrival)
+            return True
+        seconds = reply.load_seconds + reply.collate_seconds
+        history.batch_seconds, self._batch_bytes = seconds, arrival.size
+        self._note_waiting(seconds, reply.cpu_seconds, reply.has_slept)
+        self._unpack_seconds += arrival.unpack_seconds
+        if (
+            self.figures.made > _BATCHES_TO_JUDGE
+            and self._unpack_seconds > 0.8 * self.figures.time_in_workers
+        ):
+            self._recall()
+            self._may_hire, self.figures.why = False, "a batch is as quick to make as to receive"
+            self.figures.workers = 0
+        return False
+
+    def _doubt(self, arrival: Arrival) -> None:
+        """Makes a batch that a helper failed at, in case being a helper was the cause."""
+        error = arrival.reply.value
+        why = f"it fails in a helper process: {error.exc_msg.strip().splitlines()[-1]}"
+        if not self.num_workers or not self.history.is_opened_in_workers:
+            task = self.indices.open[arrival.number]
+            try:
+                self._fetcher.fetch(task)  # type: ignore[arg-type]
+            except Exception:
+                self.indices.receive(arrival.number)
+                self.figures.buffered_bytes -= arrival.size
+                self._watch = self._fetcher.survey.watch(own_only=False)
+                raise
+        self._do_without_helpers(why)
+
+    def close(self) -> None:
+        super().close()
+        self._arrived.clear()
+        self._watch = None
