@@ -245,7 +245,7 @@ def test_masks_may_be_stacked_nested_or_absent():
         (lambda x: im.normalize(x[..., :1], (0.5,) * 3, 1), "channels=3"),
         (lambda x: im.normalize(x, 0, 0), "std must be"),
         (lambda x: im.rand_augment(x.astype(np.float32)), "from 0 to 1"),
-        (lambda x: im.color_jitter(x.transpose(2, 0, 1), hue=0.1), "found 30 channels"),
+        (lambda x: im.color_jitter(x.transpose(2, 0, 1), hue=0.1), "one image with 30 channels"),
         (lambda x: im.mixup(x, np.int64(1), num_classes=3), "after batch"),
         (lambda x: im.mixup(x[None], np.array([1])), "num_classes"),
         (lambda x: im.cutmix(x[None], np.array([3]), num_classes=3), "label 3"),

@@ -27,6 +27,26 @@ pub fn leading(shape: &[usize]) -> &[usize] {
     &shape[..shape.len().saturating_sub(3)]
 }
 
+/// As [`array`], for images with their channels last. Three axes are refused if the last seems to
+/// be a width, as in a batch of grey images or an image with its channels first.
+pub fn images(value: &Value) -> Result<Value> {
+    let value = array(value)?;
+    if let &[first, second, last] = value.shape()
+        && last > 4
+        && (second == last || last > 16 && first != second && last >= first.min(second))
+    {
+        let shape = shape_text(value.shape());
+        return Err(Error::data(format!(
+            "an array of shape {shape} would be taken for one image with {last} channels"
+        ))
+        .remedy(
+            "Give grey images a channel axis with x[..., None], or put channels last with \
+             x.transpose(1, 2, 0). If it has that many channels, pass x[None]",
+        ));
+    }
+    Ok(value)
+}
+
 /// The parts of an array along its first `axes` axes, in order.
 pub fn split(value: &Value, axes: usize) -> Result<Vec<Value>> {
     if axes == 0 {
@@ -62,7 +82,7 @@ pub fn stack(leading: &[usize], mut parts: Vec<Value>) -> Result<Value> {
 
 /// Changes each image of an array by itself.
 pub fn each_image(value: &Value, mut change: impl FnMut(Image) -> Result<Value>) -> Result<Value> {
-    let value = array(value)?;
+    let value = images(value)?;
     let leading = leading(value.shape());
     let parts = split(&value, leading.len())?;
     let changed = parts.iter().map(|part| change(Image::of(part)?));

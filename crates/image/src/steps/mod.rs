@@ -14,7 +14,7 @@ use serde::Deserialize;
 use smallvec::SmallVec;
 pub use step::{Fill, Step};
 
-use crate::batches::{array, array_dims, leading, split, stack};
+use crate::batches::{self, array, array_dims, leading, split, stack};
 use crate::lazy::Image;
 
 pub type Size = (usize, usize);
@@ -56,7 +56,7 @@ pub trait Recipe: Send + Sync + 'static {
 /// any, and then with the boxes and which of them remain.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct Stepwise<G>(G);
+pub struct Stepwise<G>(pub G);
 
 impl<G: Recipe> Kernel for Stepwise<G> {
     fn prepare(&mut self) -> Result<()> {
@@ -107,7 +107,7 @@ pub fn transform(
     exact: bool,
     mut plan: impl FnMut(Size) -> Result<Steps>,
 ) -> Result<Value> {
-    let images = array(images)?;
+    let images = batches::images(images)?;
     let leading = leading(images.shape());
     let (mut plans, mut results, mut size) = (Vec::new(), Vec::new(), (0, 0));
     for image in split(&images, leading.len())? {
@@ -138,6 +138,13 @@ pub fn transform(
 fn move_masks(masks: &Value, leading: &[usize], size: Size, plans: &[Steps]) -> Result<Value> {
     let masks = array(masks)?;
     let layers = match masks.shape().strip_prefix(leading) {
+        Some(&[a, b, c]) if (a, b) == size && (b, c) == size && a > 1 => {
+            return Err(Error::data(format!(
+                "masks of shape {} could have their layers first or last",
+                shape_text(masks.shape())
+            ))
+            .remedy("Give them as a tuple of masks, each of shape (height, width)"));
+        }
         Some(&[height, width] | &[height, width, _]) if (height, width) == size => None,
         Some(&[layers, height, width]) if (height, width) == size => Some(layers),
         _ => {
