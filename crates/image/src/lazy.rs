@@ -142,6 +142,21 @@ impl Image {
         Self { table: Some(Arc::new(Table::new(table))), ..self }
     }
 
+    /// Looks each byte up in `table`, after any table that the image has.
+    pub fn looked_up(self, table: Arc<Table>) -> Self {
+        debug_assert!(self.dtype() == DType::U8);
+        let plain = if self.table.is_some() {
+            self.derive(Finished(self.clone()), self.size())
+        } else {
+            self
+        };
+        Self { table: Some(table), ..plain }
+    }
+
+    pub fn channels_first(self) -> Self {
+        Self { axes: Axes::ChannelsFirst, ..self }.reshaped()
+    }
+
     /// The pixels, without a copy if they are just an array's.
     pub fn into_tensor(self) -> Result<Tensor> {
         let is_plain = self.orientation == Orientation::UPRIGHT
@@ -288,6 +303,23 @@ fn transposed(matrix: &Tensor) -> Result<Tensor> {
         transpose(matrix.bytes(), matrix.row_size(), (rows, columns), dtype.size(), to);
         Ok(())
     })
+}
+
+/// An image with all its steps done, for further ones to start from.
+struct Finished(Image);
+
+impl Source for Finished {
+    fn render(&self, region: Rect, _reduction: usize) -> Result<Raster> {
+        self.0.clone().crop(region).render()
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.0.held_bytes()
+    }
+
+    fn stages(&self, _region: Rect) -> Vec<String> {
+        self.0.stages()
+    }
 }
 
 impl From<Image> for Value {

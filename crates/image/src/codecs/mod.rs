@@ -57,7 +57,7 @@ pub fn check_size((height, width): (usize, usize)) -> Result<()> {
     limits::PIXELS.check((height as u64).saturating_mul(width as u64))
 }
 
-fn exif_orientation(exif: &[u8]) -> Orientation {
+pub fn exif_orientation(exif: &[u8]) -> Orientation {
     let found = image::metadata::Orientation::from_exif_chunk(exif);
     Orientation::from_exif(found.map_or(1, |orientation| orientation.to_exif()))
 }

@@ -1,7 +1,7 @@
 //! Changes of colour. Those that treat each item alone become part of a lazy image's table.
 
 mod mixing;
-mod statistics;
+pub mod statistics;
 
 use headrace_engine::runtime::activity;
 use headrace_engine::{DType, Error, Lazy, Result, Tensor, Value};

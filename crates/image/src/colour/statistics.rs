@@ -77,8 +77,8 @@ pub fn ranges(pixels: &Tensor, channels: usize) -> Result<Vec<(f32, f32)>> {
     Ok(typed(cast_rounding(pixels, DType::F32)?.items()?, channels, [f32::MIN, f32::MAX]))
 }
 
-/// For each channel, the levels that make its histogram flat, by Pillow's rule.
-pub fn equalizing_table(bytes: &[u8], channels: usize) -> Result<Tensor> {
+/// For each channel, how many items have each level.
+pub fn histograms(bytes: &[u8], channels: usize) -> Vec<[usize; 256]> {
     #[inline(always)]
     fn count(bytes: &[u8], counts: &mut [[usize; 256]]) {
         let groups = bytes.chunks_exact(counts.len());
@@ -96,11 +96,17 @@ pub fn equalizing_table(bytes: &[u8], channels: usize) -> Result<Tensor> {
     } else {
         count(bytes, &mut counts)
     }
+    let joined = |channel| {
+        let ours = || counts.iter().skip(channel).step_by(channels);
+        std::array::from_fn(|level| ours().map(|counts| counts[level]).sum())
+    };
+    (0..channels).map(joined).collect()
+}
+
+/// For each channel, the levels that make its histogram flat, by Pillow's rule.
+pub fn equalizing_table(bytes: &[u8], channels: usize) -> Result<Tensor> {
     Tensor::build::<u8>(&[channels, 256], |out| {
-        for (channel, table) in out.chunks_exact_mut(256).enumerate() {
-            let ours = || counts.iter().skip(channel).step_by(channels);
-            let counts: [usize; 256] =
-                std::array::from_fn(|level| ours().map(|counts| counts[level]).sum());
+        for (counts, table) in histograms(bytes, channels).iter().zip(out.chunks_exact_mut(256)) {
             let brightest = counts.iter().rfind(|&&count| count > 0).unwrap_or(&0);
             let step = (bytes.len() / channels - brightest) / 255;
             let mut darker = step / 2;

@@ -5,8 +5,8 @@
 
 use std::ops::{Add, Mul, Range};
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use headrace_engine::{Result, Scalar};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use headrace_engine::Result;
 use multiversion::multiversion;
 
 use super::transpose::transpose;
@@ -14,7 +14,7 @@ use super::weights::Weights;
 use super::{Raster, Scratch};
 
 /// An item type that can be filtered.
-pub trait Sample: Scalar {
+pub trait Sample: Pod {
     type Sum: Copy + Add<Output = Self::Sum> + Mul<Output = Self::Sum> + From<Self>;
     type Weight: Copy + Into<Self::Sum>;
     const START: Self::Sum;
@@ -68,7 +68,7 @@ macro_rules! float_sample {
 }
 float_sample!(f32, f64);
 
-fn typed_weights<T: Sample>(weights: &Weights) -> Vec<T::Weight> {
+pub fn typed_weights<T: Sample>(weights: &Weights) -> Vec<T::Weight> {
     let mut typed = Vec::with_capacity(weights.shares.len());
     for run in &weights.runs {
         T::push_weights(&weights.shares[typed.len()..][..run.len()], &mut typed);
@@ -101,7 +101,7 @@ pub fn convolve<T: Sample>(input: &Raster, down: &Weights, across: &Weights) -> 
 
 /// Writes one row for each run, and returns the weights that are left.
 #[multiversion(targets = "simd")]
-fn sum_rows<'a, T: Sample>(
+pub fn sum_rows<'a, T: Sample>(
     from: &[T],
     stride: usize,
     runs: &[Range<usize>],

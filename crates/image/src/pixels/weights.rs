@@ -3,9 +3,9 @@
 use std::f64::consts::PI;
 use std::ops::Range;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
     Nearest,
@@ -74,18 +74,29 @@ impl Weights {
         radius: f64,
         weight: impl Fn(f64) -> f64,
     ) -> Self {
-        let mut runs = Vec::with_capacity(centres.len());
-        let mut shares = Vec::with_capacity(centres.len() * pixels.min(2 * radius as usize + 2));
+        let mut weights = Self::with_capacity(centres.len(), pixels, radius);
         for centre in centres {
             let first = ((centre - radius + 0.5) as usize).min(pixels - 1);
             let end = ((centre + radius + 0.5 - 1e-9) as usize).clamp(first + 1, pixels);
-            let before = shares.len();
-            shares.extend((first..end).map(|i| weight((i as f64 + 0.5 - centre).abs())));
-            let total: f64 = shares[before..].iter().sum();
-            shares[before..].iter_mut().for_each(|share| *share /= total);
-            runs.push(first..end);
+            weights.push(first..end, |i| weight((i as f64 + 0.5 - centre).abs()));
         }
-        Self { runs, shares }
+        weights
+    }
+
+    /// With room for `count` runs of that radius, on an axis of so many `pixels`.
+    pub fn with_capacity(count: usize, pixels: usize, radius: f64) -> Self {
+        let shares = Vec::with_capacity(count * pixels.min(2 * radius as usize + 2));
+        Self { runs: Vec::with_capacity(count), shares }
+    }
+
+    /// Adds the next output position. `weight` takes an input position.
+    #[inline(always)]
+    pub fn push(&mut self, run: Range<usize>, weight: impl Fn(usize) -> f64) {
+        let before = self.shares.len();
+        self.shares.extend(run.clone().map(weight));
+        let total: f64 = self.shares[before..].iter().sum();
+        self.shares[before..].iter_mut().for_each(|share| *share /= total);
+        self.runs.push(run);
     }
 
     /// The input positions that are used, which are then counted from the first of them.

@@ -2,13 +2,15 @@
 
 mod padded;
 mod resized;
+mod shared;
 mod warped;
 
 use std::any::Any;
 
 use headrace_engine::{Result, Tensor};
 pub use padded::pad;
-pub use resized::resize;
+pub use resized::{gather, resize};
+pub use shared::share;
 pub use warped::{Sampling, warp};
 
 use crate::pixels::{Raster, Rect};

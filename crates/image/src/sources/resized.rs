@@ -45,6 +45,28 @@ pub fn resize(input: Image, size: (usize, usize), filter: Filter, exact: bool) -
     Ok(input.derive(Resized { input: input.clone(), size, filter, reduction }, size))
 }
 
+/// The image's pixels at these rows and columns, which never go back.
+pub fn gather(input: &Image, rows: &[usize], columns: &[usize]) -> Result<Raster> {
+    let (top, left) = (rows[0], columns[0]);
+    let (height, width) = (rows[rows.len() - 1] + 1 - top, columns[columns.len() - 1] + 1 - left);
+    let input = input.clone().crop(Rect { top, left, height, width }).render()?;
+    let _span = activity::span("resize");
+    #[inline(always)]
+    fn pick(from: &[u8], columns: &[usize], size: usize, to: &mut [u8]) {
+        for (to, column) in to.chunks_exact_mut(size).zip(columns) {
+            to.copy_from_slice(&from[(column - columns[0]) * size..][..size]);
+        }
+    }
+    let size = input.pixel_size;
+    Raster::build((rows.len(), columns.len()), size, |out| {
+        for (to, row) in out.chunks_exact_mut(columns.len() * size).zip(rows) {
+            let from = input.row(row - top);
+            with_size!(size, N => pick(from, columns, N, to), _ => pick(from, columns, size, to));
+        }
+        Ok(())
+    })
+}
+
 impl Resized {
     fn render_nearest(&self, region: Rect) -> Result<Raster> {
         let nearest = |wanted: Range<usize>, from: usize, to: usize| -> Vec<usize> {
@@ -53,25 +75,7 @@ impl Resized {
         let (height, width) = self.input.size();
         let rows = nearest(region.top..region.bottom(), height, self.size.0);
         let columns = nearest(region.left..region.right(), width, self.size.1);
-        let (top, left) = (rows[0], columns[0]);
-        let (height, width) =
-            (rows[rows.len() - 1] + 1 - top, columns[columns.len() - 1] + 1 - left);
-        let input = self.input.clone().crop(Rect { top, left, height, width }).render()?;
-        let _span = activity::span("resize");
-        #[inline(always)]
-        fn gather(from: &[u8], columns: &[usize], size: usize, to: &mut [u8]) {
-            for (to, column) in to.chunks_exact_mut(size).zip(columns) {
-                to.copy_from_slice(&from[(column - columns[0]) * size..][..size]);
-            }
-        }
-        let size = input.pixel_size;
-        Raster::build(region.size(), size, |out| {
-            for (to, row) in out.chunks_exact_mut(region.width * size).zip(&rows) {
-                let from = input.row(row - top);
-                with_size!(size, N => gather(from, &columns, N, to), _ => gather(from, &columns, size, to));
-            }
-            Ok(())
-        })
+        gather(&self.input, &rows, &columns)
     }
 }
 

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
 use headrace_engine::runtime::activity;
 use headrace_engine::{DType, Lazy, Result, Tensor};
 use multiversion::multiversion;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Source, pad, stages};
 use crate::convert::{cast, cast_rounding};
@@ -12,7 +12,7 @@ use crate::lazy::Image;
 use crate::pixels::{Raster, Rect, with_size};
 use crate::steps::Matrix;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sampling {
     Nearest,

@@ -1,14 +1,22 @@
 //! The calls into `shim.c`, and the structs that it shares.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::ptr::{from_mut, null_mut};
 
-use headrace_engine::{Error, Result};
+use headrace_engine::{Error, Result, catch_panic};
 
 use super::huffman::Definition;
-use super::scan::{Coefficients, Fault, Reader};
 use crate::pixels::{Raster, Rect, Scratch};
 
 pub const MOST_BLOCKS: usize = 10;
+
+/// A block in row order. libjpeg hands it over zeroed.
+pub type Coefficients = [i16; 64];
+
+pub enum Fault {
+    Cut,
+    BadCode,
+}
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -20,6 +28,8 @@ pub struct Header {
     pub lossless: usize,
     pub exif_start: usize,
     pub exif_len: usize,
+    /// Where the coded data starts, if a trial has shown it to be one scan that can be decoded.
+    pub only_scan: usize,
 }
 
 /// One block of an MCU, the group of blocks that covers one patch of the image.
@@ -53,7 +63,7 @@ struct Request {
     out: *mut u8,
     stride: usize,
     reader: *mut c_void,
-    start_scan: unsafe extern "C" fn(*mut c_void, &Scan<'_>),
+    start_scan: unsafe extern "C" fn(*mut c_void, &Scan<'_>) -> c_int,
     read_mcu: unsafe extern "C" fn(*mut c_void, *mut &mut Coefficients) -> c_int,
     margin: usize,
 }
@@ -68,6 +78,7 @@ unsafe extern "C" {
         data: *const u8,
         len: usize,
         header: &mut Header,
+        trial: c_int,
         message: &mut Message,
     ) -> c_int;
     fn headrace_jpeg_decode(
@@ -86,45 +97,85 @@ fn check(succeeded: c_int, message: &Message) -> Result<()> {
     Err(crate::codecs::damaged("JPEG", reason))
 }
 
-pub fn read_header(file: &[u8]) -> Result<Header> {
+/// With `trial`, it also checks the tables, which libjpeg does only as it starts to decode.
+pub fn read_header(file: &[u8], trial: bool) -> Result<Header> {
     let (mut header, mut message) = (Header::default(), [0; _]);
     // SAFETY: the pointer and length are those of a slice.
-    let status =
-        unsafe { headrace_jpeg_header(file.as_ptr(), file.len(), &mut header, &mut message) };
+    let status = unsafe {
+        headrace_jpeg_header(file.as_ptr(), file.len(), &mut header, trial.into(), &mut message)
+    };
     check(status, &message).map(|()| header)
 }
 
-struct Context<'a> {
+/// What reads a scan's coefficients in place of libjpeg.
+pub trait ReadScan {
+    fn start(&mut self, scan: &Scan<'_>);
+
+    /// The blocks in each MCU of the scan that was started.
+    fn block_count(&self) -> usize;
+
+    /// Reads the next MCU. Blocks outside the wanted region are left as they are.
+    fn read_mcu(
+        &mut self,
+        file: &[u8],
+        blocks: Option<&mut [&mut Coefficients]>,
+    ) -> Result<(), Fault>;
+}
+
+struct Context<'a, R> {
     file: &'a [u8],
-    reader: &'a mut Reader,
+    reader: &'a mut R,
+    /// A panic cannot unwind through libjpeg, so it waits here while libjpeg gives up.
+    panic: Option<Error>,
 }
 
-unsafe extern "C" fn start_scan(context: *mut c_void, scan: &Scan<'_>) {
-    // SAFETY: the shim hands back the pointer that `decode` gave it, while `decode` waits.
-    let context = unsafe { &mut *context.cast::<Context<'_>>() };
-    context.reader.start(scan);
-}
-
-unsafe extern "C" fn read_mcu(context: *mut c_void, blocks: *mut &mut Coefficients) -> c_int {
-    // SAFETY: as in `start_scan`.
-    let Context { file, reader } = unsafe { &mut *context.cast::<Context<'_>>() };
-    // SAFETY: libjpeg passes null, or a pointer to a block of its own for each block of the MCU.
-    let blocks = (!blocks.is_null())
-        .then(|| unsafe { std::slice::from_raw_parts_mut(blocks, reader.block_count()) });
-    match reader.read_mcu(file, blocks) {
-        Ok(()) => 0,
-        Err(Fault::Cut) => headrace_jpeg_cut,
-        Err(Fault::BadCode) => headrace_jpeg_bad_code,
+impl<R> Context<'_, R> {
+    /// Gives 0, or libjpeg's code for what is wrong.
+    #[inline(always)]
+    fn call(&mut self, work: impl FnOnce(&mut R, &[u8]) -> Result<(), Fault>) -> c_int {
+        match catch_panic(|| Ok(work(self.reader, self.file))) {
+            Ok(Ok(())) => 0,
+            Ok(Err(Fault::Cut)) => headrace_jpeg_cut,
+            Ok(Err(Fault::BadCode)) => headrace_jpeg_bad_code,
+            Err(panic) => {
+                self.panic = Some(panic);
+                headrace_jpeg_bad_code
+            }
+        }
     }
 }
 
+unsafe extern "C" fn start_scan<R: ReadScan>(context: *mut c_void, scan: &Scan<'_>) -> c_int {
+    // SAFETY: the shim hands back the pointer that `decode` gave it, while `decode` waits.
+    let context = unsafe { &mut *context.cast::<Context<'_, R>>() };
+    context.call(|reader, _| {
+        reader.start(scan);
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn read_mcu<R: ReadScan>(
+    context: *mut c_void,
+    blocks: *mut &mut Coefficients,
+) -> c_int {
+    // SAFETY: as in `start_scan`.
+    let context = unsafe { &mut *context.cast::<Context<'_, R>>() };
+    context.call(|reader, file| {
+        // SAFETY: libjpeg passes null, or a pointer to a block of its own for each block of the MCU.
+        let blocks = (!blocks.is_null())
+            .then(|| unsafe { std::slice::from_raw_parts_mut(blocks, reader.block_count()) });
+        reader.read_mcu(file, blocks)
+    })
+}
+
 /// Decodes `region` of the image at `1 / reduction` of its size, to 1, 3 or 4 `channels`.
-pub fn decode(
+/// Without a `reader`, libjpeg reads the file itself, and makes up the pixels that damage has lost.
+pub fn decode<R: ReadScan>(
     file: &[u8],
     region: Rect,
     reduction: usize,
     channels: usize,
-    reader: &mut Reader,
+    reader: Option<&mut R>,
 ) -> Result<Raster> {
     // The shim widens the region, and libjpeg then moves its left side to the start of an MCU.
     const WIDENING: usize = 64;
@@ -132,21 +183,63 @@ pub fn decode(
     let mut out = Scratch::new(
         stride.checked_mul(region.height).ok_or_else(|| Error::data("the image is too large"))?,
     )?;
-    let (mut context, mut message) = (Context { file, reader }, [0; _]);
+    let (mut context, mut message) =
+        (reader.map(|reader| Context { file, reader, panic: None }), [0; _]);
     let mut request = Request {
         region,
         reduction,
         channels,
         out: out.as_mut_ptr(),
         stride,
-        reader: (&raw mut context).cast(),
-        start_scan,
-        read_mcu,
+        reader: context.as_mut().map_or(null_mut(), |context| from_mut(context).cast()),
+        start_scan: start_scan::<R>,
+        read_mcu: read_mcu::<R>,
         margin: 0,
     };
     // SAFETY: `out` has `region.height` rows of `stride` bytes, and the shim refuses longer rows.
     let status =
         unsafe { headrace_jpeg_decode(file.as_ptr(), file.len(), &mut request, &mut message) };
-    check(status, &message)?;
+    context.and_then(|context| context.panic).map_or_else(|| check(status, &message), Err)?;
     Ok(Raster::within(out, request.margin * channels, stride, region.size(), channels))
+}
+
+#[cfg(test)]
+mod tests {
+    use headrace_engine::ErrorKind;
+
+    use super::*;
+    use crate::codecs::jpeg::{Subsampling, encode};
+
+    struct Panics {
+        at_start: bool,
+    }
+
+    impl ReadScan for Panics {
+        fn start(&mut self, _: &Scan<'_>) {
+            assert!(!self.at_start, "in the reader");
+        }
+
+        fn block_count(&self) -> usize {
+            1
+        }
+
+        fn read_mcu(&mut self, _: &[u8], _: Option<&mut [&mut Coefficients]>) -> Result<(), Fault> {
+            panic!("in the reader")
+        }
+    }
+
+    #[test]
+    fn a_panic_in_a_callback_is_an_error() {
+        let grey = Raster::build((8, 8), 1, |out| {
+            out.fill(7);
+            Ok(())
+        });
+        let file = encode(&grey.unwrap(), 90, Subsampling::None, false, false).unwrap();
+        for at_start in [true, false] {
+            let decoded = decode(&file, Rect::whole((8, 8)), 1, 1, Some(&mut Panics { at_start }));
+            let error = decoded.err().expect("an error");
+            assert_eq!(error.kind(), ErrorKind::Internal);
+            assert!(error.to_string().contains("in the reader"));
+        }
+    }
 }

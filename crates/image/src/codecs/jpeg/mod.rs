@@ -6,6 +6,8 @@ mod huffman;
 mod scan;
 
 use std::cell::RefCell;
+use std::iter::successors;
+use std::ops::Range;
 
 pub use encode::{Subsampling, encode};
 use headrace_engine::runtime::activity;
@@ -20,17 +22,22 @@ thread_local! {
     static READER: RefCell<scan::Reader> = RefCell::new(scan::Reader::new());
 }
 
+/// The marker that ends an image.
+const CLOSE: u8 = 0xD9;
+
 struct Jpeg {
     file: Encoded,
     header: ffi::Header,
     /// What libjpeg is asked for: grey, RGB or CMYK.
     channels: usize,
+    /// Whether damage gives made-up pixels, as libjpeg does when left to itself, and no error.
+    lenient: bool,
 }
 
 /// Reads the header. With `grey`, a colour file gives only its luma.
 pub fn open(file: Encoded, grey: bool) -> Result<Decoded> {
     let Blob { data, .. } = &file.blob.clone();
-    let header = ffi::read_header(data)?;
+    let header = ffi::read_header(data, false)?;
     let size = (header.height, header.width);
     check_size(size)?;
     if header.precision != 8 || !matches!(header.components, 1 | 3 | 4) {
@@ -40,7 +47,8 @@ pub fn open(file: Encoded, grey: bool) -> Result<Decoded> {
             .remedy("Convert it to PNG or to an 8-bit JPEG"));
     }
     let is_luma = grey && header.components == 3 && header.lossless == 0;
-    let jpeg = Jpeg { file, header, channels: if is_luma { 1 } else { header.components } };
+    let channels = if is_luma { 1 } else { header.components };
+    let jpeg = Jpeg { file, header, channels, lenient: false };
     if !is_closed(data) {
         // Otherwise a crop above the cut would succeed, and the error would come by chance.
         jpeg.render(Rect { top: size.0 - 1, height: 1, ..Rect::whole(size) }, 1)?;
@@ -50,6 +58,26 @@ pub fn open(file: Encoded, grey: bool) -> Result<Decoded> {
         image: Image::new(jpeg, DType::U8, size, channels),
         orientation: exif_orientation(&data[header.exif_start..][..header.exif_len]),
     })
+}
+
+/// Opens a grey or colour file that libjpeg is sure to decode without an error, and gives its EXIF
+/// data too. The pixels are those of any program on libjpeg, even if the coded data is damaged.
+pub fn open_lenient(file: Encoded) -> Option<(Image, Range<usize>)> {
+    let data = &file.blob.data;
+    let header = ffi::read_header(data, true).ok()?;
+    let (size, channels) = ((header.height, header.width), header.components);
+    check_size(size).ok()?;
+    if header.only_scan == 0 || header.precision != 8 || !matches!(channels, 1 | 3) {
+        return None;
+    }
+    // Within a scan, only a marker out of its place can stop libjpeg.
+    let mut markers =
+        successors(next_marker(data, header.only_scan), |&(_, after)| next_marker(data, after));
+    let mut restarts = (0xD0..=0xD7).cycle();
+    let (last, _) = markers.find(|&(marker, _)| Some(marker) != restarts.next())?;
+    let exif = header.exif_start..header.exif_start + header.exif_len;
+    let jpeg = Jpeg { file, header, channels, lenient: true };
+    (last == CLOSE).then(|| (Image::new(jpeg, DType::U8, size, channels), exif))
 }
 
 /// The first marker from `offset` on, and the offset after it.
@@ -62,7 +90,6 @@ fn next_marker(file: &[u8], offset: usize) -> Option<(u8, usize)> {
 
 /// Whether the image has its closing marker. Some cameras put more data after that.
 fn is_closed(file: &[u8]) -> bool {
-    const CLOSE: u8 = 0xD9;
     if file.ends_with(&[0xFF, CLOSE]) {
         return true;
     }
@@ -102,15 +129,20 @@ impl Source for Jpeg {
         // libjpeg cannot crop a lossless file.
         let decoded = if lossless == 0 { region } else { Rect::whole((height, width)) };
         let raster = READER.with_borrow_mut(|reader| {
-            ffi::decode(&self.file.blob.data, decoded, reduction, self.channels, reader)
+            ffi::decode(&self.file.blob.data, decoded, reduction, self.channels, Some(reader))
         });
+        if raster.is_err() && self.lenient {
+            let (data, whole) = (&self.file.blob.data, Rect::whole((height, width)));
+            let decoded = ffi::decode::<scan::Reader>(data, whole, 1, self.channels, None)?;
+            return Ok(decoded.crop(region));
+        }
         let raster = raster.map_err(|error| self.file.locate(error))?;
         let raster = if lossless == 0 { raster } else { raster.crop(region) };
         if self.channels == 4 { cmyk_to_rgb(&raster) } else { Ok(raster) }
     }
 
     fn most_reduction(&self) -> usize {
-        if self.header.lossless == 0 { 8 } else { 1 }
+        if self.header.lossless == 0 && !self.lenient { 8 } else { 1 }
     }
 
     fn held_bytes(&self) -> usize {

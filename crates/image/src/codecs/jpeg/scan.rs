@@ -5,17 +5,9 @@
 
 use multiversion::multiversion;
 
-use super::ffi::{MOST_BLOCKS, Scan};
+use super::ffi::{Coefficients, Fault, MOST_BLOCKS, ReadScan, Scan};
 use super::huffman::{AcTables, END, Entry, Singles};
 use crate::pixels::Rect;
-
-/// A block in row order. libjpeg hands it over zeroed.
-pub type Coefficients = [i16; 64];
-
-pub enum Fault {
-    Cut,
-    BadCode,
-}
 
 const LAST: usize = 63;
 
@@ -221,30 +213,6 @@ impl Reader {
         }
     }
 
-    pub fn block_count(&self) -> usize {
-        self.blocks.len()
-    }
-
-    pub fn start(&mut self, scan: &Scan<'_>) {
-        self.blocks.clear();
-        for block in &scan.blocks[..scan.block_count] {
-            let (dc, ac) = (block.dc_slot, block.ac_slot);
-            if self.dc[dc].as_ref().map(|table| &table.definition) != block.dc {
-                self.dc[dc] = block.dc.map(|definition| Box::new(Singles::new(definition)));
-            }
-            if self.ac[ac].as_ref().map(|tables| &tables.singles.definition) != block.ac {
-                self.ac[ac] = block.ac.map(AcTables::new);
-            }
-            let (component, needs_ac) = (block.component, block.needs_ac != 0);
-            self.blocks.push(Block { dc, ac, component, needs_ac });
-        }
-        (self.window.len, self.window.offset, self.window.ended) = (0, scan.start, false);
-        (self.wanted, self.mcus_across) = (scan.wanted, scan.mcus_across);
-        (self.row, self.column, self.intervals, self.left_in_interval) = (0, 0, 0, 0);
-        self.restart_interval =
-            if scan.restart_interval == 0 { usize::MAX } else { scan.restart_interval };
-    }
-
     #[inline(never)]
     fn start_interval(&mut self, file: &[u8]) -> Result<(), Fault> {
         if self.intervals > 0 {
@@ -266,10 +234,35 @@ impl Reader {
         }
         Ok(())
     }
+}
 
-    /// Reads the next MCU. Blocks outside the wanted region are left as they are.
+impl ReadScan for Reader {
+    fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    fn start(&mut self, scan: &Scan<'_>) {
+        self.blocks.clear();
+        for block in &scan.blocks[..scan.block_count] {
+            let (dc, ac) = (block.dc_slot, block.ac_slot);
+            if self.dc[dc].as_ref().map(|table| &table.definition) != block.dc {
+                self.dc[dc] = block.dc.map(|definition| Box::new(Singles::new(definition)));
+            }
+            if self.ac[ac].as_ref().map(|tables| &tables.singles.definition) != block.ac {
+                self.ac[ac] = block.ac.map(AcTables::new);
+            }
+            let (component, needs_ac) = (block.component, block.needs_ac != 0);
+            self.blocks.push(Block { dc, ac, component, needs_ac });
+        }
+        (self.window.len, self.window.offset, self.window.ended) = (0, scan.start, false);
+        (self.wanted, self.mcus_across) = (scan.wanted, scan.mcus_across);
+        (self.row, self.column, self.intervals, self.left_in_interval) = (0, 0, 0, 0);
+        self.restart_interval =
+            if scan.restart_interval == 0 { usize::MAX } else { scan.restart_interval };
+    }
+
     #[inline]
-    pub fn read_mcu(
+    fn read_mcu(
         &mut self,
         file: &[u8],
         blocks: Option<&mut [&mut Coefficients]>,

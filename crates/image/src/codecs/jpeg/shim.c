@@ -21,7 +21,7 @@ typedef struct {
 } Rect;
 
 typedef struct {
-  size_t height, width, components, precision, lossless, exif_start, exif_len;
+  size_t height, width, components, precision, lossless, exif_start, exif_len, only_scan;
 } Header;
 
 typedef struct {
@@ -41,9 +41,10 @@ typedef struct {
   size_t reduction, channels;
   uint8_t *out;
   size_t stride;
+  /* If null, the library reads the coefficients itself, and goes on after damage. */
   void *reader;
-  void (*start_scan)(void *reader, const Scan *scan);
-  /* Returns 0, or the library's code for what is wrong. */
+  /* Each returns 0, or the library's code for what is wrong. */
+  int (*start_scan)(void *reader, const Scan *scan);
   int (*read_mcu)(void *reader, JBLOCKROW *blocks);
   /* Set to the pixels that come before the region in each row of `out`. */
   size_t margin;
@@ -72,6 +73,8 @@ static void warn(j_common_ptr info, int level) {
                     code == JWRN_MUST_RESYNC))
     fail(info);
 }
+
+static void keep_quiet(j_common_ptr info, int level) { (void)info, (void)level; }
 
 static struct jpeg_error_mgr *catch_errors(Errors *errors, char *message) {
   jpeg_std_error(&errors->manager);
@@ -125,8 +128,21 @@ static void read_header(j_decompress_ptr info, const uint8_t *data) {
   if (header->exif_len) header->exif_start -= (size_t)data;
 }
 
-int headrace_jpeg_header(const uint8_t *data, size_t len, Header *header, char *message) {
-  return decompress(data, len, message, header, read_header);
+/* Whether the file is one scan of Huffman codes. */
+static int is_plain(j_decompress_ptr info) {
+  return info->min_DCT_scaled_size != 1 && !info->arith_code && !jpeg_has_multiple_scans(info);
+}
+
+static void try_start(j_decompress_ptr info, const uint8_t *data) {
+  read_header(info, data);
+  if (!is_plain(info)) return;
+  jpeg_start_decompress(info);
+  ((Header *)info->client_data)->only_scan = info->src->next_input_byte - data;
+}
+
+int headrace_jpeg_header(const uint8_t *data, size_t len, Header *header, int trial,
+                         char *message) {
+  return decompress(data, len, message, header, trial ? try_start : read_header);
 }
 
 static boolean read_mcu(j_decompress_ptr info, JBLOCKROW *blocks) {
@@ -163,7 +179,8 @@ static void take_over_scan(j_decompress_ptr info, const uint8_t *data, size_t le
                    part->component_needed && part->DCT_scaled_size > 1};
     scan.blocks[i] = block;
   }
-  request->start_scan(request->reader, &scan);
+  int fault = request->start_scan(request->reader, &scan);
+  if (fault) ERREXIT(info, fault);
   info->entropy->decode_mcu = read_mcu;
 }
 
@@ -187,9 +204,10 @@ static void drop_unused(j_common_ptr common) {
 static void decode(j_decompress_ptr info, const uint8_t *data) {
   Request *request = info->client_data;
   Rect region = request->region;
+  if (!request->reader) info->err->emit_message = keep_quiet;
   jpeg_read_header(info, TRUE);
   int lossless = info->min_DCT_scaled_size == 1;
-  int plain = !lossless && !info->arith_code && !jpeg_has_multiple_scans(info);
+  int plain = request->reader && is_plain(info);
   info->scale_denom = (unsigned)request->reduction;
   info->out_color_space =
       request->channels == 1 ? JCS_GRAYSCALE : request->channels == 3 ? JCS_RGB : JCS_CMYK;

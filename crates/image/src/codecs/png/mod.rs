@@ -89,6 +89,16 @@ impl Png {
         Ok(png)
     }
 
+    /// Whether the file is opaque grey or RGB bytes, with nothing after them but the closing chunk.
+    pub fn is_simple(&self) -> bool {
+        let follows = |(a, b): (&Range<usize>, &Range<usize>)| a.end + 4 == b.start;
+        let rest = self.data.last().map(|last| &self.file.blob.data[last.end..]);
+        matches!((self.depth, self.plain_channels()), (8, Some(1 | 3)))
+            && !self.has_transparency
+            && self.data.iter().zip(self.data.iter().skip(1)).all(follows)
+            && rest.is_some_and(|rest| rest.starts_with(b"\0\0\0\0IEND"))
+    }
+
     pub fn has_palette(&self) -> bool {
         self.colour_type == PALETTE
     }
