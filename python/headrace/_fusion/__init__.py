@@ -1,31 +1,29 @@
-"""Sends the pixel work of other libraries' code down the fused path, in worker processes."""
+"""Sends the pixel work of other libraries' code down the fused path, in worker processes.
 
-import copy
+The libraries' own Python runs as it is, and so makes its own draws. Only their functions that
+touch pixels are replaced, by rules that give stand-ins holding a lazy picture. A stand-in computes
+itself when anything without a rule touches it. Each rule gives the library's result bit for bit,
+so it does not matter where a sample is made.
+"""
+
 from typing import Any
 
-from .registry import REPORT, Report, describe
+from .libraries import install, prepare
+from .pending import StandIn, realize
+from .reporting import REPORT, Report, describe
 
-__all__ = ["Report", "describe", "install", "is_deferred", "realize", "report", "write"]
-
-
-def install() -> None:
-    """Patches the image libraries that are imported. Only for a worker process."""
+__all__ = ["Report", "describe", "install", "is_deferred", "prepare", "realize", "report", "write"]
 
 
-def realize(sample: Any) -> Any:
-    """The sample with real objects in place of stand-ins."""
-    return sample
-
-
-def is_deferred(leaf: object) -> bool:
+def is_deferred(leaf: Any) -> bool:
     """Whether this is a tensor that `write` takes."""
-    return False
+    return issubclass(type(leaf), StandIn) and hasattr(type(leaf), "_write") and leaf._is_pending()
 
 
 def write(leaf: Any, out: Any) -> None:
     """Computes a deferred tensor into `out`, a contiguous array of as many bytes."""
-    out.reshape(-1).view("u1")[:] = leaf.contiguous().numpy().reshape(-1).view("u1")
+    leaf._write(out.reshape(-1).view("u1"))
 
 
 def report() -> Report:
-    return copy.deepcopy(REPORT)
+    return REPORT.copy()
