@@ -11,6 +11,7 @@ mod iterator;
 mod json;
 mod kernel;
 mod logging;
+mod pictures;
 mod plan;
 mod processes;
 mod samples;
@@ -42,6 +43,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     settings::register(module)?;
     formats::register(module)?;
     writer::register(module)?;
+    pictures::register(module)?;
     logging::install();
     Ok(())
 }
