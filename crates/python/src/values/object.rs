@@ -14,9 +14,9 @@ pub(super) fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("headrace._values").map(Bound::unbind))?.bind(py))
 }
 
-pub(super) fn objects(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+pub(super) fn carried(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    Ok(MODULE.get_or_try_init(py, || py.import("headrace._objects").map(Bound::unbind))?.bind(py))
+    Ok(MODULE.get_or_try_init(py, || py.import("headrace._carried").map(Bound::unbind))?.bind(py))
 }
 
 /// Reads plain values. It is handed in, as the reader itself makes these objects.
@@ -42,7 +42,7 @@ impl PyObject {
         read: Read,
     ) -> PyResult<Arc<Self>> {
         let py = object.py();
-        let (type_name, is_array, is_data, is_private) = objects(py)?
+        let (type_name, is_array, is_data, is_private) = carried(py)?
             .call_method1(intern!(py, "describe"), (object, is_only_holder))?
             .extract()?;
         let object = object.clone().unbind();
@@ -51,7 +51,7 @@ impl PyObject {
 
     fn copied_by(&self, helper: &str) -> Result<Option<Arc<dyn Opaque>>> {
         interpreter::attach(|py| {
-            let object = objects(py)?.call_method1(helper, (&self.object,))?.unbind();
+            let object = carried(py)?.call_method1(helper, (&self.object,))?.unbind();
             let type_name = self.type_name.clone();
             Ok(Some(Arc::new(Self { object, type_name, is_private: true, ..*self }) as _))
         })
@@ -79,7 +79,7 @@ impl Opaque for PyObject {
 
     fn for_file(&self) -> Result<Option<Value>> {
         let wrapped = interpreter::attach(|py| {
-            let found = objects(py)?.call_method1(intern!(py, "take_apart"), (&self.object,))?;
+            let found = carried(py)?.call_method1(intern!(py, "take_apart"), (&self.object,))?;
             let found: Option<(String, Bound<'_, PyAny>)> = found.extract()?;
             found.map(|(kind, parts)| Ok(Wrapped::value(&kind, (self.read)(&parts)?))).transpose()
         })?;

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 
-use super::object::{PyObject, helpers, objects};
+use super::object::{PyObject, carried, helpers};
 use crate::arrays;
 use crate::errors::{self, Raise};
 use crate::plan::PyPlan;
@@ -82,7 +82,7 @@ fn opaque_to_python<'py>(py: Python<'py>, opaque: &dyn Opaque) -> PyResult<Bound
         if &**kind == Wrapped::LIST {
             return Ok(contents);
         }
-        return objects(py)?.call_method1(intern!(py, "put_together"), (&**kind, contents));
+        return carried(py)?.call_method1(intern!(py, "put_together"), (&**kind, contents));
     }
     match (opaque as &dyn Any).downcast_ref::<NestedDataset>() {
         Some(NestedDataset { owner: Some(owner), .. }) => opaque_to_python(py, &**owner),
