@@ -99,6 +99,16 @@ impl File {
         mix(mix(self.stat.size, self.stat.version), self.stat.touched)
     }
 
+    /// The time of the last write, or a hash of the ETag.
+    pub fn version(&self) -> u64 {
+        self.stat.version
+    }
+
+    /// A hash that a local file keeps when it is written to or moved, and that no copy shares.
+    pub fn inode(&self) -> Result<u64> {
+        local::inode(&self.path).map_err(|error| error.in_file(self))
+    }
+
     /// A hash of the size and of both ends, which a copy of the file shares.
     pub fn fingerprint(&self) -> Result<u64> {
         let (size, end) = (self.size(), Self::END_BYTES.min(self.size()));

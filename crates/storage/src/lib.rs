@@ -2,8 +2,9 @@
 //!
 //! A path is text. It may hold credentials, so messages and plans show only its [`redact`]ed form.
 
+mod appender;
 mod compression;
-mod draft;
+mod descriptors;
 mod entry;
 mod file;
 mod glob;

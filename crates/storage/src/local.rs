@@ -10,6 +10,7 @@ use std::time::UNIX_EPOCH;
 use bytes::Bytes;
 use headrace_engine::cache::disk::read_cached;
 use headrace_engine::positioned::FileExt;
+use headrace_engine::random::mix;
 use headrace_engine::runtime::{PerProcess, pool};
 use headrace_engine::{Buffer, Error, ErrorKind, Result};
 
@@ -57,6 +58,17 @@ pub(crate) fn stat_of(metadata: &fs::Metadata) -> Result<Stat> {
 
 pub(crate) fn stat(path: &str) -> Result<Stat> {
     stat_of(&fs::metadata(os_path(path))?)
+}
+
+pub(crate) fn inode(path: &str) -> Result<u64> {
+    let metadata = fs::metadata(os_path(path))?;
+    // Numbers are used again, but not at the same instant.
+    let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    #[cfg(unix)]
+    let number = std::os::unix::fs::MetadataExt::ino(&metadata);
+    #[cfg(not(unix))]
+    let number = 0;
+    Ok(mix(number, born.unwrap_or_default().as_nanos() as u64))
 }
 
 /// An open file.

@@ -6,6 +6,7 @@ use bytes::{Buf, Bytes};
 use headrace_engine::{Error, Result};
 
 use crate::compression::Compression;
+use crate::descriptors::Lease;
 use crate::file::File;
 use crate::whole::note_read;
 use crate::{local, remote};
@@ -22,7 +23,8 @@ pub struct Reader {
 }
 
 enum Source {
-    Local(local::Handle),
+    /// The file, if it may stay open.
+    Local(Option<(local::Handle, Lease)>),
     Remote(remote::Download),
     Decoded(Box<dyn Read + Send>),
 }
@@ -33,7 +35,7 @@ impl Reader {
         note_read(file.path());
         let source = match file.is_remote() {
             true => Ok(Source::Remote(remote::Download::open(file.object(), &file.begun))),
-            false => file.open_local().map(Source::Local),
+            false => file.open_local().map(|handle| Source::Local(Some(handle).zip(Lease::take()))),
         };
         let source = source.map_err(|error| error.in_file(file))?;
         Ok(Self { file: file.clone(), source, head: Bytes::new(), position: 0 })
@@ -123,9 +125,13 @@ impl Reader {
 
     fn read_source(&mut self, out: &mut [u8]) -> Result<usize> {
         match &mut self.source {
-            Source::Local(handle) => {
+            Source::Local(kept) => {
                 let count = (self.file.size() - self.position).min(out.len() as u64) as usize;
                 if count > 0 {
+                    let handle = match kept {
+                        Some((handle, _)) => handle,
+                        None => &mut self.file.open_local()?,
+                    };
                     handle.read_at(&mut out[..count], self.position)?;
                     handle.check_unchanged()?;
                 }

@@ -21,5 +21,6 @@ impl Stat {
 
 pub(crate) fn changed() -> Error {
     Error::new(ErrorKind::Io, "the file has changed since it was opened or indexed")
+        .outage()
         .remedy("Make the dataset again, once nothing is writing to the file")
 }

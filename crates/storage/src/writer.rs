@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 use flate2::write::{GzEncoder, ZlibEncoder};
 use headrace_engine::{Error, Result};
 
+use crate::appender::Appender;
 use crate::compression::Compression;
-use crate::draft::Draft;
 use crate::path::{is_remote, redact};
 use crate::remote;
 
@@ -33,7 +33,7 @@ pub struct Staged {
 }
 
 enum Sink {
-    Local(Draft),
+    Local(Appender),
     Remote(remote::Upload),
 }
 
@@ -52,7 +52,7 @@ impl Writer {
         let name = redact(path).into_owned();
         let sink = match is_remote(path) {
             true => remote::Upload::create(path).map(Sink::Remote),
-            false => Draft::create(path).map(Sink::Local),
+            false => Appender::create(path).map(Sink::Local),
         };
         let (sink, level) = (sink.map_err(|error| error.in_file(&name))?, Default::default());
         let encoder = match compression {
@@ -105,7 +105,7 @@ impl Writer {
                 Encoder::Zstd(encoder) => encoder.finish()?,
             };
             match &mut sink {
-                Sink::Local(draft) => draft.stage(durable)?,
+                Sink::Local(local) => local.stage(durable)?,
                 Sink::Remote(upload) => upload.stage()?,
             }
             Ok(sink)
@@ -124,22 +124,22 @@ impl Staged {
     /// The name of the hidden file that holds it, if it is on a disk.
     pub fn draft_name(&self) -> Option<&str> {
         match &self.sink {
-            Sink::Local(draft) => draft.name(),
+            Sink::Local(local) => local.draft.path().file_name()?.to_str(),
             Sink::Remote(_) => None,
         }
     }
 
     /// Leaves the hidden file where it is if it is never published, for [`Staged::reopen`].
     pub fn keep_on_failure(&mut self) {
-        if let Sink::Local(draft) = &mut self.sink {
-            draft.keep_on_failure();
+        if let Sink::Local(local) = &mut self.sink {
+            local.draft.keep_on_failure();
         }
     }
 
     /// What was staged for the local `path` under `draft_name`, if it is still there.
     pub fn reopen(path: &str, draft_name: &str) -> Result<Option<Self>> {
         let name = redact(path).into_owned();
-        let draft = Draft::reopen(path, draft_name).map_err(|error| error.in_file(&name))?;
+        let draft = Appender::reopen(path, draft_name).map_err(|error| error.in_file(&name))?;
         Ok(draft.map(|draft| Self { name, sink: Sink::Local(draft), durable: true }))
     }
 
@@ -150,7 +150,7 @@ impl Staged {
 
     pub fn publish(self) -> Result<()> {
         let published = match self.sink {
-            Sink::Local(draft) => draft.publish(self.durable),
+            Sink::Local(local) => local.publish(self.durable),
             Sink::Remote(upload) => upload.publish(),
         };
         published.map_err(|error| error.in_file(&self.name))
@@ -160,7 +160,7 @@ impl Staged {
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Self::Local(draft) => draft.write(bytes)?,
+            Self::Local(local) => local.write(bytes)?,
             Self::Remote(upload) => upload.write(bytes)?,
         }
         Ok(bytes.len())

@@ -1,7 +1,8 @@
 //! A file that nobody sees until it is whole.
 //!
-//! Where the system allows, it has no name, so it goes with its process however that ends.
-//! Elsewhere it is hidden and locked, and the next writer removes those whose lock is free.
+//! One that stays open has no name where the system allows, so it goes with its process however
+//! that ends. Elsewhere it is hidden and locked, and the next writer removes those whose lock is
+//! free. One that is closed between writes holds no lock, so it has another suffix, and stays.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,8 +14,9 @@ use crate::runtime::generation;
 
 const PREFIX: &str = ".headrace-";
 const SUFFIX: &str = ".partial";
+const CLOSED_SUFFIX: &str = ".tmp";
 
-pub(super) struct Draft {
+pub struct Draft {
     folder: PathBuf,
     name: Option<TempPath>,
     generation: u32,
@@ -40,17 +42,52 @@ impl Draft {
         Ok((Self { folder: folder.into(), name, generation: generation() }, file))
     }
 
-    /// Gives the file its name, in place of any other of that name.
+    /// A draft that takes no descriptor: its writer opens [`Draft::path`] for each write.
+    pub fn create_closed(folder: &Path) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        let file = hidden().suffix(CLOSED_SUFFIX).make_in(folder, |path| File::create_new(path))?;
+        let name = Some(file.into_temp_path());
+        Ok(Self { folder: folder.into(), name, generation: generation() })
+    }
+
+    /// The closed draft that an earlier writer kept under `name`, if it is there. It stays kept.
+    pub fn reopen(folder: &Path, name: &str) -> io::Result<Option<Self>> {
+        if !name.starts_with(PREFIX) || name.contains(std::path::is_separator) {
+            let message = format!("{name:?} is not the name of a draft");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        if !folder.join(name).try_exists()? {
+            return Ok(None);
+        }
+        let name = Some(TempPath::try_from_path(folder.join(name))?);
+        let mut draft = Self { folder: folder.into(), name, generation: generation() };
+        draft.keep_on_failure();
+        Ok(Some(draft))
+    }
+
+    /// Where a closed draft is.
+    pub fn path(&self) -> &Path {
+        self.name.as_deref().expect("a closed draft has a name")
+    }
+
+    /// Leaves a closed draft where it is if it is never published, for [`Draft::reopen`].
+    pub fn keep_on_failure(&mut self) {
+        self.name.iter_mut().for_each(|name| name.disable_cleanup(true));
+    }
+
+    /// Gives the open file its name, in place of any other of that name.
     pub fn publish(mut self, file: &File, destination: &Path) -> io::Result<()> {
-        let name = match self.name.take() {
-            Some(name) => name,
-            None => {
-                hidden().make_in(&self.folder, |path| nameless::link(file, path))?.into_temp_path()
-            }
-        };
-        name.persist(destination)?;
+        if self.name.is_none() {
+            let link = hidden().make_in(&self.folder, |path| nameless::link(file, path))?;
+            self.name = Some(link.into_temp_path());
+        }
+        self.publish_closed(destination)?;
         _ = file.unlock();
         Ok(())
+    }
+
+    pub fn publish_closed(mut self, destination: &Path) -> io::Result<()> {
+        Ok(self.name.take().expect("a closed draft has a name").persist(destination)?)
     }
 }
 

@@ -6,7 +6,7 @@
 mod codec;
 mod compact;
 pub mod disk;
-mod draft;
+pub mod draft;
 mod filling;
 mod index;
 mod key;

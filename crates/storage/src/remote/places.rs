@@ -15,8 +15,8 @@ use tokio::sync::OnceCell;
 use super::connector::Connector;
 use super::failure::{FIRST_PAUSE, explain};
 use super::http::Url;
-use super::runtime::MOST_REQUESTS;
 use super::{aws, gcs};
+use crate::descriptors::most_requests;
 use crate::path::{is_http, split_scheme};
 
 const VARIABLES: [&str; 7] =
@@ -89,7 +89,7 @@ impl Settings {
             .with_timeout_disabled()
             .with_read_timeout(silence)
             .with_connect_timeout(patience / 2)
-            .with_pool_max_idle_per_host(MOST_REQUESTS);
+            .with_pool_max_idle_per_host(most_requests());
         let max_backoff = (patience / 4).max(2 * FIRST_PAUSE);
         let backoff = BackoffConfig { init_backoff: FIRST_PAUSE, max_backoff, base: 3.0 };
         let retry_timeout = patience.max(2 * silence);

@@ -14,8 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
-/// Each takes a socket, and a process may often have only 1,024 descriptors.
-pub const MOST_REQUESTS: usize = 384;
+use crate::descriptors::most_requests;
 
 fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: PerProcess<OnceLock<Result<Runtime>>> = PerProcess::new();
@@ -30,7 +29,7 @@ fn runtime() -> Result<&'static Runtime> {
 /// Waits for a turn to make a request.
 pub async fn permit() -> Option<SemaphorePermit<'static>> {
     static TURNS: PerProcess<OnceLock<Semaphore>> = PerProcess::new();
-    TURNS.get().get_or_init(|| Semaphore::new(MOST_REQUESTS)).acquire().await.ok()
+    TURNS.get().get_or_init(|| Semaphore::new(most_requests())).acquire().await.ok()
 }
 
 /// Work that is under way. Dropping it stops the work.
