@@ -256,7 +256,10 @@ def test_a_file_that_shrinks_or_vanishes_is_an_error(tmp_path):
     assert len(records) == 18
     os.truncate(tmp_path / "0.tfrecord", 30)
     (tmp_path / "1.tfrecord").unlink()
-    assert {type(one) for one in outcomes(records.shuffle())} == {hr.StorageError, hr.NotFoundError}
+    with pytest.raises(hr.NotFoundError):
+        records[9]
+    with pytest.raises(hr.StorageError, match="has changed"):
+        list(records.shuffle().ignore_errors())
 
 
 def test_shards_appear_only_when_whole(tmp_path, caplog):

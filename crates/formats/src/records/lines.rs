@@ -69,6 +69,15 @@ impl Lines {
                 ends.truncate(ends.windows(2).position(is_long).map_or(want, |before| before + 1));
             }
             limits::RECORD_BYTES.check(ends.first().map_or(held, |end| end - 1) as u64)?;
+            if self.terminator == b'\r'
+                && let Some(feed) = memchr::memchr(b'\n', &data[..*ends.last().unwrap_or(&held)])
+            {
+                ends.retain(|&end| end <= feed);
+                if ends.is_empty() {
+                    return Err(Error::plan("the first lines end in CR, but a later one in LF")
+                        .remedy("Give all its lines the same ending"));
+                }
+            }
             if !ends.is_empty() {
                 break ends;
             }
@@ -171,7 +180,8 @@ impl Index for Indexed {
     }
 
     fn fetch(&self, records: &[u64]) -> Result<Column> {
-        let lines = self.file.read_ranges(&self.offsets.spans(records))?;
+        let end = |line: &[u8]| Some(memchr::memchr(b'\n', line).map_or(line.len(), |at| at + 1));
+        let lines = self.offsets.read_lines(&self.file, records, end)?;
         Ok(Column::Rows(lines.iter().map(|line| self.format.value(line, trim(line))).collect()))
     }
 }

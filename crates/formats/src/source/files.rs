@@ -10,6 +10,7 @@ use headrace_engine::runtime::{activity, pool};
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Chunk, Column, Error, ErrorKind, FileName, Id, Result, Value};
 
+use super::witness::Witness;
 use super::{Access, Format, Index, IndexStore};
 use crate::storage::File;
 
@@ -147,6 +148,7 @@ pub(super) struct Files<F> {
     why_not_indexed: OnceLock<Option<String>>,
     /// The position after each file's last.
     ends: OnceLock<Vec<u64>>,
+    witness: Mutex<Option<Witness>>,
 }
 
 impl<F: Format> Files<F> {
@@ -163,7 +165,35 @@ impl<F: Format> Files<F> {
             store,
             why_not_indexed: OnceLock::new(),
             ends: OnceLock::new(),
+            witness: Mutex::new(None),
         }
+    }
+
+    /// The files with these numbers. They are a stream if the whole is.
+    pub fn part(&self, numbers: &[usize]) -> Result<Self> {
+        let shards = numbers.iter().map(|&number| self.shards[number].clone()).collect();
+        let wanted = self.why_not_indexed()?.map_or(self.wanted, |_| Some(false));
+        Ok(Self::new(self.format.clone(), shards, wanted, self.store.clone()))
+    }
+
+    /// The local files as they are now. A remote one is known by its ETag.
+    fn local(&self) -> Result<Vec<File>> {
+        let files = self.shards.iter().map(|shard| &shard.file);
+        files.filter(|file| !file.is_remote()).map(File::refreshed).collect()
+    }
+
+    pub fn witness(&self) -> Result<Option<Witness>> {
+        let (files, known) = (self.local()?, self.witness.lock().clone());
+        if files.is_empty() || known.as_ref().is_some_and(|known| known.is_current(&files)) {
+            return Ok(known);
+        }
+        let witness = Some(Witness::of(&files)?);
+        self.witness.lock().clone_from(&witness);
+        Ok(witness)
+    }
+
+    pub fn check(&self, saved: &Witness) -> Result<()> {
+        saved.check(&self.local()?).map_err(|error| error.in_file(self.names()))
     }
 
     /// Every `ranks`th file from number `rank`. They are a stream if the whole is.

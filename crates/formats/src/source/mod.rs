@@ -9,6 +9,7 @@ mod format;
 mod offsets;
 mod operator;
 mod streams;
+mod witness;
 
 pub use cursor::by_index;
 pub use format::{Access, Format, Index, Records, Rows};

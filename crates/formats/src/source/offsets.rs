@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use bytes::Bytes;
 use headrace_engine::random::{hash_bytes, mix};
 use headrace_engine::{Error, ErrorKind, Result};
 
@@ -20,6 +21,8 @@ pub struct Offsets {
     /// For each 4 GiB of the file, how many offsets lie before its end.
     carries: Vec<u64>,
     damage: Option<Error>,
+    /// They were made for a file that only looks the same.
+    is_borrowed: bool,
 }
 
 impl Offsets {
@@ -53,6 +56,35 @@ impl Offsets {
         records.iter().map(|&record| self.span(record)).collect()
     }
 
+    /// The spans of a text file's records. An index from the user's folder may have been made
+    /// before the middle of the file changed, so there each span must start a line, and hold
+    /// exactly one record by `record_end`.
+    pub fn read_lines(
+        &self,
+        file: &File,
+        records: &[u64],
+        record_end: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Vec<Bytes>> {
+        if !self.is_borrowed {
+            return file.read_ranges(&self.spans(records));
+        }
+        let widened = |&record: &u64| {
+            let Range { start, end } = self.span(record);
+            start.saturating_sub(u64::from(record > 0))..end
+        };
+        let mut spans = file.read_ranges(&Vec::from_iter(records.iter().map(widened)))?;
+        let is_end = |byte: Option<&u8>| matches!(byte, Some(b'\n' | b'\r'));
+        for (span, &record) in spans.iter_mut().zip(records) {
+            let starts_line = record == 0 || is_end(span.split_to(span.len().min(1)).first());
+            let ends_line = record + 1 == self.count() || is_end(span.last());
+            if !starts_line || !ends_line || record_end(span) != Some(span.len()) {
+                return Err(Error::plan("the stored index is of an earlier version of the file")
+                    .remedy("Delete the file's index from the index folder"));
+            }
+        }
+        Ok(spans)
+    }
+
     fn encode(&self, key: u64) -> Vec<u8> {
         let header = [VERSION, key, self.carries.len() as u64, self.low_halves.len() as u64];
         let mut bytes = MAGIC.to_vec();
@@ -77,7 +109,7 @@ impl Offsets {
         (is_sound && made_under == key).then(|| Self {
             low_halves: rest.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect(),
             carries: words(carries),
-            damage: None,
+            ..Self::default()
         })
     }
 }
@@ -120,7 +152,7 @@ impl IndexStore {
         };
         let stored = path.as_deref().and_then(|path| storage::read_unnoted(path).ok());
         if let Some(offsets) = stored.and_then(|bytes| Offsets::decode(&bytes, key)) {
-            return Ok(offsets);
+            return Ok(Offsets { is_borrowed: matches!(self, Self::Folder(_)), ..offsets });
         }
         let mut offsets = Offsets::default();
         match scan(&mut offsets) {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use headrace_engine::random::{hash_bytes, mix};
 use headrace_engine::runtime::Elements;
 use headrace_engine::{
-    Cardinality, Chunk, Error, Json, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
-    Value,
+    Cardinality, Chunk, Error, ErrorKind, Json, Operator, Parts, Pass, Plan, Properties, Result,
+    Spec, Stream, Value,
 };
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::files::{Files, Shard, paths_in};
 use super::streams::{InOrder, Mixed, Upcoming, shards_named_by};
+use super::witness::Witness;
 use super::{Format, IndexStore};
 use crate::storage;
 
@@ -92,6 +93,12 @@ impl<F: Format> FileSource<F> {
         Some(self.files.as_ref()?.shards.iter().map(|shard| (shard.origin.number, &shard.file)))
     }
 
+    /// See [`Operator::with_files`].
+    pub fn part(&self, numbers: &[usize]) -> Result<Self> {
+        let files = self.files.as_ref().map(|files| files.part(numbers)).transpose()?;
+        Ok(Self { format: self.format.clone(), index: self.index, files: files.map(Arc::new) })
+    }
+
     fn indexed(&self) -> Result<Option<&Files<F>>> {
         let Some(files) = &self.files else { return Ok(None) };
         Ok(files.why_not_indexed()?.is_none().then_some(files))
@@ -139,7 +146,7 @@ impl<F: Format> Operator for FileSource<F> {
     }
 
     fn properties(&self) -> Properties {
-        Properties { sequential: true, ..Properties::default() }
+        Properties { sequential: true, opens: self.files.is_none(), ..Properties::default() }
     }
 
     fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
@@ -173,6 +180,14 @@ impl<F: Format> Operator for FileSource<F> {
         Ok(Some(Arc::new(Self { format: self.format.clone(), index: self.index, files })))
     }
 
+    fn file_count(&self) -> Option<usize> {
+        self.files.as_ref().map(|files| files.shards.len())
+    }
+
+    fn with_files(&self, numbers: &[usize]) -> Result<Arc<dyn Operator>> {
+        Ok(Arc::new(self.part(numbers)?))
+    }
+
     fn spec(&self, _plan: &Plan) -> Spec {
         self.format.spec()
     }
@@ -182,6 +197,19 @@ impl<F: Format> Operator for FileSource<F> {
         let name = |shard: &Shard| hash_bytes(shard.file.base_name().as_bytes());
         let files = self.hash_files(|shard| Ok(mix(name(shard), shard.identity()?)))?;
         Ok(format!("{} {files:x}", plan.arguments()))
+    }
+
+    fn witness(&self, _plan: &Plan) -> Result<Json> {
+        let witness = self.files.as_ref().map(|files| files.witness()).transpose()?;
+        serde_json::to_value(witness).map_err(Error::internal)
+    }
+
+    fn expect_witness(&self, _plan: &Plan, saved: &Json) -> Result<()> {
+        let saved = Option::<Witness>::deserialize(saved).map_err(|error| {
+            Error::new(ErrorKind::State, format!("the state is damaged: {error}"))
+                .remedy("Pass what state_dict returned")
+        })?;
+        self.files.as_ref().zip(saved).map_or(Ok(()), |(files, saved)| files.check(&saved))
     }
 
     fn content_key(&self, plan: &Plan) -> Result<String> {
