@@ -20,5 +20,5 @@ pub fn register(registry: &mut Registry) {
     registry.add_operator::<parquet::ParquetSource>("parquet");
     source::register::<framed::Framed<csv::Csv>>(registry);
     source::register::<framed::Framed<json::JsonLines>>(registry);
-    source::register::<framed::Framed<webdataset::WebDataset>>(registry);
+    source::register::<webdataset::WebDataset>(registry);
 }

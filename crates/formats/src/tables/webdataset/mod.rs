@@ -1,159 +1,23 @@
-//! WebDataset: tar archives in which neighbouring files with one stem are one sample.
+//! WebDataset: tar archives in which the files with one stem are one sample.
 
+mod apart;
 mod members;
+mod sample;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use headrace_engine::{Column, Error, ErrorKind, Keys, Layout, Result, Spec, Value};
+use headrace_engine::{Column, Error, Result, limits};
 pub use members::is_tar;
-use serde::Deserialize;
+pub use sample::WebDataset;
 
-use self::members::{Member, Next, member_at};
-use super::cells;
-use super::fields::{first_repeat, listed, quoted};
-use super::framed::{Framing, Spans};
-use crate::storage::{Compression, File, Reader, Window};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Dot {
-    #[default]
-    First,
-    Last,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct WebDataset {
-    /// Extensions that every sample must have. `jpg;png` is either, under the name `jpg`.
-    columns: Option<Vec<String>>,
-    /// The keys that the next step looks up, so that a near miss can be explained.
-    looked_up: Vec<String>,
-    split_at: Dot,
-    compression_type: Option<Compression>,
-}
+use self::apart::{Met, Scattered};
+use self::sample::column_name;
+use super::fields::{first_repeat, quoted};
+use crate::source::{Access, Format, Index, IndexStore, Offsets, Records, Rows, by_index};
+use crate::storage::{File, Reader, Window};
 
 impl WebDataset {
-    /// A member's key and extension, unless it belongs to no sample.
-    fn split<'a>(&self, member: &'a Member) -> Option<(&'a [u8], &'a [u8])> {
-        let path = &*member.path;
-        let start = memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1);
-        let top = path.split(|&byte| byte == b'/').next()?;
-        let is_metadata = top.starts_with(b"__") && (top.ends_with(b"__") || top == b"__MACOSX");
-        if member.kind.is_dir() || is_metadata || path[start..].starts_with(b".") {
-            return None;
-        }
-        let find = if self.split_at == Dot::First { memchr::memchr } else { memchr::memrchr };
-        let dot = start + find(b'.', &path[start..])?;
-        Some((&path[..dot], &path[dot + 1..]))
-    }
-
-    /// `layout` is that of the sample before, which this one probably shares.
-    fn sample(&self, shard: &Arc<str>, span: &Bytes, layout: &mut Keys) -> Result<Value> {
-        let mut names = vec![String::from("__key__"), String::from("__url__")];
-        let (mut values, mut at) = (vec![Value::None, Value::Str(shard.clone())], 0);
-        while let Next::Member(member) = member_at(span, at)? {
-            at = member.end;
-            let Some((key, extension)) = self.split(&member) else { continue };
-            let contents = span.get(member.contents.clone());
-            let contents =
-                contents.filter(|_| member.kind.is_file() || member.kind.is_contiguous());
-            let contents = contents.ok_or_else(|| {
-                Error::data(format!("the member {} is not a plain file", quoted(&member.path)))
-                    .remedy("Make the archive with tar --dereference --hard-dereference")
-            })?;
-            if values.len() == 2 {
-                values[0] = cells::text(key).map_err(|_| not_text(&member))?.into();
-            }
-            names.push(cells::text(extension).map_err(|_| not_text(&member))?.to_lowercase());
-            values.push(Value::bytes(span.slice_ref(contents)));
-        }
-        let is_known = layout.iter().map(|key| &**key).eq(&names);
-        if let Some(name) = (!is_known).then(|| first_repeat(&names)).flatten() {
-            let (key, name) = (quoted(values[0].as_bytes()?), quoted(name));
-            return Err(Error::data(format!("the sample {key} has two members for {name}"))
-                .remedy("Give each sample a name of its own"));
-        }
-        for wanted in self.looked_up.iter().filter(|wanted| !names.contains(wanted)) {
-            self.near_miss(wanted, &values[0], &names).map_or(Ok(()), Err)?;
-        }
-        if let Some(columns) = &self.columns {
-            (names, values) = self.choose(columns, &names, &values)?;
-        }
-        if !layout.iter().map(|key| &**key).eq(&names) {
-            *layout = names.into_iter().map(Arc::from).collect();
-        }
-        Ok(Value::Nest(Layout::Dict(layout.clone()), values))
-    }
-
-    fn choose(
-        &self,
-        columns: &[String],
-        names: &[String],
-        values: &[Value],
-    ) -> Result<(Vec<String>, Vec<Value>)> {
-        let choose = |column: &String| {
-            let position = |wanted: &str| names.iter().position(|n| n.eq_ignore_ascii_case(wanted));
-            let Some(found) = column.split(';').find_map(position) else {
-                let near = column.split(';').find_map(|w| self.near_miss(w, &values[0], names));
-                let (key, column) = (quoted(values[0].as_bytes()?), quoted(column));
-                let message =
-                    format!("the sample {key} has no {column}, only {}", listed(&names[2..]));
-                return Err(near.unwrap_or_else(|| {
-                    Error::new(ErrorKind::Key, message).remedy(
-                        "Name alternatives, as in 'jpg;png', and keep a sample's members together",
-                    )
-                }));
-            };
-            Ok((column_name(column).to_owned(), values[found].clone()))
-        };
-        columns.iter().map(choose).collect()
-    }
-
-    /// The error for asking for `jpg` of a sample that has `1.jpg`.
-    fn near_miss(&self, wanted: &str, key: &Value, names: &[String]) -> Option<Error> {
-        let name =
-            names.iter().find(|name| name.rsplit_once('.').is_some_and(|(_, e)| e == wanted))?;
-        let (key, wanted) = (key.as_str().ok()?, quoted(wanted));
-        let (member, key, name) = (quoted(format!("{key}.{name}")), quoted(key), quoted(name));
-        let message = format!(
-            "there is no {wanted}: names are split at their first dot, \
-             so the member {member} is {name} of the sample {key}"
-        );
-        Some(
-            Error::new(ErrorKind::Key, message)
-                .remedy("Pass split_at='last', or rename the members"),
-        )
-    }
-}
-
-fn column_name(column: &str) -> &str {
-    column.split(';').next().unwrap_or(column)
-}
-
-fn not_text(member: &Member) -> Error {
-    Error::data(format!("the name {} is not UTF-8", quoted(&member.path))).remedy("Rename it")
-}
-
-impl Framing for WebDataset {
-    const NAME: &'static str = "webdataset";
-    const IS_TEXT: bool = false;
-    /// The archive's name.
-    type Header = Arc<str>;
-
-    fn prepare(&mut self, _files: &[&File]) -> Result<()> {
-        let names: Vec<_> = self.columns.iter().flatten().map(|name| column_name(name)).collect();
-        match first_repeat(&names) {
-            Some(name) => Err(Error::plan(format!("column {} is named twice", quoted(name)))),
-            None => Ok(()),
-        }
-    }
-
-    fn spec(&self) -> Spec {
-        Spec::Unknown
-    }
-
     fn reader(&self, file: &File) -> Result<Reader> {
         // The first member's name could look like any compressed format.
         let mut reader = Reader::raw(file)?;
@@ -163,41 +27,110 @@ impl Framing for WebDataset {
         reader.decompressed(self.compression_type)
     }
 
-    fn index_kind(&self) -> String {
-        format!("{:?}", self.split_at)
+    fn reading(self: &Arc<Self>, file: &File) -> Result<Reading> {
+        let (window, name) = (Window::new(self.reader(file)?), file.to_string().into());
+        Ok(Reading { format: self.clone(), name, window, met: Met::default() })
     }
 
-    fn begin(&self, window: &mut Window) -> Result<(Arc<str>, usize)> {
-        Ok((window.reader().file().to_string().into(), 0))
+    fn scattered(self: &Arc<Self>, file: &File) -> Result<Option<Scattered>> {
+        if file.is_remote() { Ok(None) } else { Scattered::find(self, self.reader(file)?) }
     }
+}
 
-    /// A sample is known to be whole once the next has begun, or the archive has ended.
-    fn record_end(&self, data: &[u8], is_last: bool) -> Result<Option<usize>> {
-        let (mut at, mut first, mut end) = (0, None::<Member>, None);
-        loop {
-            let member = match member_at(data, at)? {
-                Next::Member(member) => member,
-                _ if !is_last => return Ok(None),
-                Next::End => return Ok(end),
-                Next::Short => {
-                    return Err(Error::data("the archive stops without its end marker")
-                        .remedy("The file is cut, or is not a tar archive; copy it again"));
-                }
-            };
-            at = member.end;
-            let Some((key, _)) = self.split(&member) else { continue };
-            match first.as_ref().and_then(|first| self.split(first)) {
-                Some((ours, _)) if ours != key => return Ok(end),
-                Some(_) => {}
-                None => first = Some(member),
-            }
-            end = Some(at);
+impl Format for WebDataset {
+    const NAME: &'static str = "webdataset";
+
+    fn prepare(&mut self, _first: Option<&File>) -> Result<()> {
+        let names: Vec<_> = self.columns.iter().flatten().map(|name| column_name(name)).collect();
+        match first_repeat(&names) {
+            Some(name) => Err(Error::plan(format!("column {} is named twice", quoted(name)))),
+            None => Ok(()),
         }
     }
 
-    fn parse(&self, shard: &Arc<str>, spans: &Spans) -> Result<Column> {
-        let mut layout = Keys::default();
-        let sample = |row| self.sample(shard, &spans.shared(row), &mut layout).into();
-        Ok(Column::from_rows((0..spans.count()).map(sample).collect()))
+    fn open(self: &Arc<Self>, file: &File) -> Result<Box<dyn Records>> {
+        Ok(match self.scattered(file)? {
+            Some(index) => by_index(Arc::new(index)),
+            None => Box::new(self.reading(file)?),
+        })
+    }
+
+    fn access(&self, file: &File) -> Result<Access> {
+        Ok(Access::Scanned.if_raw(&self.reader(file)?))
+    }
+
+    fn index(self: &Arc<Self>, file: &File, store: &IndexStore) -> Result<Box<dyn Index>> {
+        if let Some(index) = self.scattered(file)? {
+            return Ok(Box::new(index));
+        }
+        let offsets =
+            store.offsets(file, &format!("webdataset {:?}", self.split_at), |offsets| {
+                let mut reading = self.reading(file)?;
+                offsets.push(0);
+                while reading.cut(true)?.is_some() {
+                    offsets.push(reading.window.position());
+                }
+                Ok(())
+            })?;
+        Ok(Box::new(Indexed { format: self.clone(), file: file.clone(), offsets }))
+    }
+}
+
+struct Reading {
+    format: Arc<WebDataset>,
+    name: Arc<str>,
+    window: Window,
+    met: Met,
+}
+
+impl Reading {
+    /// The members of the next sample. Unless it `may_read`, only of one that is at hand.
+    fn cut(&mut self, may_read: bool) -> Result<Option<Bytes>> {
+        let mut is_last = false;
+        loop {
+            let data = self.window.data();
+            let end = self.format.sample_end(data, is_last)?;
+            limits::RECORD_BYTES.check(end.unwrap_or(data.len()) as u64)?;
+            if let Some(end) = end {
+                self.met.add(&self.format, &data[..end])?;
+                return Ok(Some(self.window.take(end)));
+            }
+            if is_last || !may_read {
+                return Ok(None);
+            }
+            is_last = !self.window.grow()?;
+        }
+    }
+}
+
+impl Records for Reading {
+    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+        let Some(first) = self.cut(true)? else { return Ok(None) };
+        // An error is met again by the next call.
+        let others = std::iter::from_fn(|| self.cut(false).ok()?).take(want - 1);
+        let spans: Vec<_> = [first].into_iter().chain(others).collect();
+        let (format, name) = (self.format.clone(), self.name.clone());
+        Ok(Some(Rows::new(spans.len(), move || Ok(format.samples(&name, &spans)))))
+    }
+}
+
+struct Indexed {
+    format: Arc<WebDataset>,
+    file: File,
+    offsets: Offsets,
+}
+
+impl Index for Indexed {
+    fn count(&self) -> u64 {
+        self.offsets.count()
+    }
+
+    fn damage(&self) -> Option<&Error> {
+        self.offsets.damage()
+    }
+
+    fn fetch(&self, records: &[u64]) -> Result<Column> {
+        let spans = self.file.read_ranges(&self.offsets.spans(records))?;
+        Ok(self.format.samples(&self.file.to_string().into(), &spans))
     }
 }
