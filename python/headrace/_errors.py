@@ -10,11 +10,13 @@ class Error(Exception):
         step: The step or function that failed, if known.
         file: The file at fault, if any.
         place: The record, line or element at fault, if any.
+        is_outage: Whether the machine, the network or a store failed, and not the data.
     """
 
     step: str | None = None
     file: str | None = None
     place: str | None = None
+    is_outage: bool = False
 
 
 class PipelineError(Error, ValueError):
@@ -92,10 +94,10 @@ _BY_KIND: dict[str, type[Error]] = {
 
 
 def from_engine(
-    kind: str, message: str, step: str | None, file: str | None, place: str | None
+    kind: str, message: str, step: str | None, file: str | None, place: str | None, outage: bool
 ) -> Error:
     error = _BY_KIND.get(kind, InternalError)(message)
-    error.step, error.file, error.place = step, file, place
+    error.step, error.file, error.place, error.is_outage = step, file, place, outage
     return error
 
 

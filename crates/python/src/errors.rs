@@ -17,6 +17,7 @@ pub fn to_python(error: Error) -> PyErr {
                     error.step(),
                     error.file(),
                     error.place(),
+                    error.is_outage(),
                 );
                 module.call_method1("from_engine", details)?
             }
@@ -26,8 +27,8 @@ pub fn to_python(error: Error) -> PyErr {
     .unwrap_or_else(|failure: PyErr| failure)
 }
 
-/// Exceptions that are about the process rather than one element keep their kind, so that
-/// `ignore_errors` never takes them for bad data.
+/// Exceptions that are about the process rather than one element keep their kind, and outages are
+/// marked, so that `ignore_errors` never takes them for bad data.
 pub fn from_python(py: Python<'_>, error: PyErr) -> Error {
     let is_ours = |name: &str| {
         let class = py.import("headrace._errors").and_then(|module| module.getattr(name));
@@ -42,7 +43,11 @@ pub fn from_python(py: Python<'_>, error: PyErr) -> Error {
     } else {
         ErrorKind::User
     };
-    Error::user(error.to_string(), error.into_value(py).into_any()).of_kind(kind)
+    let is_outage = py
+        .import("headrace._outages")
+        .and_then(|module| module.call_method1("is_outage", (error.value(py),))?.is_truthy());
+    let error = Error::user(error.to_string(), error.into_value(py).into_any()).of_kind(kind);
+    if is_outage.unwrap_or(false) { error.outage() } else { error }
 }
 
 pub trait Raise<T> {
