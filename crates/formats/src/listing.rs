@@ -1,5 +1,7 @@
 //! `list_files` and `image_folder`: paths as elements. Both list once, when they are made.
 
+use std::collections::{HashMap, HashSet};
+
 use headrace_engine::random::{hash_bytes, mix};
 use headrace_engine::runtime::pool;
 use headrace_engine::{
@@ -130,7 +132,7 @@ pub struct Classes {
 
 /// The folders in `folder`, sorted, without those that tools and operating systems leave.
 pub fn class_names(folder: &str) -> Result<Vec<String>> {
-    let is_litter = |name| ["__MACOSX", "__pycache__", "lost+found", "@eaDir"].contains(&name);
+    let is_litter = |name| ["", "__MACOSX", "__pycache__", "lost+found", "@eaDir"].contains(&name);
     let entries = storage::children(folder)?;
     let names =
         entries.iter().filter(|entry| entry.is_folder && !entry.is_hidden()).map(Entry::name);
@@ -149,14 +151,43 @@ fn is_image(entry: &Entry) -> bool {
     !entry.is_folder && known.any(|known| known.eq_ignore_ascii_case(extension))
 }
 
+/// A class may have no folder, as in a small validation set, unless it seems to be misspelt.
+fn check_absent(folder: &str, absent: &[&String], classes: &[String]) -> Result<()> {
+    if absent.is_empty() {
+        return Ok(());
+    }
+    let stem = |name: &str| {
+        let letters = name.to_lowercase().replace([' ', '_', '-'], "");
+        letters.trim_end_matches('s').to_owned()
+    };
+    let named: HashSet<_> = classes.iter().collect();
+    let absent: HashMap<_, _> = absent.iter().map(|class| (stem(class), class)).collect();
+    for other in class_names(folder)?.iter().filter(|name| !named.contains(name)) {
+        if let Some(class) = absent.get(&stem(other)) {
+            let message = format!("the class '{class}' has no folder, but there is '{other}'");
+            return Err(Error::new(ErrorKind::NotFound, message)
+                .in_file(storage::redact(folder))
+                .remedy("Spell class_names as the folders are spelt"));
+        }
+    }
+    Ok(())
+}
+
 impl Lister for Classes {
     fn list(&self, place: &Value) -> Result<(Vec<String>, Option<Vec<i64>>)> {
         let folder = place.as_str()?;
         let classes = self.class_names.clone().map_or_else(|| class_names(folder), Ok)?;
-        let found = pool::map(classes, |class| storage::walk(&storage::join(folder, &class)));
+        let walk = |class: &String| match storage::walk(&storage::join(folder, class)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            walked => walked.map(Some),
+        };
+        let found = pool::map(classes.iter().collect(), walk);
+        let found = found.into_iter().collect::<Result<Vec<_>>>()?;
+        let absent = classes.iter().zip(&found).filter(|(_, entries)| entries.is_none());
+        check_absent(folder, &Vec::from_iter(absent.map(|(class, _)| class)), &classes)?;
         let (mut paths, mut labels) = (Vec::new(), Vec::new());
         for (entries, label) in found.into_iter().zip(0..) {
-            paths.extend(entries?.into_iter().filter(is_image).map(|entry| entry.path));
+            paths.extend(entries.into_iter().flatten().filter(is_image).map(|entry| entry.path));
             labels.resize(paths.len(), label);
         }
         if paths.is_empty() {

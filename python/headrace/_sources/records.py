@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from headrace._dataset import Dataset
 from headrace._paths import Path, Paths, as_path, as_paths
@@ -15,6 +15,12 @@ IndexChoice: TypeAlias = bool | Path | None
 def index_folder(index: IndexChoice) -> tuple[bool | None, str | None]:
     """Whether to index, and where to keep the indexes."""
     return (True, as_path(index)) if isinstance(index, (str, bytes, os.PathLike)) else (index, None)
+
+
+def _index_of(buffer_size: int | IndexChoice, index: IndexChoice) -> IndexChoice:
+    """The third argument is `tf.data`'s `buffer_size`, or `index` if it is a bool or a path."""
+    is_index = isinstance(buffer_size, (bool, str, bytes, os.PathLike))
+    return cast(IndexChoice, buffer_size) if is_index and index is None else index
 
 
 class FileDataset(Dataset):
@@ -46,20 +52,22 @@ class TFRecordDataset(FileDataset):
         compression_type: `"GZIP"`, `"ZLIB"`, `"ZSTD"` or `""`. By default each file's contents say.
         index: `True`, `False` or a folder for the indexes. By default, local uncompressed files
             of up to 32 GB in all are indexed on first need.
-        buffer_size, num_parallel_reads, name: Accepted, and not needed. The order stays the same.
+        buffer_size, num_parallel_reads, name: Accepted in `tf.data`'s places, and not needed. The
+            order stays the same.
     """
 
     def __init__(
         self,
         files: Files = (),
         compression_type: str | None = None,
-        index: IndexChoice = None,
-        *,
-        filenames: Files | None = None,
-        buffer_size: int | None = None,
+        buffer_size: int | IndexChoice = None,
         num_parallel_reads: int | None = None,
         name: str | None = None,
+        *,
+        index: IndexChoice = None,
+        filenames: Files | None = None,
     ) -> None:
+        index = _index_of(buffer_size, index)
         files = files if filenames is None else filenames
         super().__init__("tfrecord", files, index, compression_type=compression_type)
 
@@ -75,14 +83,15 @@ class TextLineDataset(FileDataset):
         self,
         files: Files = (),
         compression_type: str | None = None,
-        index: IndexChoice = None,
-        *,
-        encoding: str | None = None,
-        filenames: Files | None = None,
-        buffer_size: int | None = None,
+        buffer_size: int | IndexChoice = None,
         num_parallel_reads: int | None = None,
         name: str | None = None,
+        *,
+        index: IndexChoice = None,
+        encoding: str | None = None,
+        filenames: Files | None = None,
     ) -> None:
+        index = _index_of(buffer_size, index)
         files = files if filenames is None else filenames
         super().__init__(
             "text_lines", files, index, compression_type=compression_type, encoding=encoding
@@ -104,11 +113,11 @@ class FixedLengthRecordDataset(FileDataset):
         footer_bytes: int | None = None,
         buffer_size: int | None = None,
         compression_type: str | None = None,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
         *,
         index: bool | None = None,
         filenames: Files | None = None,
-        num_parallel_reads: int | None = None,
-        name: str | None = None,
     ) -> None:
         super().__init__(
             "fixed_length_records",
