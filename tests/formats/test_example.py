@@ -40,7 +40,11 @@ def from_feature(feature):
 
 
 def from_features(features):
-    return {k: from_feature(v) for k, v in features.feature.items() if v.WhichOneof("kind")}
+    """Only an empty list has no kind."""
+    empty = np.zeros(0, object)
+    return {
+        k: from_feature(v) if v.WhichOneof("kind") else empty for k, v in features.feature.items()
+    }
 
 
 def tf_example(values):
@@ -119,12 +123,8 @@ def test_tensorflow_and_headrace_read_each_other(tmp_path, seed):
         assert_same(list(dataset.map(lambda x: hr.io.parse_single_example(x, described))), expected)
         assert_same(hr.io.parse_example(records, features), tf.io.parse_example(records, features))
         for record, example in zip(records, examples, strict=True):
-            # An empty array of objects has no kind.
-            kept = {
-                k: v for k, v in example.items() if v.size or v.dtype != object or path == theirs
-            }
-            assert_same(from_features(tf.train.Example.FromString(record).features), kept)
-            assert_same(hr.io.parse_single_example(record), kept)
+            assert_same(from_features(tf.train.Example.FromString(record).features), example)
+            assert_same(hr.io.parse_single_example(record), example)
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -289,3 +289,13 @@ def test_real_files(samples):
             for name, features in steps:
                 for found, step in zip(lists[name], features.feature, strict=True):
                     assert_same(found, from_feature(step) if step.WhichOneof("kind") else found[:0])
+
+
+def test_an_empty_list_keeps_its_key_without_a_description():
+    records = [hr.io.encode_example({"tags": tags, "gone": None}) for tags in ([], ["a"])]
+    assert {key: v.tolist() for key, v in hr.io.parse_single_example(records[0]).items()} == {
+        "tags": []
+    }
+    for some in (records, records[:1]):
+        batch = hr.io.parse_example(np.array(some, object))
+        assert [tags.tolist() for tags in batch["tags"]] == [[], [b"a"]][: len(some)]

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use headrace_engine::half::{bf16, f16};
 use headrace_engine::{
-    Column, DType, Error, ErrorKind, Objects, Result, Scalar, Tensor, Value, shape_text,
+    Column, DType, Error, ErrorKind, Objects, Offsets, Result, Scalar, StringsBuilder, Tensor,
+    Value, shape_text,
 };
 
 use super::description::{Description, ItemType, Presence};
@@ -17,7 +18,9 @@ use crate::raw::stored_array;
 const MANY_FLOATS: usize = 1024;
 
 enum Items {
+    /// Strings that stay in their records.
     Strings(Vec<Value>),
+    Joined(StringsBuilder),
     Floats(Vec<f32>),
     Integers(Vec<i64>),
     /// The bytes of each row's floats.
@@ -49,6 +52,16 @@ impl<'a> Collector<'a> {
             ItemType::Bytes | ItemType::Str => Items::Strings(Vec::with_capacity(rows)),
         };
         Self { name, description, width, items, rows: 0, ends: Vec::new() }
+    }
+
+    /// Copies strings end to end, for [`Collector::into_column`] alone. That pays if they are short.
+    pub fn join_strings(&mut self, rows: usize) {
+        self.items = match self.description.dtype {
+            _ if !self.description.shape.is_empty() => return,
+            ItemType::Str => Items::Joined(StringsBuilder::text(rows, 16 * rows)),
+            ItemType::Bytes => Items::Joined(StringsBuilder::binary(rows, 16 * rows)),
+            ItemType::Number(_) => return,
+        };
     }
 
     /// Adds a row from `feature`, which is a part of `record`.
@@ -106,22 +119,35 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Adds items that stay in the record's memory, and returns how many.
+    /// Adds strings or runs of floats, and returns how many items they are.
     fn add_shared(&mut self, record: &Bytes, list: List<'_>) -> Result<usize> {
         let (name, is_text) = (self.name, self.description.dtype == ItemType::Str);
-        let string = |field| match field {
-            Field::Bytes(bytes) if is_text => {
-                str::from_utf8(bytes).map(Value::from).map_err(|error| {
-                    Error::data(format!("feature '{name}' is not UTF-8: {error}"))
-                        .remedy("Describe it as bytes")
-                })
-            }
-            Field::Bytes(bytes) => Ok(Value::bytes(record.slice_ref(bytes))),
-            _ => Err(Malformed.into()),
+        let not_text = |error| {
+            Error::data(format!("feature '{name}' is not UTF-8: {error}"))
+                .remedy("Describe it as bytes")
         };
         match &mut self.items {
-            Items::Strings(all) => {
-                appended(all, |all| list.for_each(|field| string(field).map(|one| all.push(one))))
+            Items::Strings(all) => appended(all, |all| {
+                list.for_each(|field| {
+                    let Field::Bytes(bytes) = field else { return Err(Malformed.into()) };
+                    all.push(match is_text {
+                        true => str::from_utf8(bytes).map_err(not_text)?.into(),
+                        false => Value::bytes(record.slice_ref(bytes)),
+                    });
+                    Ok::<_, Error>(())
+                })
+            }),
+            Items::Joined(all) => {
+                let before = all.len();
+                list.for_each(|field| {
+                    let Field::Bytes(bytes) = field else { return Err(Malformed.into()) };
+                    if is_text {
+                        str::from_utf8(bytes).map_err(not_text)?;
+                    }
+                    all.push(bytes);
+                    Ok::<_, Error>(())
+                })?;
+                Ok(all.len() - before)
             }
             Items::Runs(rows) => {
                 let mut runs = Vec::new();
@@ -156,6 +182,12 @@ impl<'a> Collector<'a> {
 
     /// One element for each row.
     pub fn into_column(mut self) -> Result<Column> {
+        if let Items::Joined(all) = self.items {
+            return Ok(match self.width {
+                Some(_) => all.finish(),
+                None => Column::list(Offsets::from_ends(&self.ends), all.finish()),
+            });
+        }
         let shape = &self.description.shape;
         let rows: Result<_> = match (&mut self.items, self.width) {
             (Items::Runs(runs), _) => {
@@ -168,12 +200,13 @@ impl<'a> Collector<'a> {
             }
             (_, None) => {
                 let (ends, width) = (std::mem::take(&mut self.ends), self.description.count());
-                let all = self.into_array(&[ends.last().unwrap_or(&0) / width])?;
-                let starts = std::iter::once(&0).chain(&ends);
-                Ok(starts
-                    .zip(&ends)
-                    .map(|(start, end)| part(&all, start / width..end / width))
-                    .collect())
+                let steps = Vec::from_iter(ends.iter().map(|end| end / width));
+                let all = self.into_array(&[steps.last().copied().unwrap_or(0)])?;
+                let Value::Objects(strings) = &all else {
+                    return Ok(Column::list(Offsets::from_ends(&steps), Column::unstack(all)?));
+                };
+                let starts = std::iter::once(&0).chain(&steps);
+                Ok(starts.zip(&steps).map(|(&start, &end)| part(strings, start..end)).collect())
             }
         };
         rows.map(Column::Rows)
@@ -213,7 +246,7 @@ impl<'a> Collector<'a> {
             Items::Strings(all) => spread(all, &self.ends, longest),
             Items::Floats(all) => spread(all, &self.ends, longest),
             Items::Integers(all) => spread(all, &self.ends, longest),
-            Items::Runs(_) => unreachable!("only rows of a fixed width are kept as runs"),
+            Items::Runs(_) | Items::Joined(_) => unreachable!("these are never padded"),
         }
         Ok(longest / self.description.count())
     }
@@ -252,18 +285,12 @@ fn appended<T, E>(
     append(all).map(|()| all.len() - before)
 }
 
-/// Some rows of an array of either kind.
-fn part(array: &Value, rows: std::ops::Range<usize>) -> Value {
-    match array {
-        Value::Objects(all) => {
-            let (mut shape, width) = (all.shape.clone(), all.shape[1..].iter().product::<usize>());
-            shape[0] = rows.len();
-            let items = all.items[rows.start * width..rows.end * width].to_vec();
-            Value::Objects(Arc::new(Objects { shape, items }))
-        }
-        Value::Tensor(all) => all.rows(rows).into(),
-        _ => unreachable!("a collector makes only these"),
-    }
+/// Some rows of an array of strings.
+fn part(all: &Objects, rows: std::ops::Range<usize>) -> Value {
+    let (mut shape, width) = (all.shape.clone(), all.shape[1..].iter().product::<usize>());
+    shape[0] = rows.len();
+    let items = all.items[rows.start * width..rows.end * width].to_vec();
+    Value::Objects(Arc::new(Objects { shape, items }))
 }
 
 fn convert<A: Copy + std::fmt::Display, B: Scalar>(

@@ -104,7 +104,9 @@ fn put_map(
         Value::Nest(layout, values) => layout.keys().map(|names| names.iter().zip(values)),
         _ => None,
     };
-    let mut entries = entries.ok_or_else(|| features.is_not("a dict of features"))?;
+    let entries = entries.ok_or_else(|| features.is_not("a dict of features"))?;
+    // A feature that is there but has no kind is an empty list.
+    let mut entries = entries.filter(|(_, value)| number != FEATURES || **value != Value::None);
     put_nested(out, number, |out| {
         entries.try_for_each(|(name, value)| {
             let entry = put_nested(out, 1, |out| {

@@ -54,9 +54,13 @@ impl Schema {
     fn collect<'a>(
         &'a self,
         records: &[Cow<'_, Bytes>],
+        joins_strings: bool,
     ) -> Result<Vec<Collector<'a>>, (usize, Error)> {
         let collector = |(name, feature)| Collector::new(name, feature, records.len(), false);
         let mut collectors: Vec<_> = self.features().map(collector).collect();
+        if joins_strings {
+            collectors.iter_mut().for_each(|collector| collector.join_strings(records.len()));
+        }
         let mut finder = Finder::new(&self.slots);
         for (row, record) in records.iter().enumerate() {
             let found = finder.find(record, FEATURES).map_err(|error| (row, error.into()))?;
@@ -70,7 +74,11 @@ impl Schema {
     }
 
     fn column(&self, records: &[Cow<'_, Bytes>]) -> Result<Column> {
-        let collectors = self.collect(records).map_err(|(_, error)| error)?;
+        // Larger records hold images and the like, which are better left where they are.
+        const SMALL_RECORD: usize = 2 << 10;
+        let bytes: usize = records.iter().map(|record| record.len()).sum();
+        let are_small = records.len() > 1 && bytes < SMALL_RECORD * records.len();
+        let collectors = self.collect(records, are_small).map_err(|(_, error)| error)?;
         let columns = collectors.into_iter().map(Collector::into_column).collect::<Result<_>>()?;
         Ok(Column::nest(self.layout(), columns, records.len()))
     }
@@ -80,9 +88,11 @@ impl Schema {
     }
 
     fn batch(&self, records: &Objects) -> Result<Value> {
-        let collectors = self.collect(&records_of(&records.items)?).map_err(|(row, error)| {
-            error.at(format_args!("row {row} of a batch (parse before batch to learn its file)"))
-        })?;
+        let collectors =
+            self.collect(&records_of(&records.items)?, false).map_err(|(row, error)| {
+                error
+                    .at(format_args!("row {row} of a batch (parse before batch to learn its file)"))
+            })?;
         let batch = |collector: Collector<'_>| collector.into_batch(&records.shape);
         Ok(Value::Nest(self.layout(), collectors.into_iter().map(batch).collect::<Result<_>>()?))
     }
@@ -159,8 +169,9 @@ fn parse_steps(
 pub fn parse_example(record: &Bytes) -> Result<Value> {
     let mut features = Vec::new();
     for (name, feature) in entries(record, FEATURES)? {
-        let Some(list) = List::of(feature)? else { continue };
-        let description = Description::whole_list(list.kind);
+        // Only an empty list has no kind.
+        let kind = List::of(feature)?.map_or(Kind::Bytes, |list| list.kind);
+        let description = Description::whole_list(kind);
         let mut collector = Collector::new(name, &description, 1, false);
         collector.add(record, Some(feature))?;
         features.push((name, collector.into_column()?.get(0)));
@@ -203,13 +214,13 @@ impl ParseExample {
         let mut kinds = BTreeMap::new();
         for record in &records.items {
             for (name, feature) in entries(record.as_bytes()?, FEATURES)? {
-                if let Some(list) = List::of(feature)? {
-                    kinds.entry(name).or_insert(list.kind);
-                }
+                let known: &mut Option<Kind> = kinds.entry(name).or_default();
+                *known = known.or(List::of(feature)?.map(|list| list.kind));
             }
         }
         let names = kinds.keys().copied().map(Arc::from).collect();
-        let descriptions = kinds.into_values().map(Description::whole_list).collect();
+        let kinds = kinds.into_values().map(|kind| kind.unwrap_or(Kind::Bytes));
+        let descriptions = kinds.map(Description::whole_list).collect();
         Ok(Schema { slots: Slots::new(&names), names, descriptions })
     }
 }
@@ -229,8 +240,14 @@ impl Kernel for ParseExample {
     }
 
     fn call_columns(&self, inputs: &[Column], _calls: &mut [Call]) -> Option<Column> {
-        let Column::Rows(records) = inputs.first()? else { return None };
-        self.features.as_ref()?.column(&records_of(records).ok()?).ok()
+        let records = match inputs.first()? {
+            Column::Rows(records) => records_of(records).ok()?,
+            Column::Strings(all) => {
+                all.iter().map(|r| Cow::Owned(all.data().slice_ref(r))).collect()
+            }
+            _ => return None,
+        };
+        self.features.as_ref()?.column(&records).ok()
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {
