@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _nest
+from headrace import _arrow, _nest
 from headrace._errors import DataError, WrongTypeError
+from headrace._native import ArrowData
 from headrace._values import as_array, list_as_array
 
+_KNOWN = ("headrace", "pandas", "polars", "pyarrow")
 _NUMBERS = (bool, int, float, np.bool_, np.number)
 
 
@@ -22,11 +24,23 @@ def as_columns(data: Any, path: str = "") -> Any:
         data = _by_name(data.column_names, data.columns)
     elif library in ("pandas", "polars") and hasattr(data, "columns"):
         data = _by_name(list(data.columns), [data[name] for name in data.columns])
+    elif _arrow.is_hugging_face(data):
+        data = _arrow.from_hugging_face(data)
+    elif hasattr(data, "__arrow_c_stream__") and library not in _KNOWN:
+        data = ArrowData(data)
+    elif library == "pyarrow" and hasattr(data, "read_all"):
+        return as_columns(data.read_all(), path)
+    if isinstance(data, ArrowData) and (named := data.columns()):
+        data = _by_name(*map(list, zip(*named, strict=True)))
     if isinstance(data, Mapping):
         columns = _by_name(list(data), list(data.values()))
         return {name: as_columns(x, f"{path}[{name!r}]") for name, x in columns.items()}
     where = f"from_tensor_slices: {f'column {path}' if path else 'the data'}"
-    return _as_column(data, where)
+    arrow = data if isinstance(data, ArrowData) else _arrow.as_column(data)
+    if arrow is None:
+        return _as_column(data, where)
+    arrow.check()
+    return arrow
 
 
 def _by_name(names: list[Any], columns: list[Any]) -> dict[str, Any]:
@@ -37,9 +51,13 @@ def _by_name(names: list[Any], columns: list[Any]) -> dict[str, Any]:
 
 
 def _as_column(data: Any, where: str) -> np.ndarray[Any, Any]:
-    if getattr(data, "null_count", 0) or _has_masked_cells(data):
-        # Their conversion to NumPy would turn a missing integer into NaN, or unmask it.
-        data = data.to_pylist() if hasattr(data, "to_pylist") else data.tolist()
+    # Their conversion to NumPy would turn a missing value into NaN, or unmask it.
+    if hasattr(data, "has_nulls") and data.has_nulls():
+        data = data.to_list()
+    elif isinstance(nulls := getattr(data, "null_count", 0), int) and nulls:
+        data = data.to_pylist()
+    elif _has_masked_cells(data):
+        data = data.tolist()
     if isinstance(data, (list, range)):
         data = list_as_array(list(data))
         return _as_cells(data, where) if isinstance(data, list) else data

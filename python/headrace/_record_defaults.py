@@ -22,10 +22,12 @@ def as_list(items: Any) -> list[Any] | None:
     return sorted(items) if isinstance(items, (set, frozenset)) else list(items)
 
 
-def as_hints(record_defaults: Any, *, python_numbers: bool = False) -> list[dict[str, Any]]:
-    """One hint for each entry. A Python number is only a default, unless `python_numbers` lets it
-    set the type too, as a NumPy scalar does."""
+def as_hints(record_defaults: Any, *, nested: bool = False) -> list[dict[str, Any]]:
+    """One hint for each entry. If columns may be `nested`, a list or a dict under a name is that
+    column's default."""
     entries: Iterable[tuple[Any, Any]]
+    # In a list, a Python number sets the type too, as a NumPy scalar does.
+    python_numbers = False
     if record_defaults is None:
         entries = []
     elif isinstance(record_defaults, Mapping):
@@ -36,11 +38,30 @@ def as_hints(record_defaults: Any, *, python_numbers: bool = False) -> list[dict
         entries = [(None, record_defaults)]
     hints = []
     for column, entry in entries:
+        if nested and isinstance(column, str) and _is_nested(entry):
+            hints.append({"column": column, "default": _fill(entry)})
+            continue
         hints.append({"column": column, **_hint(entry, python_numbers)})
         if column is None and isinstance(entry, (str, bytes, int, float, np.generic)):
             # One default for all columns goes to those that it suits, and changes no type.
             hints[-1].pop("dtype", None)
     return hints
+
+
+def _is_nested(entry: Any) -> bool:
+    if isinstance(entry, Mapping):
+        return not entry or not entry.keys() <= {"dtype", "default"}
+    return isinstance(entry, (list, tuple)) or (isinstance(entry, np.ndarray) and entry.ndim > 0)
+
+
+def _fill(entry: Any) -> Any:
+    if isinstance(entry, Mapping):
+        return {"dict": [[key, _fill(item)] for key, item in entry.items()]}
+    if _is_nested(entry):
+        return {"list": list(map(_fill, entry))}
+    if "default" not in (hint := _hint(entry, python_numbers=False)):
+        raise PipelineError(f"record_defaults: {entry!r} is a type, not a value")
+    return hint["default"]
 
 
 def _hint(entry: Any, python_numbers: bool) -> dict[str, Any]:

@@ -54,7 +54,6 @@ def test_tables_give_dicts(table):
         pd.DataFrame({"c": ["a", None, "b"]}),
         pd.DataFrame({"c": [1, "two", 3]}),
         pd.DataFrame({"c": pd.array([1, None, 3], "Int64")}),
-        pa.table({"c": [1, None, 3]}),
         {"c": np.ma.array([1, 2, 3], mask=[0, 1, 0])},
         {"c": [1, "two", 3]},
         {"c": ["one", 2, "three"]},

@@ -227,6 +227,15 @@ def parquet(numbers):
     return file.getvalue()
 
 
+def arrow(numbers):
+    import pyarrow as pa
+
+    file, table = io.BytesIO(), pa.table({"n": numbers, "s": map(str, numbers)})
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table, 4)
+    return file.getvalue()
+
+
 def array_records(numbers):
     library = pytest.importorskip("array_record.python.array_record_module")
     with tempfile.TemporaryDirectory() as folder:
@@ -244,6 +253,7 @@ def tfrecords(numbers):
 
 
 file_case("array_record", hr.ArrayRecordDataset, array_records)
+file_case("arrow", hr.ArrowDataset, arrow)
 file_case("csv", hr.CsvDataset, lines("%d,x%d", "a,b\n"))
 file_case("fixed_length_records", hr.FixedLengthRecordDataset, lines("%02d%02d"), record_bytes=5)
 file_case("json_lines", hr.JsonLinesDataset, lines('{"a": %d, "b": [%d]}'))
@@ -251,6 +261,14 @@ file_case("parquet", hr.ParquetDataset, parquet)
 file_case("text_lines", hr.TextLineDataset, lines("line %d %d"))
 file_case("tfrecord", hr.TFRecordDataset, tfrecords)
 file_case("webdataset", hr.WebDataset, tar)
+
+
+@case("arrow_batches")
+def arrow_batches(inputs):
+    import pyarrow as pa
+
+    rows = hr.ArrowDataset(inputs.shards("arrow", arrow), index=inputs.indexed)
+    return rows._then("arrow_batches", batch_size=3).map(lambda it: pa.table(it)["n"].to_numpy())
 
 
 @case("text_lines")

@@ -1,6 +1,7 @@
 //! The Python bindings: values, callbacks and iterators. No operator has code here.
 
 mod arrays;
+mod arrow;
 mod command;
 mod errors;
 mod formats;
@@ -29,6 +30,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RESULTS_AS_OF", headrace_engine::cache::RESULTS_AS_OF)?;
+    module.add_class::<arrow::ArrowData>()?;
     module.add_class::<plan::PyPlan>()?;
     module.add_class::<iterator::PyIterator>()?;
     module.add_function(wrap_pyfunction!(kernel::call_kernel, module)?)?;

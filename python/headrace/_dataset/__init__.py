@@ -6,6 +6,7 @@ from headrace._core import Core
 from headrace._dataset.batching import Batching
 from headrace._dataset.combining import Combining
 from headrace._dataset.diagnosis import Diagnosis
+from headrace._dataset.exporting import Exporting
 from headrace._dataset.files import Files
 from headrace._dataset.folding import Folding
 from headrace._dataset.selecting import Selecting
@@ -19,6 +20,7 @@ class Dataset(
     Batching,
     Combining,
     Diagnosis,
+    Exporting,
     Files,
     Folding,
     Selecting,

@@ -7,11 +7,18 @@ from headrace._sources.records import (
     TextLineDataset,
     TFRecordDataset,
 )
-from headrace._sources.tables import CsvDataset, JsonLinesDataset, ParquetDataset, WebDataset
+from headrace._sources.tables import (
+    ArrowDataset,
+    CsvDataset,
+    JsonLinesDataset,
+    ParquetDataset,
+    WebDataset,
+)
 from headrace._sources.tfds import TfdsDataset
 
 __all__ = [
     "ArrayRecordDataset",
+    "ArrowDataset",
     "CsvDataset",
     "FixedLengthRecordDataset",
     "ImageFolderDataset",

@@ -1,10 +1,11 @@
-"""Files whose records are dicts: CSV, JSON Lines, Parquet and WebDataset."""
+"""Files whose records are dicts: CSV, JSON Lines, Parquet, Arrow and WebDataset."""
 
 from __future__ import annotations
 
 import dis
 import inspect
 import itertools
+import os
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
@@ -12,8 +13,10 @@ from typing import Any, Literal
 from headrace._core import build
 from headrace._dataset import Dataset
 from headrace._errors import PipelineError
+from headrace._filters import as_filter
+from headrace._paths import as_path
 from headrace._record_defaults import as_hints, as_list
-from headrace._sources.records import FileDataset, Files, IndexChoice
+from headrace._sources.records import FileDataset, Files, IndexChoice, index_folder
 
 Columns = Iterable[str | int] | str | None
 
@@ -35,7 +38,10 @@ class CsvDataset(FileDataset):
         column_names: Names for all the columns.
         field_delim: By default whichever of `,`, `;`, tab and `|` fits. With a space after it, as
             in `", "`, any spaces at the start of a cell are dropped.
-        use_quote_delim: Whether double quotes enclose cells.
+        use_quote_delim: Whether double quotes enclose cells. By default they do, unless the file
+            shows that they are plain text.
+        escapechar: A backslash, if one escapes the quotes in a cell, as Spark writes. By default
+            the first megabyte shows.
         na_value: Text, or a list of it, that marks a missing number, or text with a default.
         decimal: `"."` or `","`.
         thousands: The character between groups of digits.
@@ -57,7 +63,8 @@ class CsvDataset(FileDataset):
         header: bool | None = None,
         column_names: Iterable[str] | None = None,
         field_delim: str | None = None,
-        use_quote_delim: bool = True,
+        use_quote_delim: bool | None = None,
+        escapechar: str | None = None,
         na_value: Iterable[str] | str = (),
         decimal: str = ".",
         thousands: str | None = None,
@@ -81,7 +88,9 @@ class CsvDataset(FileDataset):
             header=header,
             column_names=as_list(column_names),
             field_delim=field_delim,
-            use_quote_delim=use_quote_delim,
+            use_quote_delim=use_quote_delim is None or bool(use_quote_delim),
+            quotes_are_stated=True if use_quote_delim else None,
+            escapechar=escapechar,
             na_value=as_list(na_value),
             decimal=decimal,
             thousands=thousands,
@@ -120,7 +129,7 @@ class JsonLinesDataset(FileDataset):
             files,
             index,
             columns=as_list(columns),
-            record_defaults=as_hints(record_defaults),
+            record_defaults=as_hints(record_defaults, nested=True),
             compression_type=compression_type,
             encoding=encoding,
         )
@@ -169,33 +178,70 @@ def _keys_looked_up(function: Any) -> list[str]:
     return sorted(keys)
 
 
-class ParquetDataset(_KeyedDataset):
-    """The rows of Parquet files, as dicts. Lists are arrays, structs are dicts and null is `None`.
+class _ColumnDataset(_KeyedDataset):
+    """A source of files that store each column apart."""
 
-    Args:
-        files: A path, a pattern, a list of them or a dataset of them.
-        columns: The columns to read. A `map` straight after, whose function only looks up keys
-            by name, chooses them by itself.
-        record_defaults: A value for the nulls of each column, as a dict, or one for all.
-        index: Whether a shuffle keeps the decoded columns in memory, which makes it a full
-            permutation. By default it does if they take up to 2 GiB.
-    """
+    _operator: str
 
     def __init__(
         self,
         files: Files,
         columns: Columns = None,
         *,
+        filters: Any = None,
         record_defaults: Any = None,
+        time_unit: Literal["s", "ms", "us", "ns"] | None = None,
+        partitioning: Literal["hive"] | None = "hive",
         index: bool | None = None,
     ) -> None:
-        super().__init__(
-            "parquet",
-            files,
-            index,
-            columns=as_list(columns),
-            record_defaults=as_hints(record_defaults),
-        )
+        if partitioning not in ("hive", None):
+            raise PipelineError(f"{self._operator}: partitioning must be 'hive' or None")
+        params: dict[str, Any] = {
+            "columns": as_list(columns),
+            "record_defaults": as_hints(record_defaults, nested=True),
+        }
+        # Left out unless they are given, since the parameters are part of a cache's key.
+        if filters is not None:
+            params["filters"] = as_filter(filters)
+        if time_unit is not None:
+            params["time_unit"] = time_unit
+        if partitioning is None:
+            params["partitions"] = False
+        if isinstance(files, (str, bytes, os.PathLike)):
+            # A file that is named alone differs from a list of one: its folders give no columns.
+            params["index"], folder = index_folder(index)
+            Dataset.__init__(self, self._operator, params, values=[as_path(files), folder])
+        else:
+            super().__init__(self._operator, files, index, **params)
+
+
+class ParquetDataset(_ColumnDataset):
+    """The rows of Parquet files, as dicts. Lists are arrays, structs are dicts and null is `None`.
+
+    Every row has the columns of all the files, in a type that holds the values of all.
+
+    Args:
+        files: A path, a folder, a pattern, a list of them or a dataset of them.
+        columns: The columns to read. A `map` straight after, whose function only looks up keys
+            by name, chooses them by itself.
+        filters: Conditions that a row must meet, as in `[("year", ">=", 2024)]`, or a list of such
+            lists of which it must meet one. Files and row groups with no such row are not read.
+        record_defaults: A value for the nulls of each column, as a dict, or one for all.
+        time_unit: The unit that timestamps, times and durations count. By default the finest
+            that any file has.
+        partitioning: `None` if folders such as `year=2024` should give no columns.
+        index: Whether a shuffle keeps the decoded columns in memory, which makes it a full
+            permutation. By default it does if they take up to 2 GiB.
+    """
+
+    _operator = "parquet"
+
+
+class ArrowDataset(_ColumnDataset):
+    """The rows of Arrow IPC files and streams, Feather files, or a folder that `datasets` wrote
+    with `save_to_disk`. Its rows and its arguments are those of `ParquetDataset`."""
+
+    _operator = "arrow"
 
 
 class WebDataset(_KeyedDataset):

@@ -257,3 +257,77 @@ def test_real_files_match_the_csv_module(samples):
         assert [list(row.values()) for row in found] == [
             [row[at] for at in kept] for row in expected
         ]
+
+
+SPOKEN = {10: '"Come in, she said.', 60: 'And shut the door."', 70: 'a "so-called" door'}
+
+
+@pytest.mark.parametrize("quoted", [SPOKEN, {10: '"Never closed'}, {5: '"Yes," he said.'}])
+@pytest.mark.parametrize("index", [False, True])
+def test_quotes_in_a_tsv_that_enclose_nothing_are_text(write, quoted, index):
+    texts = [quoted.get(row, f"sentence {row}") for row in range(100)]
+    path = write("path\ttext\tvotes\n" + "".join(f"a.mp3\t{text}\t1\n" for text in texts))
+    assert column("text", path, index=index) == texts
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_quotes_that_join_whole_rows_are_an_error_wherever_they_are(write, delimiter):
+    texts = [PAD] * MANY + ['"Come in.', "Sit.", 'Shut the door."', "end"]
+    path = write("n@text\n".replace("@", delimiter) + "".join(f"1{delimiter}{t}\n" for t in texts))
+    with pytest.raises(hr.DataError, match=f"line {MANY + 2}: quotes join.*use_quote_delim=False"):
+        rows(path)
+    assert column("text", path, use_quote_delim=False) == texts
+    assert len(rows(path, use_quote_delim=True)) == MANY + 2
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "text"),
+    [(",", "Hi\nyes, sure"), (",", "one\ntwo"), ("\t", "def f():\n\treturn 1"), (",", "a\nb,c")],
+)
+def test_a_cell_of_several_lines_is_not_taken_for_rows(write, delimiter, text):
+    assert column("text", write(f'n{delimiter}text\n1{delimiter}"{text}"\n')) == [text]
+
+
+def test_backslashes_escape_quotes_as_spark_writes_them(write):
+    texts = ['say "hi", then go', '"', "C:\\dir, \\", "two\nlines", 'ends in "this"']
+    cells = ['"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' for text in texts]
+    lines = "".join(f"{number},{cell}\n" for number, cell in enumerate(cells))
+    assert column("text", write("n,text\n" + lines)) == texts
+    late = write("n,text\n" + f"0,{PAD}\n" * MANY + lines)
+    with pytest.raises(hr.DataError, match="escapechar="):
+        rows(late)
+    assert column("text", late, escapechar="\\")[MANY:] == texts
+    assert column("text", write('n,text\n1,"C:\\"\n2,"a\\\\b"\n')) == ["C:\\", "a\\\\b"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{0}.jpg,{1}",
+        "images/{1}/x{0}.png,a photo",
+        "{1}\tthis is message number {0} of many",
+        "https://example.com/{1}?{0},some words",
+        "2024-01-1{0},{1}{1}{0}x",
+        "9f86d08{0}4c7d65,words",
+        "Is this {1}?\tC'est le {1} ?",
+    ],
+)
+def test_a_first_row_like_the_others_is_no_header(write, line):
+    path = write("".join(line.format(n, ["cat", "dog"][n % 2]) + "\n" for n in range(8)))
+    with pytest.raises(hr.DataError, match=r"looks like data.*header=False"):
+        rows(path)
+    assert len(rows(path, header=False)) == 8
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label\n0.jpg,cat\n1.jpg,dog\n2.jpg,cat\n",
+        "word,count\nword,5\nword,6\n",
+        "sentence1,sentence2\nHe ran off.,She ran off.\n",
+        "id1,id2\nu12,u13\nu14,u15\n",
+        "file.name,Is it good?\na.png,Yes\n",
+    ],
+)
+def test_a_header_above_text_is_accepted(write, text):
+    assert list(rows(write(text))[0]) == text.split("\n")[0].split(",")

@@ -139,3 +139,19 @@ def test_real_files_match_the_json_module(samples):
     assert paths
     for path in paths:
         assert rows(path) == [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def test_lists_and_objects_have_defaults_and_bad_rows_spoil_no_neighbour(tmp_path):
+    lines = [
+        '{"ids": [1, null], "tags": ["a", null], "name": "x", "at": {"x": 1}}',
+        '{"name": "lost", "tags": ["b"], "ids": [2], "at": 5}',
+        '{"ids": null, "tags": ["c", "é"]}',
+        '{"ids": [3], "name": "z"}',
+    ]
+    (tmp_path / "a").write_text("\n".join(lines + lines[:1] * 9))
+    defaults = {"ids": [], "tags": ["none"], "at": {"x": 0}}
+    rows = list(hr.JsonLinesDataset(tmp_path / "a", record_defaults=defaults).ignore_errors())[:3]
+    assert [row["ids"].tolist() for row in rows] == [[1, None], [], [3]]
+    assert rows[1]["ids"].dtype == np.int64
+    assert [row["tags"].tolist() for row in rows] == [["a", None], ["c", "é"], ["none"]]
+    assert [(row["name"], row["at"]["x"]) for row in rows] == [("x", 1), (None, 0), ("z", 0)]

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import headrace as hr
+from tables import plain, reference
 
 
 @pytest.fixture
@@ -20,28 +21,8 @@ def write(tmp_path):
     return write
 
 
-def plain(value):
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, (np.ndarray, list, tuple)):
-        return [plain(item) for item in value]
-    if isinstance(value, decimal.Decimal):
-        return str(value)
-    value = value.item() if isinstance(value, np.generic) else value
-    return "nan" if value != value else value
-
-
-def reference(path):
-    table = pq.read_table(path)
-    for position, field in enumerate(table.schema):
-        if pa.types.is_temporal(field.type):
-            integers = table.column(position).cast(f"int{field.type.bit_width}")
-            table = table.set_column(position, field.name, integers)
-    return plain(table.to_pylist())
-
-
 def assert_matches_pyarrow(path):
-    dataset, expected = hr.ParquetDataset(path), reference(path)
+    dataset, expected = hr.ParquetDataset(path), reference(pq.read_table(path))
     assert len(dataset) == len(expected)
     assert plain(list(dataset)) == expected, path
     order = hr.Dataset.range(len(expected)).shuffle(seed=1)
@@ -137,8 +118,10 @@ def test_files_must_agree_on_types(write):
     assert list(hr.ParquetDataset(paths)) == [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]
     shuffled = hr.Dataset.from_tensor_slices([str(path) for path in paths]).shuffle(seed=0)
     assert sorted(row["a"] for row in hr.ParquetDataset(shuffled)) == [1, 2]
-    with pytest.raises(hr.DataError, match=r"2\.parquet.*'a' is float64, but int64"):
-        list(hr.ParquetDataset([*paths, write({"a": [0.5], "b": ["z"]}, "2.parquet")]))
+    odd = hr.ParquetDataset([*paths, write({"a": ["3"], "b": ["z"]}, "2.parquet")])
+    with pytest.raises(hr.DataError, match=r"2\.parquet.*'a' is str, but int64 in .*0\.parquet"):
+        list(odd.ignore_errors())
+    assert list(odd.map(lambda row: row["b"])) == ["x", "y", "z"]
 
 
 @pytest.mark.parametrize("index", [None, False])

@@ -39,7 +39,7 @@ mod zip;
 
 pub use calling::{Caller, each_chunk};
 pub(crate) use filter::Thinned;
-pub use slices::from_column;
+pub use slices::{Foreign, ForeignRows, from_column};
 
 use crate::{Chunk, Options, Pass, Plan, Registry, Result, Spec};
 

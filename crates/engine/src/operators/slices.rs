@@ -1,15 +1,151 @@
 //! `from_tensor_slices` and `from_tensors`: data that is already in memory.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
 use crate::plan::{hash_values, key_values};
-use crate::{Cardinality, Chunk, Column, Error, Operator, Parts, Pass, Plan, Result, Spec, Value};
+use crate::{
+    Cardinality, Chunk, Column, Error, Layout, Opaque, Operator, Parts, Pass, Plan, Result, Spec,
+    Value,
+};
 
 /// A source of the elements of `column`.
 pub fn from_column(name: &'static str, column: Column) -> Result<Plan> {
-    Plan::new(name, Held::<false> { column: Some(column), ..Held::default() }, Parts::default())
+    let held = Held::<false> { rows: Some(Rows::Own(column)), ..Held::default() };
+    Plan::new(name, held, Parts::default())
+}
+
+/// Rows that another library holds in its own layout. They become a column only as they are needed.
+pub trait ForeignRows: Send + Sync + std::any::Any {
+    fn count(&self) -> usize;
+
+    fn gather(&self, rows: &[usize]) -> Result<Column>;
+
+    fn spec(&self) -> Spec;
+
+    /// Roughly their size.
+    fn bytes(&self) -> usize;
+
+    /// Text that changes whenever the rows do.
+    fn content_key(&self) -> Result<String>;
+}
+
+/// Such rows as a value, which `from_tensor_slices` takes wherever it takes an array.
+pub struct Foreign(pub Arc<dyn ForeignRows>);
+
+impl Opaque for Foreign {
+    fn type_name(&self) -> String {
+        "Arrow data".into()
+    }
+
+    fn content_key(&self) -> Result<Option<String>> {
+        self.0.content_key().map(Some)
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.0.bytes()
+    }
+}
+
+enum Rows {
+    Own(Column),
+    Foreign(Arc<dyn ForeignRows>),
+    /// At least one of its parts is foreign.
+    Nest(Layout, Vec<Rows>),
+}
+
+impl Rows {
+    fn of(value: Value) -> Result<Self> {
+        if let Some(Foreign(rows)) = value.opaque() {
+            return Ok(Self::Foreign(rows.clone()));
+        }
+        let mut has_foreign = false;
+        value.for_each_leaf(&mut |leaf| has_foreign |= leaf.opaque::<Foreign>().is_some());
+        let (true, Value::Nest(layout, items)) = (has_foreign, &value) else {
+            return Column::unstack(value).map(Self::Own);
+        };
+        let parts: Vec<_> = items.iter().cloned().map(Self::of).collect::<Result<_>>()?;
+        if let Some(odd) = parts.iter().position(|part| part.len() != parts[0].len()) {
+            let [first, other] = [0, odd].map(|at| (layout.subscript(at), parts[at].len()));
+            let message =
+                format!("{} has {} rows but {} has {}", first.0, first.1, other.0, other.1);
+            return Err(Error::data(message).remedy("Give every part the same length"));
+        }
+        Ok(Self::Nest(layout.clone(), parts))
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Own(column) => column.len(),
+            Self::Foreign(rows) => rows.count(),
+            Self::Nest(_, parts) => parts[0].len(),
+        }
+    }
+
+    fn gather(&self, rows: &[usize]) -> Result<Column> {
+        match self {
+            Self::Own(column) => column.gather(rows),
+            Self::Foreign(all) => all.gather(rows),
+            Self::Nest(layout, parts) => {
+                let parts = parts.iter().map(|part| part.gather(rows));
+                Ok(Column::Nest(layout.clone(), parts.collect::<Result<_>>()?))
+            }
+        }
+    }
+
+    fn spec(&self) -> Spec {
+        match self {
+            Self::Own(column) => column.spec(),
+            Self::Foreign(rows) => rows.spec(),
+            Self::Nest(layout, parts) => {
+                Spec::Nest(layout.clone(), parts.iter().map(Self::spec).collect())
+            }
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Own(column) => column.held_bytes(),
+            Self::Foreign(rows) => rows.bytes(),
+            Self::Nest(_, parts) => parts.iter().map(Self::bytes).sum(),
+        }
+    }
+
+    /// Arrays may be larger than memory, so only some of their rows count. Listings count whole.
+    fn sample(&self) -> Result<Value> {
+        const SAMPLED_ROWS: usize = 16;
+        const MOST_LISTED_BYTES: usize = 64 << 20;
+        fn spread(len: usize) -> Vec<usize> {
+            (0..len).step_by(len.div_ceil(SAMPLED_ROWS).max(1)).collect()
+        }
+        fn of_leaf(column: &Column) -> Value {
+            match column {
+                Column::Dense(_) | Column::Same(..) => {
+                    Value::tuple(spread(column.len()).into_iter().map(|row| column.get(row)))
+                }
+                _ => Value::tuple(column.clone().into_rows()),
+            }
+        }
+        fn of_column(column: &Column) -> Value {
+            match column {
+                Column::Nest(layout, parts) => {
+                    Value::Nest(layout.clone(), parts.iter().map(of_column).collect())
+                }
+                leaf => of_leaf(leaf),
+            }
+        }
+        Ok(match self {
+            Self::Own(column) => of_column(column),
+            Self::Foreign(rows) if rows.bytes() <= MOST_LISTED_BYTES => {
+                of_leaf(&rows.gather(&Vec::from_iter(0..rows.count()))?)
+            }
+            Self::Foreign(rows) => Value::tuple(rows.gather(&spread(rows.count()))?.into_rows()),
+            Self::Nest(layout, parts) => {
+                Value::Nest(layout.clone(), parts.iter().map(Self::sample).collect::<Result<_>>()?)
+            }
+        })
+    }
 }
 
 pub type Slices = Held<true>;
@@ -19,35 +155,35 @@ pub type Single = Held<false>;
 #[serde(deny_unknown_fields)]
 pub struct Held<const SLICED: bool> {
     #[serde(skip)]
-    column: Option<Column>,
+    rows: Option<Rows>,
     #[serde(skip)]
     spec: OnceLock<Spec>,
     #[serde(skip)]
-    identity: OnceLock<String>,
+    identity: OnceLock<Result<String>>,
 }
 
 impl<const SLICED: bool> Held<SLICED> {
-    fn column(&self) -> &Column {
-        self.column.as_ref().expect("set by prepare")
+    fn rows(&self) -> &Rows {
+        self.rows.as_ref().expect("set by prepare")
     }
 }
 
 impl<const SLICED: bool> Operator for Held<SLICED> {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
-        if self.column.is_none() {
+        if self.rows.is_none() {
             let value =
                 parts.values.first().cloned().ok_or_else(|| Error::plan("needs a value"))?;
             let sliced = |value| {
-                Column::unstack(value)
-                    .map_err(|error| error.remedy("For one element, use from_tensors"))
+                Rows::of(value).map_err(|error| error.remedy("For one element, use from_tensors"))
             };
-            self.column = Some(if SLICED { sliced(value)? } else { Column::Same(value, 1) });
+            self.rows =
+                Some(if SLICED { sliced(value)? } else { Rows::Own(Column::Same(value, 1)) });
         }
         parts.expect(0, 0)
     }
 
     fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
-        Ok(Cardinality::Known(self.column().len() as u64))
+        Ok(Cardinality::Known(self.rows().len() as u64))
     }
 
     fn is_indexed(&self, _plan: &Plan) -> Result<bool> {
@@ -56,31 +192,17 @@ impl<const SLICED: bool> Operator for Held<SLICED> {
 
     fn fetch(&self, _plan: &Plan, positions: &[u64], _pass: &Pass) -> Result<Chunk> {
         let rows: Vec<_> = positions.iter().map(|&position| position as usize).collect();
-        Ok(Chunk::at(positions, self.column().gather(&rows)?))
+        Ok(Chunk::at(positions, self.rows().gather(&rows)?))
     }
 
     fn spec(&self, _plan: &Plan) -> Spec {
-        self.spec.get_or_init(|| self.column().spec()).clone()
+        self.spec.get_or_init(|| self.rows().spec()).clone()
     }
 
-    /// Arrays may be larger than memory, so only some of their rows count. Listings count whole.
     fn identity(&self, _plan: &Plan) -> Result<String> {
-        const SAMPLED_ROWS: usize = 16;
-        fn sample(column: &Column) -> Value {
-            let len = column.len();
-            match column {
-                Column::Nest(layout, columns) => {
-                    Value::Nest(layout.clone(), columns.iter().map(sample).collect())
-                }
-                Column::Rows(rows) => Value::tuple(rows.iter().cloned()),
-                _ => Value::tuple(
-                    (0..len).step_by(len.div_ceil(SAMPLED_ROWS).max(1)).map(|row| column.get(row)),
-                ),
-            }
-        }
-        let identity =
-            || format!("{} {:x}", self.column().len(), hash_values(&[sample(self.column())]));
-        Ok(self.identity.get_or_init(identity).clone())
+        let rows = self.rows();
+        let identity = || Ok(format!("{} {:x}", rows.len(), hash_values(&[rows.sample()?])));
+        self.identity.get_or_init(identity).clone()
     }
 
     fn content_key(&self, plan: &Plan) -> Result<String> {
@@ -88,6 +210,6 @@ impl<const SLICED: bool> Operator for Held<SLICED> {
     }
 
     fn held_bytes(&self) -> usize {
-        self.column().held_bytes()
+        self.rows().bytes()
     }
 }

@@ -1,26 +1,95 @@
 //! Building a chunk's columns cell by cell.
 
-use headrace_engine::{Buffer, Column, DType, Error, Layout, Objects, Result, Tensor, Value};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
+use headrace_engine::{
+    Buffer, Column, DType, Error, Layout, Objects, Offsets, Result, StringsBuilder, Tensor, Value,
+};
 
-use super::fields::Leaf;
+use super::fields::{Form, Leaf};
 
-/// One column. Cells are set by row, so a row that fails halfway needs no undoing.
+/// One column, which is given one cell for each row, in order.
 pub enum Cells {
     Numbers { dtype: DType, items: Buffer, nulls: Vec<usize> },
+    Strings { strings: StringsBuilder, nulls: Vec<usize> },
+    Lists(Lists),
     Values(Vec<Value>),
 }
 
+/// Lists of numbers or of strings.
+pub struct Lists {
+    pub items: Items,
+    pub null_items: Vec<usize>,
+    pub ends: Vec<usize>,
+    nulls: Vec<usize>,
+    /// What stands in for a missing list.
+    default: Value,
+}
+
+pub enum Items {
+    Numbers(DType, Vec<u8>),
+    Strings(StringsBuilder),
+}
+
+impl Items {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Numbers(dtype, bytes) => bytes.len() / dtype.size(),
+            Self::Strings(strings) => strings.len(),
+        }
+    }
+}
+
+impl Lists {
+    fn forget(&mut self, row: usize) {
+        self.ends.truncate(row);
+        let count = self.ends.last().copied().unwrap_or(0);
+        self.null_items.truncate(self.null_items.partition_point(|&item| item < count));
+        match &mut self.items {
+            Items::Numbers(dtype, bytes) => bytes.truncate(count * dtype.size()),
+            Items::Strings(strings) => strings.truncate(count),
+        }
+    }
+
+    fn finish(self) -> Result<Column> {
+        let count = self.items.count();
+        let items = match self.items {
+            Items::Numbers(dtype, all) => Column::Dense(Tensor::from_bytes(dtype, &[count], &all)?),
+            Items::Strings(strings) => strings.finish(),
+        };
+        let lists = Column::list(Offsets::from_ends(&self.ends), nulled(items, &self.null_items));
+        nulled(lists, &self.nulls).fill_nulls(&self.default)
+    }
+}
+
 impl Cells {
-    pub fn new(leaf: Leaf, rows: usize) -> Result<Self> {
-        Ok(match leaf {
-            Leaf::Array(dtype) => {
+    /// Room for `rows`, and for about `bytes` of text.
+    fn new(form: &Form, rows: usize, bytes: usize) -> Result<Self> {
+        let strings = |leaf: Leaf| match leaf {
+            Leaf::Str => StringsBuilder::text(rows, bytes),
+            _ => StringsBuilder::binary(rows, bytes),
+        };
+        let lists = |items| {
+            let (null_items, ends, nulls) = Default::default();
+            Self::Lists(Lists { items, null_items, ends, nulls, default: Value::None })
+        };
+        Ok(match form {
+            &Form::Leaf(Leaf::Array(dtype)) => {
                 Self::Numbers { dtype, items: Buffer::new(rows * dtype.size())?, nulls: Vec::new() }
+            }
+            &Form::Leaf(leaf @ (Leaf::Str | Leaf::Bytes)) => {
+                Self::Strings { strings: strings(leaf), nulls: Vec::new() }
+            }
+            Form::List(items) if let Form::Leaf(Leaf::Array(dtype)) = **items => {
+                lists(Items::Numbers(dtype, Vec::with_capacity(bytes)))
+            }
+            Form::List(items) if let Form::Leaf(leaf @ (Leaf::Str | Leaf::Bytes)) = **items => {
+                lists(Items::Strings(strings(leaf)))
             }
             _ => Self::Values(std::iter::repeat_with(|| Value::None).take(rows).collect()),
         })
     }
 
-    /// In a column of numbers, `value` is a scalar of its dtype or `None`.
+    /// `value` is `None` or of the column's type. In a column of lists it is the column's default.
     pub fn set(&mut self, row: usize, value: Value) {
         match (self, value) {
             (Self::Values(values), value) => values[row] = value,
@@ -28,78 +97,84 @@ impl Cells {
                 items[row * dtype.size()..][..dtype.size()].copy_from_slice(item.bytes());
             }
             (Self::Numbers { nulls, .. }, _) => nulls.push(row),
+            (Self::Strings { strings, nulls }, value) => {
+                nulls.extend(matches!(value, Value::None).then_some(row));
+                strings.push(value.as_bytes().unwrap_or_default());
+            }
+            (Self::Lists(lists), default) => {
+                lists.nulls.push(row);
+                lists.ends.push(lists.items.count());
+                lists.default = default;
+            }
         }
     }
 
-    fn finish(self, rows: usize) -> Column {
+    /// Ends a row that failed, however much of its cell was set.
+    #[cold]
+    fn abandon(&mut self, row: usize) {
         match self {
-            Self::Values(values) if matches!(values.first(), Some(Value::Str(_))) => {
-                Column::Rows(values)
+            Self::Strings { strings, .. } => {
+                strings.truncate(row);
+                strings.push(b"");
             }
+            Self::Lists(lists) => {
+                lists.forget(row);
+                lists.ends.push(lists.items.count());
+            }
+            Self::Numbers { .. } | Self::Values(_) => {}
+        }
+    }
+
+    fn finish(self, rows: usize) -> Result<Column> {
+        Ok(match self {
             Self::Values(values) => Column::from_rows(values),
             Self::Numbers { dtype, items, nulls } => {
-                with_nulls(Column::Dense(Tensor::from_buffer(dtype, &[rows], items)), nulls)
+                nulled(Column::Dense(Tensor::from_buffer(dtype, &[rows], items)), &nulls)
             }
-        }
+            Self::Strings { strings, nulls } => nulled(strings.finish(), &nulls),
+            Self::Lists(lists) => lists.finish()?,
+        })
     }
 }
 
 /// The column with `None` in the rows `nulls`.
-pub fn with_nulls(column: Column, nulls: impl IntoIterator<Item = usize>) -> Column {
-    replace_rows(column, nulls.into_iter().map(|row| (row, Value::None)))
-}
-
-pub fn replace_rows(column: Column, changes: impl IntoIterator<Item = (usize, Value)>) -> Column {
-    let mut changes = changes.into_iter().peekable();
-    if changes.peek().is_none() {
+fn nulled(column: Column, nulls: &[usize]) -> Column {
+    if nulls.is_empty() {
         return column;
     }
-    let mut rows = column.into_rows();
-    changes.for_each(|(row, value)| rows[row] = value);
-    Column::Rows(rows)
+    let mut valid = BooleanBufferBuilder::new(column.len());
+    valid.append_n(column.len(), true);
+    nulls.iter().for_each(|&row| valid.set_bit(row, false));
+    column.with_nulls(Some(NullBuffer::new(valid.finish())))
 }
 
 /// A nest of columns, filled by calling `parse` with each of `records`, its row and the columns.
 /// Rows may fail.
-pub fn build<T>(
+pub fn build(
     layout: &Layout,
-    leaves: &[Leaf],
-    records: &[T],
-    mut parse: impl FnMut(&T, usize, &mut [Cells]) -> Result<()>,
+    forms: &[Form],
+    records: &[&[u8]],
+    mut parse: impl FnMut(&[u8], usize, &mut [Cells]) -> Result<()>,
 ) -> Result<Column> {
     // Room is made before a record is looked at, and short bad ones must not take up much.
     const MOST_CELLS: usize = 1 << 20;
-    let part = |records: &[T]| {
-        let rows = records.len();
-        let cells = leaves.iter().map(|&leaf| Cells::new(leaf, rows));
-        let mut cells: Vec<_> = cells.collect::<Result<_>>()?;
-        let failure =
-            |(row, record)| Some((row, Value::Failed(parse(record, row, &mut cells).err()?)));
-        let failures: Vec<_> = records.iter().enumerate().filter_map(failure).collect();
-        let columns = cells.into_iter().map(|cells| cells.finish(rows)).collect();
-        Ok(replace_rows(Column::nest(layout.clone(), columns, rows), failures))
-    };
-    let parts = records.chunks(MOST_CELLS.div_ceil(leaves.len().max(1))).map(part);
-    if records.is_empty() {
-        let columns = leaves.iter().map(|&leaf| Ok(Cells::new(leaf, 0)?.finish(0)));
-        return Ok(Column::nest(layout.clone(), columns.collect::<Result<_>>()?, 0));
-    }
-    Column::concat(parts.collect::<Result<_>>()?)
-}
-
-/// A list as one array if its items are arrays of one type and shape, else as an array of objects.
-pub fn list(items: Vec<Value>) -> Result<Value> {
-    let Some(Value::Tensor(first)) = items.first() else { return Ok(Value::objects(items)) };
-    let mut bytes = Vec::new();
-    for item in &items {
-        match item {
-            Value::Tensor(t) if t.dtype() == first.dtype() && t.shape() == first.shape() => {
-                bytes.extend_from_slice(t.bytes());
+    let mut part = |records: &[&[u8]]| {
+        let (rows, bytes) = (records.len(), records.iter().map(|r| r.len()).sum::<usize>());
+        let cells = forms.iter().map(|form| Cells::new(form, rows, bytes / forms.len()));
+        let (mut cells, mut failures) = (cells.collect::<Result<Vec<_>>>()?, Vec::new());
+        for (row, record) in records.iter().enumerate() {
+            if let Err(error) = parse(record, row, &mut cells) {
+                cells.iter_mut().for_each(|cells| cells.abandon(row));
+                failures.push((row, Value::Failed(error)));
             }
-            _ => return Ok(Value::objects(items)),
         }
+        let columns = cells.into_iter().map(|cells| cells.finish(rows)).collect::<Result<_>>()?;
+        Ok(Column::nest(layout.clone(), columns, rows).replace_rows(failures))
+    };
+    match MOST_CELLS.div_ceil(forms.len().max(1)) {
+        most if records.len() <= most => part(records),
+        most => Column::concat(records.chunks(most).map(part).collect::<Result<_>>()?),
     }
-    Ok(Tensor::from_bytes(first.dtype(), &[&[items.len()], first.shape()].concat(), &bytes)?.into())
 }
 
 /// An array of strings, or the string itself if `shape` is empty.
@@ -110,6 +185,7 @@ pub fn shaped(shape: &[usize], mut items: Vec<Value>) -> Value {
     }
 }
 
+#[inline]
 pub fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| {
         Error::data("the text is not UTF-8")

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use headrace_engine::{DType, Error, ErrorKind, Layout, LeafType, Result, Spec, Tensor, Value};
+use headrace_engine::{
+    DType, Error, ErrorKind, Keys, Layout, LeafType, Result, Spec, Tensor, Value,
+};
 use serde::Deserialize;
 
 use super::number::{self, Fault};
@@ -93,6 +95,55 @@ impl Leaf {
             Self::Array(dtype) => Spec::array(dtype, &[]),
         }
     }
+
+    /// A batch of floats has NaN for its nulls, so their type holds even if a row `may_be_null`.
+    pub fn spec_if_null(self, may_be_null: bool) -> Spec {
+        let is_float = matches!(self, Self::Array(dtype) if dtype.is_float());
+        if may_be_null && !is_float { Spec::Unknown } else { self.spec() }
+    }
+}
+
+/// The type of a column, which may be nested.
+#[derive(Clone, Debug)]
+pub enum Form {
+    Leaf(Leaf),
+    List(Box<Form>),
+    /// The keys that are known. Rows may have others, or lack some.
+    Object(Keys, Vec<Form>),
+}
+
+impl Form {
+    pub const ANY: Self = Self::Leaf(Leaf::Object);
+
+    /// The type of the items, beneath any lists.
+    pub fn innermost(&mut self) -> &mut Self {
+        if let Self::List(items) = self { items.innermost() } else { self }
+    }
+
+    /// A list of `items` of this form. An empty list of numbers keeps their dtype and rank.
+    pub fn list(&self, items: Vec<Value>) -> Value {
+        let (mut form, mut shape) = (self, vec![0]);
+        while let (Self::List(inner), true) = (form, items.is_empty()) {
+            shape.push(0);
+            form = inner;
+        }
+        match *form {
+            Self::Leaf(Leaf::Array(dtype)) if items.is_empty() => {
+                Tensor::from_bytes(dtype, &shape, &[]).map(Value::from).into()
+            }
+            _ => Value::array(items),
+        }
+    }
+}
+
+impl fmt::Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Leaf(leaf) => leaf.fmt(f),
+            Self::List(items) => write!(f, "a list of {items}"),
+            Self::Object(keys, _) => write!(f, "a dict of {}", listed(&**keys)),
+        }
+    }
 }
 
 /// What a missing value becomes. Numbers travel as text, since JSON has no NaN.
@@ -102,18 +153,47 @@ pub enum Fill {
     None,
     Number(String),
     Text(String),
+    List(Vec<Fill>),
+    Dict(Vec<(String, Fill)>),
 }
 
 impl Fill {
-    /// The value for a column of `leaf`, if it is one.
-    pub fn value(&self, leaf: Leaf) -> Option<Value> {
-        match (self, leaf) {
+    /// The value for a column of `form`, if it is one.
+    pub fn value(&self, form: &Form) -> Option<Value> {
+        let number = |text: &str, dtype| scalar(text.as_bytes(), dtype, false).ok();
+        let list = |items: &[Fill], form: &Form| {
+            Some(form.list(items.iter().map(|item| item.value(form)).collect::<Option<_>>()?))
+        };
+        match (self, form) {
             (Self::None, _) => Some(Value::None),
-            (Self::Text(text), Leaf::Str | Leaf::Object) => Some(text.as_str().into()),
-            (Self::Text(text), Leaf::Bytes) => Some(Value::bytes(text.clone())),
-            (Self::Number(text), Leaf::Array(dtype)) => scalar(text.as_bytes(), dtype, false).ok(),
+            (Self::Text(text), Form::Leaf(Leaf::Str | Leaf::Object)) => Some(text.as_str().into()),
+            (Self::Text(text), Form::Leaf(Leaf::Bytes)) => Some(Value::bytes(text.clone())),
+            (Self::Number(text), &Form::Leaf(Leaf::Array(dtype))) => number(text, dtype),
+            (Self::Number(text), Form::Leaf(Leaf::Object)) => {
+                number(text, DType::I64).or_else(|| number(text, DType::F64))
+            }
+            (Self::List(items), Form::List(form)) => list(items, form),
+            (Self::List(items), Form::Leaf(Leaf::Object)) => list(items, form),
+            // `tf.data` writes a default as a list of one.
+            (Self::List(items), Form::Leaf(_)) if let [item] = &items[..] => item.value(form),
+            (Self::Dict(entries), Form::Leaf(Leaf::Object)) => {
+                let entry = |(key, fill): &(String, Fill)| Some((key.clone(), fill.value(form)?));
+                entries.iter().map(entry).collect::<Option<Vec<_>>>().map(Value::dict)
+            }
+            (Self::Dict(entries), Form::Object(keys, forms)) => {
+                let mut values = vec![Value::None; keys.len()];
+                for (key, fill) in entries {
+                    let at = keys.iter().position(|known| **known == **key)?;
+                    values[at] = fill.value(&forms[at])?;
+                }
+                Some(Value::Nest(Layout::Dict(keys.clone()), values))
+            }
             _ => None,
         }
+    }
+
+    pub fn is_nested(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Dict(_))
     }
 }
 
@@ -165,12 +245,14 @@ impl Hint {
         self.column.is_some() && matches!(self.default, Some(Fill::Number(_)))
     }
 
-    /// The default for a column of `leaf`. One that was meant for all columns need not suit it.
-    pub fn default_for(&self, name: &str, leaf: Leaf) -> Result<Option<Value>> {
-        let value = self.default.as_ref().and_then(|fill| fill.value(leaf));
+    /// The default for a column of `form`. One that was meant for all columns need not suit it.
+    pub fn default_for(&self, name: &str, form: &Form) -> Result<Option<Value>> {
+        let is_untyped = self.column.is_none() && matches!(form, Form::Leaf(Leaf::Object));
+        let fill = self.default.as_ref().filter(|f| !(is_untyped && matches!(f, Fill::Number(_))));
+        let value = fill.and_then(|fill| fill.value(form));
         if value.is_none() && self.default.is_some() && self.column.is_some() {
             let name = quoted(name);
-            return Err(Error::plan(format!("the default for column {name} is not {leaf}"))
+            return Err(Error::plan(format!("the default for column {name} is not {form}"))
                 .remedy("Give a default of the column's type, or None"));
         }
         Ok(value)
@@ -193,9 +275,9 @@ impl Field {
         let is_integer = matches!(found, Leaf::Array(dtype) if dtype.is_integer());
         let needs_floats = is_integer
             && (has_gaps || hint.column.is_some())
-            && matches!(&hint.default, Some(fill @ Fill::Number(_)) if fill.value(found).is_none());
+            && matches!(&hint.default, Some(fill @ Fill::Number(_)) if fill.value(&Form::Leaf(found)).is_none());
         let leaf = hint.dtype.unwrap_or(if needs_floats { Leaf::Array(DType::F64) } else { found });
-        let default = hint.default_for(&name, leaf)?;
+        let default = hint.default_for(&name, &Form::Leaf(leaf))?;
         Ok(Self { name, leaf, guessed: hint.dtype.is_none(), default })
     }
 

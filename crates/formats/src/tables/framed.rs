@@ -1,4 +1,4 @@
-//! Formats in which a record's end is found by scanning, and its parsing can wait.
+//! Text formats in which a record's end is found by scanning, and its parsing can wait.
 //!
 //! A record's span runs from the end of the one before, so it starts with any blank lines.
 
@@ -12,6 +12,7 @@ use headrace_engine::{Column, Error, Result, Spec, Value, limits};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::folders;
 use crate::source::{Access, Format, Index, IndexStore, Offsets, Records, Rows};
 use crate::storage::{File, Reader, Window};
 
@@ -22,8 +23,6 @@ const SAMPLE_FILES: usize = 8;
 
 pub trait Framing: DeserializeOwned + Send + Sync + 'static {
     const NAME: &'static str;
-    /// Whether errors name a line.
-    const IS_TEXT: bool;
     /// What a file says ahead of its records.
     type Header: Send + Sync;
 
@@ -116,7 +115,7 @@ pub fn line_ends(text: &[u8]) -> u64 {
 /// Damage is left for the records after it to report.
 pub fn head(window: &mut Window, size: usize) -> Result<(&[u8], bool)> {
     let has_more = match window.fill(size) {
-        Err(error) if window.data().is_empty() => return Err(error),
+        Err(error) if window.data().is_empty() || !error.is_of_element() => return Err(error),
         filled => filled.unwrap_or(true),
     };
     Ok((&window.data()[..window.data().len().min(size)], !has_more))
@@ -136,20 +135,25 @@ pub fn head_size(window: &mut Window, mut size: usize) -> Result<usize> {
     }
 }
 
-/// The first files, each with how much of it belongs to the sample. One that cannot be read is
-/// left to say so when its turn comes.
-pub fn samples(format: &impl Framing, files: &[&File]) -> Vec<(Window, usize)> {
+/// The first files, each with how much of it belongs to the sample. One that is damaged is left to
+/// say so when its turn comes.
+pub fn samples(format: &impl Framing, files: &[&File]) -> Result<Vec<(Window, usize)>> {
     let (mut samples, mut left) = (Vec::new(), SAMPLE_BYTES);
     for file in files.iter().take(SAMPLE_FILES) {
-        if left > 0
-            && let Ok(mut window) = format.reader(file).map(Window::new)
-            && let Ok(size) = head_size(&mut window, left)
-        {
-            left = left.saturating_sub(window.data().len());
-            samples.push((window, size));
+        if left == 0 {
+            break;
+        }
+        let sample = format
+            .reader(file)
+            .map(Window::new)
+            .and_then(|mut window| head_size(&mut window, left).map(|size| (window, size)));
+        match sample {
+            Ok(sample) => left = left.saturating_sub(samples.push_mut(sample).0.data().len()),
+            Err(error) if error.is_of_element() => {}
+            Err(error) => return Err(error.in_file(file)),
         }
     }
-    samples
+    Ok(samples)
 }
 
 /// The whole records at the start of `data`.
@@ -181,6 +185,10 @@ impl<F: Framing> Framed<F> {
 
 impl<F: Framing> Format for Framed<F> {
     const NAME: &'static str = F::NAME;
+
+    fn find(patterns: &[&str]) -> Result<Vec<File>> {
+        folders::files(patterns)
+    }
 
     fn prepare_from_all(&mut self, files: &[&File]) -> Result<()> {
         self.0.prepare(files)
@@ -312,9 +320,6 @@ struct Opened<F: Framing> {
 impl<F: Framing> Opened<F> {
     /// Adds the record's line to `error`. Counting `all_lines` leaves no file open.
     fn locate(&self, error: Error, record: u64, all_lines: bool) -> Error {
-        if !F::IS_TEXT {
-            return error;
-        }
         let mut lines =
             self.lines.try_lock().unwrap_or_else(|| pool::waiting(|| self.lines.lock()));
         lines.count_to(if all_lines { u64::MAX } else { record }, self);
@@ -375,7 +380,21 @@ impl<F: Framing> Index for Indexed<F> {
     }
 
     fn fetch(&self, records: &[u64]) -> Result<Column> {
-        let spans = self.opened.file.read_ranges(&self.offsets.spans(records))?;
+        let (file, ranges) = (&self.opened.file, self.offsets.spans(records));
+        let widened = ranges.iter().map(|range| range.start..file.size().min(range.end + 1));
+        let mut spans = file.read_ranges(&Vec::from_iter(widened))?;
+        // An index from the user's folder may be from before the middle of the file changed. So
+        // each span must lie between two line ends, and hold one record.
+        for ((span, range), &record) in spans.iter_mut().zip(ranges).zip(records) {
+            let length = (range.end - range.start) as usize;
+            let end = self.opened.format.0.record_end(span, range.end == file.size());
+            let starts_line = record == 0 || matches!(span.first(), Some(b'\n' | b'\r'));
+            if !starts_line || end.ok().flatten() != Some(length) {
+                return Err(Error::plan("the stored index is of an earlier version of the file")
+                    .remedy("Delete the file's index from the index folder"));
+            }
+            span.truncate(length);
+        }
         self.opened.parse(&Spans::Apart(spans), records.iter().copied(), true)
     }
 }

@@ -18,6 +18,7 @@ pub enum Format {
     Csv,
     JsonLines,
     Parquet,
+    Arrow,
     Webdataset,
     Text,
     ImageFolder,
@@ -40,6 +41,7 @@ impl Format {
             Self::Csv => ("csv", "CsvDataset"),
             Self::JsonLines => ("json_lines", "JsonLinesDataset"),
             Self::Parquet => ("parquet", "ParquetDataset"),
+            Self::Arrow => ("arrow", "ArrowDataset"),
             Self::Webdataset => ("webdataset", "WebDataset"),
             Self::Text => ("text_lines", "TextLineDataset"),
             Self::ImageFolder => ("image_folder", "ImageFolderDataset"),
@@ -60,6 +62,11 @@ impl Format {
         }
     }
 
+    /// Whether its reader takes a folder, and knows which files there belong to the table.
+    pub fn reads_folders(self) -> bool {
+        matches!(self, Self::Parquet | Self::Arrow)
+    }
+
     /// Whether its records are bytes, which may be Examples.
     pub fn holds_messages(self) -> bool {
         matches!(self, Self::Tfrecord | Self::ArrayRecord)
@@ -74,6 +81,7 @@ impl Format {
             "csv" | "tsv" => Self::Csv,
             "jsonl" | "ndjson" => Self::JsonLines,
             "parquet" => Self::Parquet,
+            "arrow" | "arrows" | "feather" => Self::Arrow,
             "tar" | "tgz" => Self::Webdataset,
             "npy" => Self::Npy,
             "npz" => Self::Npz,
@@ -87,6 +95,9 @@ impl Format {
             _ if webdataset::is_tar(head) => Self::Webdataset,
             _ if images::format_of(head).is_some() => Self::Images,
             [b'P', b'A', b'R', b'1', ..] if head.contains(&0) => Self::Parquet,
+            [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0, ..] => Self::Arrow,
+            // A stream starts with a mark and the length of its schema, which is padded.
+            [0xff, 0xff, 0xff, 0xff, length, _, _, 0, ..] if length % 8 == 0 => Self::Arrow,
             [0x83, 0xaf, 0x70, 0xd1, 0x0d, 0x88, 0x4a, 0x3f, ..] => Self::ArrayRecord,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
             [b'P', b'K', 3, 4, ..] if head.windows(4).any(|name| name == b".npy") => Self::Npz,

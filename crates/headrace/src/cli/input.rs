@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use headrace_engine::{Call, Closure, Error, ErrorKind, Json, Parts, Plan, Result, Value};
 use headrace_formats::listing::class_names;
-use headrace_formats::source;
 use headrace_formats::storage::{self, Compression, File};
+use headrace_formats::{source, tables};
 use serde_json::{Map, json};
 
 use super::detect::Format;
@@ -66,8 +66,9 @@ fn argument(name: &str, text: &str) -> Json {
     }
 }
 
-/// Patterns for the data files in a folder: those of the format that has the most files.
-fn patterns_in(folder: &str, output: Output) -> Result<Vec<String>> {
+/// Patterns for the data files in a folder: those of the format that has the most files. With
+/// them comes how many files they leave out.
+fn patterns_in(folder: &str) -> Result<(Vec<String>, u64)> {
     let entries = storage::walk(folder)?;
     let names = entries.iter().filter(|entry| !entry.is_folder).map(|entry| entry.name());
     let (mut kinds, mut total) = (BTreeMap::<_, (u64, BTreeSet<_>)>::new(), 0);
@@ -88,10 +89,8 @@ fn patterns_in(folder: &str, output: Output) -> Result<Vec<String>> {
         return Err(Error::new(ErrorKind::NotFound, "the folder holds no files")
             .in_file(storage::redact(folder)));
     };
-    if count < total && !patterns.contains("**/*") {
-        output.note(format!("leaving out {} of another kind", counted(total - count, "file")));
-    }
-    Ok(patterns.iter().map(|pattern| storage::join(folder, pattern)).collect())
+    let left_out = if patterns.contains("**/*") { 0 } else { total - count };
+    Ok((patterns.iter().map(|pattern| storage::join(folder, pattern)).collect(), left_out))
 }
 
 /// The folder, with its last separator, and the name in it.
@@ -132,7 +131,14 @@ impl Source {
             && format != Some(Format::ImageFolder)
             && is_folder(folder)
         {
-            patterns = patterns_in(folder, output)?;
+            let left_out;
+            (patterns, left_out) = patterns_in(folder)?;
+            let named = format.or(Format::by_name(&patterns[0]));
+            if named.is_some_and(Format::reads_folders) {
+                (patterns, format) = (self.files.clone(), named);
+            } else if left_out > 0 {
+                output.note(format!("leaving out {} of another kind", counted(left_out, "file")));
+            }
             let is_image = |name: &str| Format::by_name(name) == Some(Format::Images);
             // Images beside the class folders would belong to no class.
             let has_strays = storage::children(folder)?.iter().any(|entry| is_image(entry.name()));
@@ -144,10 +150,13 @@ impl Source {
                 (patterns, format) = (self.files.clone(), Some(Format::ImageFolder));
             }
         }
+        let paths = Vec::from_iter(patterns.iter().map(String::as_str));
         let files = match format {
             Some(Format::ImageFolder) if patterns.len() == 1 => Vec::new(),
             Some(Format::ImageFolder) => return Err(Error::plan("an image folder is one folder")),
-            _ => storage::files(&Vec::from_iter(patterns.iter().map(String::as_str)))?,
+            Some(Format::Parquet) => tables::parquet_files(&paths)?,
+            Some(Format::Arrow) => tables::arrow_files(&paths)?,
+            _ => tables::files(&paths)?,
         };
         let (format, compression) = match format {
             Some(format) => (format, detect(&files).map_or(Compression::None, |found| found.1)),
@@ -225,7 +234,8 @@ impl Input {
 
     /// The number of records, where knowing it takes no reading through.
     pub fn known_count(&self, plan: &Plan) -> Result<Option<u64>> {
-        let is_stated = matches!(self.format, Format::Parquet | Format::ArrayRecord);
+        let is_stated =
+            matches!(self.format, Format::Parquet | Format::Arrow | Format::ArrayRecord);
         match is_stated || self.format.decoder().is_some() {
             true => Ok(plan.cardinality()?.known()),
             false => Ok(None),

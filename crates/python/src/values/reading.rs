@@ -13,6 +13,7 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyT
 use super::lists;
 use super::object::{PyObject, helpers};
 use crate::arrays;
+use crate::arrow::ArrowData;
 use crate::errors::Raise;
 use crate::plan::PyPlan;
 
@@ -66,6 +67,9 @@ impl Reader {
     fn read_at(&mut self, object: &Bound<'_, PyAny>, place: Place) -> PyResult<Value> {
         if let Some(value) = self.read_plain(object, place)? {
             return Ok(value);
+        }
+        if let Ok(arrow) = object.cast::<ArrowData>() {
+            return Ok(arrow.get().to_value());
         }
         let py = object.py();
         let (plain, origin): (Bound<'_, PyAny>, usize) =

@@ -13,6 +13,7 @@ use pyo3::{IntoPyObjectExt, intern};
 
 use super::object::{PyObject, carried, helpers};
 use crate::arrays;
+use crate::arrow::ArrowData;
 use crate::errors::{self, Raise};
 use crate::plan::PyPlan;
 
@@ -76,6 +77,9 @@ fn objects_to_python(
 fn opaque_to_python<'py>(py: Python<'py>, opaque: &dyn Opaque) -> PyResult<Bound<'py, PyAny>> {
     if let Some(own) = (opaque as &dyn Any).downcast_ref::<PyObject>() {
         return Ok(own.object.bind(py).clone());
+    }
+    if let Some(arrow) = ArrowData::of(opaque) {
+        return arrow.into_bound_py_any(py);
     }
     if let Some(Wrapped { kind, contents }) = (opaque as &dyn Any).downcast_ref() {
         let contents = to_python(py, contents.clone())?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use headrace_engine::{Call, Column, Error, Kernel, Layout, Result, Tensor, Value, input};
 use serde::Deserialize;
 
-use super::dialect::{Delimiter, Dialect};
+use super::dialect::{Delimiter, Dialect, Quotes};
 use super::notation::Notation;
 use super::table::{Table, Use};
 use crate::records::lines::trim;
@@ -25,10 +25,13 @@ pub struct DecodeCsv {
 }
 
 impl DecodeCsv {
-    fn parse(&self, records: &[Value]) -> Result<Column> {
+    fn parse_values(&self, records: &[Value]) -> Result<Column> {
+        self.parse(records.iter().map(Value::as_bytes).collect::<Result<_>>()?)
+    }
+
+    fn parse(&self, mut records: Vec<&[u8]>) -> Result<Column> {
         let table = self.table.as_ref().ok_or_else(|| Error::internal("it was not prepared"))?;
-        let records = records.iter().map(|record| record.as_bytes().map(trim));
-        let records: Vec<_> = records.collect::<Result<_>>()?;
+        records.iter_mut().for_each(|record| *record = trim(record));
         let Some(selected) = &self.select_cols else {
             return table.parse(
                 &Vec::from_iter((0..table.fields.len()).map(Use::Field)),
@@ -66,8 +69,10 @@ impl Kernel for DecodeCsv {
         let field = |(position, hint): (usize, &Hint)| {
             Field::new(Arc::from(position.to_string()), hint, Leaf::Str, true)
         };
+        let quotes = Quotes::usual(self.use_quote_delim);
         self.table = Some(Table {
-            dialect: Dialect { delimiter: self.field_delim, has_quotes: self.use_quote_delim },
+            dialect: Dialect { delimiter: self.field_delim, quotes },
+            doubts_quotes: false,
             notation: Notation { na_values: self.na_value.clone(), ..Notation::default() },
             fields: self.record_defaults.iter().enumerate().map(field).collect::<Result<_>>()?,
             layout: Layout::Tuple,
@@ -78,9 +83,9 @@ impl Kernel for DecodeCsv {
     fn call(&self, inputs: &[Value], _call: &mut Call) -> Result<Value> {
         let records = match input(inputs, 0)? {
             Value::Objects(records) => records,
-            record => return self.parse(std::slice::from_ref(record))?.get(0).into_result(),
+            record => return self.parse(vec![record.as_bytes()?])?.get(0).into_result(),
         };
-        let parsed = self.parse(&records.items)?;
+        let parsed = self.parse_values(&records.items)?;
         if let Some((row, error)) = parsed.failures().next() {
             return Err(Error::data(format!("in record {row} of the batch, {error}")));
         }
@@ -95,7 +100,11 @@ impl Kernel for DecodeCsv {
     }
 
     fn call_columns(&self, inputs: &[Column], _calls: &mut [Call]) -> Option<Column> {
-        let Column::Rows(records) = inputs.first()? else { return None };
-        self.parse(records).ok().filter(|column| !column.has_failures())
+        let parsed = match inputs.first()? {
+            Column::Rows(records) => self.parse_values(records),
+            Column::Strings(records) => self.parse(records.iter().collect()),
+            _ => return None,
+        };
+        parsed.ok().filter(|column| !column.has_failures())
     }
 }

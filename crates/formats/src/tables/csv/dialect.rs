@@ -38,29 +38,71 @@ impl std::fmt::Display for Delimiter {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Dialect {
-    pub delimiter: Delimiter,
-    pub has_quotes: bool,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quotes {
+    /// They are ordinary characters.
+    Plain,
+    /// They enclose cells, and are written twice within one.
+    Doubled,
+    /// As well, a backslash within a cell escapes a quote or a backslash, as Spark writes.
+    Escaped,
 }
 
-/// Where the quote is that closes a cell, whose text starts `text`.
-#[inline]
-fn closing_quote(text: &[u8]) -> Option<usize> {
-    let mut at = 0;
-    loop {
-        at += memchr::memchr(b'"', &text[at..])?;
-        if text.get(at + 1) != Some(&b'"') {
-            return Some(at);
+impl Quotes {
+    pub fn usual(enclose: bool) -> Self {
+        if enclose { Self::Doubled } else { Self::Plain }
+    }
+
+    /// Where the next character is that may escape another.
+    #[inline]
+    fn next_mark(self, text: &[u8]) -> Option<usize> {
+        match self {
+            Self::Escaped => memchr::memchr2(b'"', b'\\', text),
+            _ => memchr::memchr(b'"', text),
         }
-        at += 2;
+    }
+
+    /// Where the quote is that closes a cell, whose text starts `text`, and whether anything
+    /// before it is escaped.
+    #[inline]
+    fn closing(self, text: &[u8]) -> Option<(usize, bool)> {
+        let mut start = 0;
+        loop {
+            let at = start + self.next_mark(text.get(start..)?)?;
+            if text[at] == b'"' && text.get(at + 1) != Some(&b'"') {
+                return Some((at, start > 0));
+            }
+            start = at + 2;
+        }
+    }
+
+    fn unescape(self, mut cell: &[u8]) -> Vec<u8> {
+        let mut plain = Vec::with_capacity(cell.len());
+        while let Some(at) = self.next_mark(cell) {
+            let is_escape = matches!(cell[at + 1], b'"' | b'\\');
+            plain.extend_from_slice(&cell[..at + usize::from(!is_escape)]);
+            plain.push(cell[at + 1]);
+            cell = &cell[at + 2..];
+        }
+        plain.extend_from_slice(cell);
+        plain
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub delimiter: Delimiter,
+    pub quotes: Quotes,
+}
+
+/// The error for quotes that go wrong in `text`.
 #[cold]
-fn bad_quotes(message: impl std::fmt::Display) -> Error {
-    Error::data(message)
-        .remedy("Correct the quotes or, if they are plain text here, pass use_quote_delim=False")
+fn bad_quotes(message: impl std::fmt::Display, text: &[u8]) -> Error {
+    let line = &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())];
+    Error::data(message).remedy(match memchr::memmem::find(line, b"\\\"") {
+        Some(_) => r"If a backslash escapes a quote here, as Spark writes, pass escapechar='\\'",
+        None => "Correct the quotes or, if they are plain text here, pass use_quote_delim=False",
+    })
 }
 
 impl Dialect {
@@ -69,7 +111,7 @@ impl Dialect {
     pub fn record_end(self, data: &[u8], is_last: bool) -> Result<Option<usize>> {
         let record = after_blank_lines(data);
         let (start, quote) =
-            (data.len() - record.len(), if self.has_quotes { b'"' } else { b'\n' });
+            (data.len() - record.len(), if self.quotes == Quotes::Plain { b'\n' } else { b'"' });
         let mut at = 0;
         while let Some(found) = memchr::memchr3(b'\n', b'\r', quote, &record[at..]) {
             at += found;
@@ -83,9 +125,9 @@ impl Dialect {
             if before.is_none_or(|&byte| byte == self.delimiter.byte)
                 || (padding > 0 && self.delimiter.byte == b' ')
             {
-                match closing_quote(&record[at + 1..]) {
-                    Some(length) => at += length + 1,
-                    None if is_last => return Err(bad_quotes("a quote is never closed")),
+                match self.quotes.closing(&record[at + 1..]) {
+                    Some((length, _)) => at += length + 1,
+                    None if is_last => return Err(bad_quotes("a quote is never closed", record)),
                     None => return Ok(None),
                 }
             }
@@ -100,7 +142,7 @@ impl Dialect {
 
     #[inline]
     pub fn cells(self, record: &[u8]) -> Row<'_> {
-        let mut row = Row { dialect: self, rest: Some(record) };
+        let mut row = Row { dialect: self, rest: Some(record), has_quoted: false };
         row.pass_padding();
         row
     }
@@ -111,6 +153,8 @@ pub struct Row<'a> {
     dialect: Dialect,
     /// Absent after the last cell.
     rest: Option<&'a [u8]>,
+    /// Whether any cell so far was in quotes.
+    pub has_quoted: bool,
 }
 
 impl<'a> Row<'a> {
@@ -142,24 +186,17 @@ impl<'a> Row<'a> {
     }
 
     fn quoted_cell(&mut self, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        self.rest = None;
-        let length = closing_quote(text).ok_or_else(|| bad_quotes("a quote is never closed"))?;
+        (self.rest, self.has_quoted) = (None, true);
+        let quotes = self.dialect.quotes;
+        let (length, has_escapes) =
+            quotes.closing(text).ok_or_else(|| bad_quotes("a quote is never closed", text))?;
         let (cell, after) = (&text[..length], &text[length + 1..]);
         let spaces = after.iter().take_while(|&&byte| byte == b' ').count();
         self.end_cell(after).or_else(|| self.end_cell(&after[spaces..])).ok_or_else(|| {
-            bad_quotes(format!("{} follows the closing quote of {}", quoted(after), quoted(cell)))
+            let (after, cell) = (quoted(after), quoted(cell));
+            bad_quotes(format!("{after} follows the closing quote of {cell}"), text)
         })?;
-        let (mut plain, mut start) = (Vec::new(), 0);
-        for second in memchr::memchr_iter(b'"', cell).skip(1).step_by(2) {
-            plain.reserve(cell.len() - plain.len());
-            plain.extend_from_slice(&cell[start..second]);
-            start = second + 1;
-        }
-        if start == 0 {
-            return Ok(cell.into());
-        }
-        plain.extend_from_slice(&cell[start..]);
-        Ok(plain.into())
+        Ok(if has_escapes { quotes.unescape(cell).into() } else { cell.into() })
     }
 }
 
@@ -169,7 +206,7 @@ impl<'a> Iterator for Row<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let rest = self.rest?;
-        if let (true, [b'"', text @ ..]) = (self.dialect.has_quotes, rest) {
+        if let (false, [b'"', text @ ..]) = (self.dialect.quotes == Quotes::Plain, rest) {
             return Some(self.quoted_cell(text));
         }
         let length = memchr::memchr(self.dialect.delimiter.byte, rest).unwrap_or(rest.len());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use headrace_engine::{Error, Result};
 
-use super::dialect::{Delimiter, Dialect};
+use super::dialect::{Delimiter, Dialect, Quotes};
 use crate::tables::cells;
 use crate::tables::fields::{first_repeat, quoted};
 use crate::tables::framed::line_ends;
@@ -14,11 +14,11 @@ use crate::tables::number::Numbers;
 /// How many records the layout is judged by.
 const RECORDS: usize = 40;
 
-fn is_number(cell: &[u8]) -> bool {
+pub fn is_number(cell: &[u8]) -> bool {
     cell.iter().any(u8::is_ascii_digit) && Numbers::default().add(cell.trim_ascii())
 }
 
-fn cells_of(dialect: Dialect, record: &[u8]) -> Vec<Cow<'_, [u8]>> {
+pub fn cells_of(dialect: Dialect, record: &[u8]) -> Vec<Cow<'_, [u8]>> {
     dialect.cells(record).collect::<Result<_>>().unwrap_or_default()
 }
 
@@ -49,12 +49,12 @@ pub fn declared_delimiter(text: &[u8]) -> Option<Delimiter> {
 pub fn find_delimiter(
     text: &[u8],
     is_last: bool,
-    has_quotes: bool,
+    quotes: Quotes,
     may_have_title: bool,
 ) -> Result<Delimiter> {
     let judge = |byte: u8| {
         let records = |is_padded| {
-            let dialect = Dialect { delimiter: Delimiter { byte, is_padded }, has_quotes };
+            let dialect = Dialect { delimiter: Delimiter { byte, is_padded }, quotes };
             dialect.records(text, is_last).take(RECORDS)
         };
         let is_padded = byte != b'\t'
@@ -64,7 +64,7 @@ pub fn find_delimiter(
             && records(true)
                 .next()
                 .is_some_and(|first| after_delimiters(first, byte).any(|next| next == b' '));
-        let dialect = Dialect { delimiter: Delimiter { byte, is_padded }, has_quotes };
+        let dialect = Dialect { delimiter: Delimiter { byte, is_padded }, quotes };
         let widths: Vec<_> = records(is_padded).map(|r| cells_of(dialect, r).len()).collect();
         let agreeing = |width: &usize| widths.iter().filter(|other| *other == width).count();
         let first = widths.first().filter(|&&width| width > 1).map(agreeing);
@@ -123,32 +123,10 @@ pub fn check_for_title(dialect: Dialect, text: &[u8], is_last: bool) -> Result<(
     )))
 }
 
-/// Refuses a header that is really the first row of data.
-pub fn check_is_header(dialect: Dialect, records: &[&[u8]]) -> Result<()> {
-    let cells = cells_of(dialect, records[0]);
-    let numbers = cells.iter().filter(|cell| is_number(cell)).count();
-    // Tables without names are written with 0, 1, 2 and so on.
-    let names = cells.iter().skip_while(|cell| cell.is_empty());
-    let counts_up =
-        cells.len() > 1 && names.zip(0..).all(|(c, n)| **c == *n.to_string().as_bytes());
-    let is_like_next = records.get(1).is_some_and(|next| {
-        let kinds = |cells: &[Cow<[u8]>]| Vec::from_iter(cells.iter().map(|cell| is_number(cell)));
-        kinds(&cells) == kinds(&cells_of(dialect, next))
-    });
-    if numbers == 0 || counts_up || (numbers < cells.len() && !is_like_next) {
-        return Ok(());
-    }
-    Err(Error::data(format!(
-        "the first row, {}, looks like data, not a header",
-        quoted(records[0])
-    ))
-    .remedy("Pass header=False and column_names=[...], or header=True if it is the header"))
-}
-
 /// Refuses what would be read as one column of text, though spaces separate numbers in it.
 pub fn check_for_spaces(records: &[&[u8]]) -> Result<()> {
     let dialect =
-        Dialect { delimiter: Delimiter { byte: b' ', is_padded: true }, has_quotes: true };
+        Dialect { delimiter: Delimiter { byte: b' ', is_padded: true }, quotes: Quotes::Doubled };
     let rows: Vec<_> = records.iter().take(RECORDS).map(|r| cells_of(dialect, r)).collect();
     let [first, data @ ..] = &rows[..] else { return Ok(()) };
     let fits = |row: &Vec<Cow<[u8]>>| row.len() == first.len() && row.iter().any(|c| is_number(c));

@@ -2,8 +2,10 @@
 
 mod decode;
 mod dialect;
+mod header;
 mod layout;
 mod notation;
+mod quoting;
 mod table;
 
 use std::collections::HashMap;
@@ -13,7 +15,7 @@ pub use decode::DecodeCsv;
 use headrace_engine::{Column, Error, Result, Spec, limits};
 use serde::Deserialize;
 
-use self::dialect::{Delimiter, Dialect};
+use self::dialect::{Delimiter, Dialect, Quotes};
 use self::notation::{Notation, Tally};
 use self::table::{Table, Use};
 use super::fields::{self, ColumnRef, Field, Hint, listed, quoted};
@@ -45,6 +47,9 @@ pub struct Csv {
     skip_empty_rows: bool,
     field_delim: Option<Delimiter>,
     use_quote_delim: Option<bool>,
+    /// Whether `use_quote_delim` came from the user, so that a file has no say in it.
+    quotes_are_stated: Option<bool>,
+    escapechar: Option<char>,
     na_value: Vec<String>,
     decimal: Option<char>,
     thousands: Option<char>,
@@ -120,15 +125,23 @@ impl Csv {
         Ok(Some(Top { names, header, size: text.len() - body.len() + end }))
     }
 
-    /// Finds the dialect of a file that starts with `text`, and refuses what would be misread.
-    fn dialect(&self, text: &[u8], is_last: bool) -> Result<Dialect> {
-        let (body, has_quotes) =
-            (self.body(text).unwrap_or(&[]), self.use_quote_delim != Some(false));
+    /// Finds the dialect of a file that starts with `text`, and whether its quotes are in doubt.
+    /// It refuses what would be misread.
+    fn dialect(&self, text: &[u8], is_last: bool) -> Result<(Dialect, bool)> {
+        let body = self.body(text).unwrap_or(&[]);
+        let quotes = match Quotes::usual(self.use_quote_delim != Some(false)) {
+            Quotes::Doubled if self.escapechar.is_some() => Quotes::Escaped,
+            usual => usual,
+        };
         let may_have_title =
             self.skip_rows.is_none() && self.has_header() && body.len() == text.len();
         let stated = self.field_delim.or(layout::declared_delimiter(text));
-        let find = || layout::find_delimiter(body, is_last, has_quotes, may_have_title);
-        let dialect = Dialect { delimiter: stated.map_or_else(find, Ok)?, has_quotes };
+        let find = || layout::find_delimiter(body, is_last, quotes, may_have_title);
+        let dialect = Dialect { delimiter: stated.map_or_else(find, Ok)?, quotes };
+        let (dialect, doubts_quotes) = match (quotes, self.quotes_are_stated) {
+            (Quotes::Doubled, None) => quoting::find(dialect, body, is_last),
+            _ => (dialect, false),
+        };
         if may_have_title {
             layout::check_for_title(dialect, text, is_last)?;
         }
@@ -137,16 +150,16 @@ impl Csv {
             layout::check_for_spaces(&records)?;
         }
         if self.header.is_none() && self.has_header() && !records.is_empty() {
-            layout::check_is_header(dialect, &records)?;
+            header::check(dialect, &records)?;
         }
-        Ok(dialect)
+        Ok((dialect, doubts_quotes))
     }
 
     /// Works out the schema from the starts of files, each with whether it is the whole file.
     fn infer(&self, heads: &[(&[u8], bool)]) -> Result<Option<Schema>> {
         let has_text = |(text, _): &&(&[u8], bool)| !after_blank_lines(text).is_empty();
         let Some(&(text, is_last)) = heads.iter().find(has_text) else { return Ok(None) };
-        let dialect = self.dialect(text, is_last)?;
+        let (dialect, doubts_quotes) = self.dialect(text, is_last)?;
         let Some(Top { names, .. }) = self.top(dialect, text, is_last)? else { return Ok(None) };
         let notation = Notation {
             na_values: self.na_value.clone(),
@@ -173,7 +186,13 @@ impl Csv {
         }));
         selected.iter().enumerate().for_each(|(field, &at)| uses[at] = Use::Field(field));
         Ok(Some(Schema {
-            table: Table { dialect, notation, layout: Field::layout(&fields), fields },
+            table: Table {
+                dialect,
+                doubts_quotes,
+                notation,
+                layout: Field::layout(&fields),
+                fields,
+            },
             known: names.iter().cloned().zip(uses).collect(),
             names,
             is_selection: self.columns.is_some(),
@@ -214,7 +233,6 @@ impl Csv {
 
 impl Framing for Csv {
     const NAME: &'static str = "csv";
-    const IS_TEXT: bool = true;
     type Header = Header;
 
     fn prepare(&mut self, files: &[&File]) -> Result<()> {
@@ -222,10 +240,13 @@ impl Framing for Csv {
         if !['.', ','].contains(&point) || self.thousands == Some(point) {
             return Err(Error::plan("decimal must be '.' or ',', and thousands something else"));
         }
+        if self.escapechar.is_some_and(|mark| mark != '\\') {
+            return Err(Error::plan("escapechar can only be a backslash"));
+        }
         if let Some(name) = self.column_names.as_deref().and_then(fields::first_repeat) {
             return Err(Error::plan(format!("column_names has {} twice", quoted(name))));
         }
-        let mut samples = framed::samples(self, files);
+        let mut samples = framed::samples(self, files)?;
         let heads = samples.iter_mut().map(|(window, size)| framed::head(window, *size));
         let schema = heads.collect::<Result<Vec<_>>>().and_then(|heads| self.infer(&heads));
         if let Some(schema) = schema.map_err(|error| error.in_file(files[0]))? {
@@ -253,9 +274,10 @@ impl Framing for Csv {
     fn index_kind(&self) -> String {
         let dialect = self.schema.get().map(|schema| schema.table.dialect);
         let delimiter = dialect.map(|dialect| dialect.delimiter.to_string()).unwrap_or_default();
-        let switches =
-            [self.use_quote_delim != Some(false), self.has_header(), self.skip_empty_rows];
-        format!("{delimiter} {switches:?} {}", self.skip_rows.unwrap_or(0))
+        let quotes = dialect.map_or(Quotes::Doubled, |dialect| dialect.quotes);
+        let switches = [quotes != Quotes::Plain, self.has_header(), self.skip_empty_rows];
+        let escapes = if quotes == Quotes::Escaped { " escaped" } else { "" };
+        format!("{delimiter} {switches:?} {}{escapes}", self.skip_rows.unwrap_or(0))
     }
 
     fn begin(&self, window: &mut Window) -> Result<(Header, usize)> {

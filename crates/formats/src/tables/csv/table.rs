@@ -4,8 +4,9 @@ use headrace_engine::{Column, DType, Error, Layout, Result, Spec, Value};
 
 use super::dialect::{Dialect, Row};
 use super::notation::{Notation, is_missing_mark};
+use super::quoting::hides_rows;
 use crate::tables::cells::{self, Cells};
-use crate::tables::fields::{Field, Leaf, quoted};
+use crate::tables::fields::{Field, Form, Leaf, quoted};
 use crate::tables::number::{self, Fault};
 
 /// What becomes of the cells at one position in a file.
@@ -19,6 +20,8 @@ pub enum Use {
 
 pub struct Table {
     pub dialect: Dialect,
+    /// Whether neither the user nor the file has said that quotes enclose cells.
+    pub doubts_quotes: bool,
     pub notation: Notation,
     pub fields: Vec<Field>,
     pub layout: Layout,
@@ -26,18 +29,15 @@ pub struct Table {
 
 impl Table {
     pub fn spec(&self) -> Spec {
-        let spec = |field: &Field| match field.default {
-            Some(Value::None) => Spec::Unknown,
-            _ => field.leaf.spec(),
-        };
+        let spec = |field: &Field| field.leaf.spec_if_null(field.default == Some(Value::None));
         Spec::Nest(self.layout.clone(), self.fields.iter().map(spec).collect())
     }
 
     /// One row for each of `records`. Rows may fail.
     pub fn parse(&self, uses: &[Use], header: &[u8], records: &[&[u8]]) -> Result<Column> {
-        let (leaves, is_plain) =
-            (Vec::from_iter(self.fields.iter().map(|f| f.leaf)), self.notation.is_plain());
-        cells::build(&self.layout, &leaves, records, |&record, row, cells| {
+        let forms = Vec::from_iter(self.fields.iter().map(|field| Form::Leaf(field.leaf)));
+        let is_plain = self.notation.is_plain();
+        cells::build(&self.layout, &forms, records, |record, row, cells| {
             if uses.len() > 1 && record == header && !header.is_empty() {
                 return Err(Error::data("the header is repeated")
                     .remedy("Remove it, or pass the files that were joined as a list"));
@@ -79,6 +79,9 @@ impl Table {
                 (None, _) => return Err(self.wrong_width(uses, record)),
             }
         }
+        if source.has_quoted && self.doubts_quotes && hides_rows(self.dialect, record, uses.len()) {
+            return Err(joined_rows(record));
+        }
         // A delimiter may end the line.
         match source.all(|cell| cell.is_ok_and(|cell| cell.trim_ascii().is_empty())) {
             true => Ok(()),
@@ -89,13 +92,20 @@ impl Table {
     fn set(&self, field: &Field, cell: &[u8], cells: &mut Cells, row: usize) -> Result<()> {
         let trimmed = cell.trim_ascii();
         match (cells, &field.default) {
-            (cells @ Cells::Values(_), Some(default)) if self.notation.is_missing(cell) => {
+            (cells @ (Cells::Strings { .. } | Cells::Values(_)), Some(default))
+                if self.notation.is_missing(cell) =>
+            {
                 cells.set(row, default.clone());
             }
-            (Cells::Values(values), _) if field.leaf == Leaf::Bytes => {
-                values[row] = Value::bytes(cell.to_vec());
+            (Cells::Strings { strings, .. }, _) => {
+                if field.leaf == Leaf::Str && !cell.is_ascii() {
+                    cells::text(cell)?;
+                }
+                strings.push(cell);
             }
-            (Cells::Values(values), _) => values[row] = cells::text(cell)?.into(),
+            (cells @ (Cells::Values(_) | Cells::Lists(_)), _) => {
+                cells.set(row, cells::text(cell)?.into());
+            }
             (cells, default) if self.notation.is_missing(trimmed) => {
                 cells.set(row, default.clone().ok_or_else(|| missing(field, trimmed))?);
             }
@@ -147,6 +157,12 @@ fn quick(source: &mut Row, cells: &mut Cells, row: usize) -> Option<()> {
         _ => return None,
     }
     Some(())
+}
+
+#[cold]
+fn joined_rows(record: &[u8]) -> Error {
+    Error::data(format!("quotes join lines that each look like a row, from {}", quoted(record)))
+        .remedy("Pass use_quote_delim=False if quotes are plain text here, or True if they are not")
 }
 
 #[cold]

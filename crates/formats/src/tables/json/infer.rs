@@ -3,38 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use headrace_engine::{DType, Keys, Result};
+use headrace_engine::{DType, Result};
 
 use super::scanner::{Kind, Scanner};
 use crate::tables::cells;
-use crate::tables::fields::Leaf;
+use crate::tables::fields::{Form, Leaf};
 use crate::tables::number::Numbers;
-
-#[derive(Clone, Debug)]
-pub enum Type {
-    Leaf(Leaf),
-    List(Box<Type>),
-    /// The keys seen so far. Rows may have others, or lack some.
-    Object(Keys, Vec<Type>),
-}
-
-pub const ANY: Type = Type::Leaf(Leaf::Object);
-
-impl Type {
-    /// The type of the items, beneath any lists.
-    pub fn innermost(&mut self) -> &mut Self {
-        if let Self::List(items) = self { items.innermost() } else { self }
-    }
-
-    /// The dtype and rank, if it is numbers within any lists.
-    pub fn as_array(&self) -> Option<(DType, usize)> {
-        match self {
-            Self::Leaf(Leaf::Array(dtype)) => Some((*dtype, 0)),
-            Self::List(items) => items.as_array().map(|(dtype, rank)| (dtype, rank + 1)),
-            _ => None,
-        }
-    }
-}
 
 /// What the values at one place in the rows have been.
 #[derive(Default)]
@@ -96,24 +70,24 @@ impl Seen {
 
     /// Where kinds are mixed, a column takes its commonest, and the other rows are errors. Within
     /// a list or an object, mixing is ordinary.
-    pub fn to_type(&self, is_column: bool) -> Type {
+    pub fn form(&self, is_column: bool) -> Form {
         let kinds = [Kind::Object, Kind::List, Kind::String, Kind::Bool, Kind::Number];
         let count = |kind: &Kind| self.counts[*kind as usize];
         let kind = kinds.into_iter().max_by_key(count);
         match kind.filter(|kind| count(kind) > 0 && (is_column || count(kind) == self.values())) {
-            Some(Kind::Bool) => Type::Leaf(Leaf::Array(DType::Bool)),
+            Some(Kind::Bool) => Form::Leaf(Leaf::Array(DType::Bool)),
             Some(Kind::Number) => {
-                Type::Leaf(Leaf::Array(self.numbers.dtype().unwrap_or(DType::F64)))
+                Form::Leaf(Leaf::Array(self.numbers.dtype().unwrap_or(DType::F64)))
             }
-            Some(Kind::String) => Type::Leaf(Leaf::Str),
+            Some(Kind::String) => Form::Leaf(Leaf::Str),
             Some(Kind::List) => {
-                Type::List(self.items.as_ref().map_or(ANY, |items| items.to_type(false)).into())
+                Form::List(self.items.as_ref().map_or(Form::ANY, |items| items.form(false)).into())
             }
             Some(Kind::Object) if self.keys.len() <= Self::MOST_NESTED_KEYS => {
-                let types = self.entries.iter().map(|entry| entry.to_type(false)).collect();
-                Type::Object(self.keys.clone().into(), types)
+                let types = self.entries.iter().map(|entry| entry.form(false)).collect();
+                Form::Object(self.keys.clone().into(), types)
             }
-            _ => ANY,
+            _ => Form::ANY,
         }
     }
 }

@@ -55,11 +55,10 @@ impl JsonLines {
 
 impl Framing for JsonLines {
     const NAME: &'static str = "json_lines";
-    const IS_TEXT: bool = true;
     type Header = ();
 
     fn prepare(&mut self, files: &[&File]) -> Result<()> {
-        let mut windows = framed::samples(self, files);
+        let mut windows = framed::samples(self, files)?;
         let samples = windows.iter_mut().map(|(window, size)| sample(window, *size));
         let lines = samples.collect::<Result<Vec<_>>>()?.concat();
         if !lines.is_empty() {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use headrace_engine::{Column, DType, Error, Layout, Result, Spec, Tensor, Value};
 
-use super::infer::{ANY, Seen, Type};
+use super::infer::Seen;
 use super::scanner::{Kind, Scanner};
-use crate::tables::cells::{self, Cells};
-use crate::tables::fields::{self, ColumnRef, Field, Hint, Leaf, quoted};
+use crate::tables::cells::{self, Cells, Items, Lists};
+use crate::tables::fields::{self, ColumnRef, Field, Fill, Form, Hint, Leaf, quoted};
 use crate::tables::number;
 
 pub struct Table {
@@ -22,7 +22,9 @@ pub struct Table {
 struct JsonColumn {
     /// Its leaf is that of the items, beneath any lists.
     field: Field,
-    shape: Type,
+    form: Form,
+    /// What a null or an absent key becomes.
+    default: Value,
     /// The key as JSON usually spells it.
     key: Vec<u8>,
 }
@@ -63,23 +65,23 @@ impl Table {
     }
 
     pub fn spec(&self) -> Spec {
-        let spec = |column: &JsonColumn| match column.field.default {
-            Some(Value::None) | None => Spec::Unknown,
-            Some(_) => column.leaf().spec(),
+        let spec = |column: &JsonColumn| match column.form {
+            Form::Leaf(leaf) => leaf.spec_if_null(column.default == Value::None),
+            _ => Spec::Unknown,
         };
         Spec::Nest(self.layout.clone(), self.columns.iter().map(spec).collect())
     }
 
     /// One row for each of `lines`. Rows may fail.
-    pub fn parse(&self, lines: &[impl AsRef<[u8]>]) -> Result<Column> {
-        let leaves = Vec::from_iter(self.columns.iter().map(JsonColumn::leaf));
+    pub fn parse(&self, lines: &[&[u8]]) -> Result<Column> {
+        let forms = Vec::from_iter(self.columns.iter().map(|column| column.form.clone()));
         // The line that last set each column, and the items of the list being read.
         let (mut set_by, mut scratch) = (vec![0; self.columns.len()], Vec::new());
         let mut number = 0usize;
-        cells::build(&self.layout, &leaves, lines, |line, row, cells| {
+        cells::build(&self.layout, &forms, lines, |line, row, cells| {
             number += 1;
             let (mut next, mut found) = (0, 0);
-            Scanner::new(cells::text(line.as_ref())?).record(|scanner| {
+            Scanner::new(cells::text(line)?).record(|scanner| {
                 let Some(position) = self.find(scanner, next)? else { return scanner.skip_value() };
                 let column = &self.columns[position];
                 if std::mem::replace(&mut set_by[position], number) == number {
@@ -90,7 +92,7 @@ impl Table {
             })?;
             if found < self.columns.len() {
                 for position in (0..cells.len()).filter(|&position| set_by[position] != number) {
-                    cells[position].set(row, self.columns[position].missing());
+                    cells[position].set(row, self.columns[position].default.clone());
                 }
             }
             Ok(())
@@ -137,27 +139,26 @@ fn check_spelling(names: &[Arc<str>], seen: &[Seen], used: &[usize], rows: usize
 
 impl JsonColumn {
     fn new(name: Arc<str>, seen: &Seen, hint: &Hint, rows: usize) -> Result<Self> {
-        let mut shape = if hint.dtype == Some(Leaf::Object) { ANY } else { seen.to_type(true) };
-        let found = match *shape.innermost() {
-            Type::Leaf(Leaf::Object) if hint.wants_number() => Leaf::Array(DType::F64),
-            Type::Leaf(leaf) => leaf,
+        let mut form = if hint.dtype == Some(Leaf::Object) { Form::ANY } else { seen.form(true) };
+        let found = match *form.innermost() {
+            Form::Leaf(Leaf::Object) if hint.wants_number() => Leaf::Array(DType::F64),
+            Form::Leaf(leaf) => leaf,
             _ => Leaf::Object,
         };
         let key = serde_json::to_vec(&*name).map_err(Error::internal)?;
-        let field = Field::new(name, hint, found, seen.values() < rows)?;
+        let is_nested = hint.default.as_ref().is_some_and(Fill::is_nested);
+        let of_items =
+            Hint { default: hint.default.clone().filter(|_| !is_nested), ..hint.clone() };
+        let field = Field::new(name, &of_items, found, seen.values() < rows)?;
         if field.leaf != Leaf::Object {
-            *shape.innermost() = Type::Leaf(field.leaf);
+            *form.innermost() = Form::Leaf(field.leaf);
         }
-        Ok(Self { field, shape, key })
-    }
-
-    fn leaf(&self) -> Leaf {
-        if let Type::Leaf(leaf) = self.shape { leaf } else { Leaf::Object }
-    }
-
-    fn missing(&self) -> Value {
-        let default = self.field.default.clone();
-        default.filter(|_| matches!(self.shape, Type::Leaf(_))).unwrap_or(Value::None)
+        let default = match form {
+            _ if is_nested => hint.default_for(&field.name, &form)?,
+            Form::Leaf(_) => field.default.clone(),
+            _ => None,
+        };
+        Ok(Self { field, form, default: default.unwrap_or(Value::None), key })
     }
 
     #[inline]
@@ -169,14 +170,56 @@ impl JsonColumn {
         scratch: &mut Vec<u8>,
     ) -> Result<()> {
         match (scanner.kind()?, cells) {
-            (Kind::Null, cells) => scanner.word().map(|_| cells.set(row, self.missing())),
+            (Kind::Null, cells) => scanner.word().map(|_| cells.set(row, self.default.clone())),
             (kind, Cells::Numbers { dtype, items, .. }) => {
                 self.number(scanner, kind, *dtype, &mut items[row * dtype.size()..][..dtype.size()])
             }
-            (_, Cells::Values(values)) => {
-                self.value(scanner, &self.shape, scratch).map(|value| values[row] = value)
+            (Kind::String, Cells::Strings { strings, .. }) => {
+                scanner.string().map(|text| strings.push(text.as_bytes()))
             }
+            (Kind::List, Cells::Lists(lists)) => self.add_list(scanner, lists),
+            (_, cells) => self.value(scanner, &self.form, scratch).map(|v| cells.set(row, v)),
         }
+    }
+
+    fn add_list(&self, scanner: &mut Scanner, lists: &mut Lists) -> Result<()> {
+        let Lists { items, null_items, ends, .. } = lists;
+        match items {
+            Items::Numbers(dtype, all) => self.add_numbers(scanner, *dtype, all, null_items)?,
+            Items::Strings(strings) => scanner.each(|scanner| {
+                if scanner.kind()? == Kind::String {
+                    return scanner.string().map(|text| strings.push(text.as_bytes()));
+                }
+                let item = self.value(scanner, &Form::Leaf(self.field.leaf), &mut Vec::new())?;
+                null_items.extend((item == Value::None).then_some(strings.len()));
+                strings.push(item.as_bytes().unwrap_or_default());
+                Ok(())
+            })?,
+        }
+        ends.push(items.count());
+        Ok(())
+    }
+
+    /// Appends the items of a list to `all`, and the positions of those that are null to `nulls`.
+    fn add_numbers(
+        &self,
+        scanner: &mut Scanner,
+        dtype: DType,
+        all: &mut Vec<u8>,
+        nulls: &mut Vec<usize>,
+    ) -> Result<()> {
+        let size = dtype.size();
+        scanner.each(|scanner| {
+            let (kind, item) = (scanner.kind()?, &mut [0; 8]);
+            match kind {
+                Kind::Null => scanner.word().map(|_| nulls.push(all.len() / size))?,
+                _ => self.number(scanner, kind, dtype, &mut item[..size])?,
+            }
+            // A copy of constant size is one move.
+            all.extend_from_slice(item);
+            all.truncate(all.len() - (8 - size));
+            Ok(())
+        })
     }
 
     #[inline]
@@ -211,86 +254,76 @@ impl JsonColumn {
             .map_err(|fault| self.field.refuse(word, dtype, fault))
     }
 
-    fn value(&self, scanner: &mut Scanner, shape: &Type, scratch: &mut Vec<u8>) -> Result<Value> {
+    fn value(&self, scanner: &mut Scanner, form: &Form, scratch: &mut Vec<u8>) -> Result<Value> {
         let kind = scanner.kind()?;
-        match (kind, shape) {
+        match (kind, form) {
             (Kind::Null, _) => scanner.word().map(|_| Value::None),
-            (_, &Type::Leaf(Leaf::Array(dtype))) => {
+            (_, &Form::Leaf(Leaf::Array(dtype))) => {
                 let item = &mut [0; 8][..dtype.size()];
                 self.number(scanner, kind, dtype, item)?;
                 Ok(Tensor::from_bytes(dtype, &[], item)?.into())
             }
-            (Kind::String, Type::Leaf(Leaf::Bytes)) => {
+            (Kind::String, Form::Leaf(Leaf::Bytes)) => {
                 Ok(Value::bytes(scanner.string()?.into_owned()))
             }
-            (Kind::String, Type::Leaf(_)) => Ok((*scanner.string()?).into()),
-            (Kind::Number | Kind::Bool, Type::Leaf(Leaf::Str)) if !self.field.guessed => {
+            (Kind::String, Form::Leaf(_)) => Ok((*scanner.string()?).into()),
+            (Kind::Number | Kind::Bool, Form::Leaf(Leaf::Str)) if !self.field.guessed => {
                 Ok(cells::text(scanner.word()?)?.into())
             }
-            (Kind::Bool, Type::Leaf(Leaf::Object)) => Ok((scanner.word()? == b"true").into()),
-            (Kind::Number, Type::Leaf(Leaf::Object)) => {
+            (Kind::Bool, Form::Leaf(Leaf::Object)) => Ok((scanner.word()? == b"true").into()),
+            (Kind::Number, Form::Leaf(Leaf::Object)) => {
                 let (word, mut numbers) = (scanner.word()?, number::Numbers::default());
                 numbers.add(word);
                 let dtype = numbers.dtype().unwrap_or(DType::I64);
                 fields::scalar(word, dtype, true).map_err(|f| self.field.refuse(word, dtype, f))
             }
-            (Kind::List, Type::List(items)) => self.list(scanner, items, scratch),
-            (Kind::List, Type::Leaf(Leaf::Object)) => self.list(scanner, &ANY, scratch),
-            (Kind::Object, Type::Object(..) | Type::Leaf(Leaf::Object)) => {
-                self.object(scanner, shape, scratch)
+            (Kind::List, Form::List(items)) => self.list(scanner, items, scratch),
+            (Kind::List, Form::Leaf(Leaf::Object)) => self.list(scanner, &Form::ANY, scratch),
+            (Kind::Object, Form::Object(..) | Form::Leaf(Leaf::Object)) => {
+                self.object(scanner, form, scratch)
             }
-            (_, Type::Leaf(leaf)) => Err(self.mismatch(scanner, kind, &leaf.to_string())),
-            (_, Type::List(_)) => Err(self.mismatch(scanner, kind, "a list")),
-            (_, Type::Object(..)) => Err(self.mismatch(scanner, kind, "an object")),
+            (_, Form::Leaf(leaf)) => Err(self.mismatch(scanner, kind, &leaf.to_string())),
+            (_, Form::List(_)) => Err(self.mismatch(scanner, kind, "a list")),
+            (_, Form::Object(..)) => Err(self.mismatch(scanner, kind, "an object")),
         }
     }
 
-    fn list(&self, scanner: &mut Scanner, items: &Type, scratch: &mut Vec<u8>) -> Result<Value> {
-        let &Type::Leaf(Leaf::Array(dtype)) = items else {
+    fn list(&self, scanner: &mut Scanner, items: &Form, scratch: &mut Vec<u8>) -> Result<Value> {
+        let &Form::Leaf(Leaf::Array(dtype)) = items else {
             let mut values = Vec::new();
             scanner.each(|scanner| self.value(scanner, items, scratch).map(|v| values.push(v)))?;
-            return match items.as_array() {
-                Some((dtype, rank)) if values.is_empty() => {
-                    Ok(Tensor::from_bytes(dtype, &vec![0; rank + 1], &[])?.into())
-                }
-                _ => cells::list(values),
-            };
+            return Ok(items.list(values));
         };
-        let (size, mut nulls) = (dtype.size(), Vec::new());
+        let mut nulls = Vec::new();
         scratch.clear();
-        scanner.each(|scanner| {
-            let (kind, item) = (scanner.kind()?, &mut [0; 8]);
-            match kind {
-                Kind::Null => scanner.word().map(|_| nulls.push(scratch.len() / size))?,
-                _ => self.number(scanner, kind, dtype, &mut item[..size])?,
-            }
-            // A copy of constant size is one move.
-            scratch.extend_from_slice(item);
-            scratch.truncate(scratch.len() - (8 - size));
-            Ok(())
-        })?;
-        let array = Tensor::from_bytes(dtype, &[scratch.len() / size], scratch)?;
-        Ok(match nulls.is_empty() {
-            true => array.into(),
-            false => Value::objects(cells::with_nulls(Column::Dense(array), nulls).into_rows()),
-        })
+        self.add_numbers(scanner, dtype, scratch, &mut nulls)?;
+        let array = Tensor::from_bytes(dtype, &[scratch.len() / dtype.size()], scratch)?;
+        if nulls.is_empty() {
+            return Ok(array.into());
+        }
+        let nulls = nulls.into_iter().map(|item| (item, Value::None));
+        Ok(Value::objects(Column::Dense(array).replace_rows(nulls).into_rows()))
     }
 
-    fn object(&self, scanner: &mut Scanner, shape: &Type, scratch: &mut Vec<u8>) -> Result<Value> {
-        let (known, types) = match shape {
-            Type::Object(keys, types) => (&keys[..], &types[..]),
+    fn object(&self, scanner: &mut Scanner, form: &Form, scratch: &mut Vec<u8>) -> Result<Value> {
+        let (known, types) = match form {
+            Form::Object(keys, types) => (&keys[..], &types[..]),
             _ => (&[][..], &[][..]),
         };
         let (mut keys, mut values) = (Vec::new(), Vec::new());
         scanner.each(|scanner| {
             let key = scanner.key()?;
             let position = known.iter().position(|known| **known == *key);
-            values.push(self.value(scanner, position.map_or(&ANY, |at| &types[at]), scratch)?);
+            values.push(self.value(
+                scanner,
+                position.map_or(&Form::ANY, |at| &types[at]),
+                scratch,
+            )?);
             keys.push(key);
             Ok(())
         })?;
-        let keys = match shape {
-            Type::Object(known, _) if known.iter().map(|key| &**key).eq(&keys) => known.clone(),
+        let keys = match form {
+            Form::Object(known, _) if known.iter().map(|key| &**key).eq(&keys) => known.clone(),
             _ => match fields::first_repeat(&keys) {
                 Some(key) => return Err(repeated(key)),
                 None => keys.into_iter().map(Arc::from).collect(),

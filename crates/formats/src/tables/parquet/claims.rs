@@ -2,16 +2,27 @@
 //! allocate or recurse as far as it is told to, and neither failure can be caught.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use flate2::bufread::MultiGzDecoder;
-use headrace_engine::{Result, limits};
+use headrace_engine::{Error, Result, catch_decoder_panic, limits};
 use lz4_flex::frame::FrameDecoder;
 use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescPtr;
 
-use super::file::damaged;
 use crate::protobuf::{Malformed, read_bytes, read_varint};
 use crate::tables::fields::quoted;
+
+pub fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::data(format!("the Parquet data is cut or damaged ({what})"))
+        .remedy("Copy or write the file again")
+}
+
+/// Runs the decoder, which may panic on bad data.
+pub fn decoding<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    catch_decoder_panic(work).map_err(damaged)?.map_err(damaged)
+}
 
 /// Refuses a schema that is nested too deeply, or whose groups have more members than it has.
 pub fn check_schema(mut footer: &[u8]) -> Result<()> {
@@ -38,42 +49,91 @@ pub fn check_schema(mut footer: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses pages that expand past the limit, or claim more than their column holds.
-pub fn check_pages(mut pages: &[u8], column: &ColumnChunkMetaData) -> Result<()> {
-    // Some writers understate a column's size, so only a large page is held to it.
-    const SMALL_BYTES: i64 = 16 << 20;
-    while !pages.is_empty() {
-        let (mut expanded, mut stored, mut values, mut entries) = (0, 0, 0, 0);
-        let mut levels = [0; 2];
-        let header = walk(&mut pages, STRUCT, &mut Vec::new(), &mut |path, value| {
+/// Where a column chunk is in its file.
+pub fn range_of(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+    let ends = u64::try_from(start).ok().zip(u64::try_from(chunk.compressed_size()).ok());
+    ends.map(|(start, length)| start..start + length)
+        .ok_or_else(|| damaged("a column's place is negative"))
+}
+
+/// What a page's header claims.
+#[derive(Default)]
+pub struct Header {
+    /// Its own size.
+    length: usize,
+    expanded: i64,
+    stored: i64,
+    values: i64,
+    entries: i64,
+    levels: [i64; 2],
+}
+
+impl Header {
+    /// The header that `bytes` start with, if they hold a whole one.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let (mut header, mut rest) = (Self::default(), bytes);
+        let walked = walk(&mut rest, STRUCT, &mut Vec::with_capacity(4), &mut |path, value| {
             let claim = match path {
-                [2] => &mut expanded,
-                [3] => &mut stored,
-                [5 | 8, 1] => &mut values,
-                [7, 1] => &mut entries,
-                [8, 5] => &mut levels[0],
-                [8, 6] => &mut levels[1],
+                [2] => &mut header.expanded,
+                [3] => &mut header.stored,
+                [5 | 8, 1] => &mut header.values,
+                [7, 1] => &mut header.entries,
+                [8, 5] => &mut header.levels[0],
+                [8, 6] => &mut header.levels[1],
                 _ => return,
             };
             *claim = value.unwrap_or(-1);
         });
-        let page = header.and_then(|()| read_bytes(&mut pages, stored as u64)).ok();
-        // Levels are stored as they are, ahead of what is compressed.
-        let packed = page.and_then(|page| page.get(levels[0].wrapping_add(levels[1]) as usize..));
-        let is_sound = (0..=column.uncompressed_size().max(SMALL_BYTES)).contains(&expanded)
-            && (0..=column.num_values()).contains(&values)
-            && (0..=expanded.max(2)).contains(&entries);
-        let wrong = || {
-            let name = quoted(column.column_path().string());
-            Err(damaged(format!("column {name}: a page's header is wrong")))
-        };
-        let Some(packed) = packed.filter(|_| is_sound) else { return wrong() };
-        limits::DECOMPRESSED_BYTES.check(expanded as u64)?;
-        if overflows(packed, column.compression(), expanded as u64) {
-            return wrong();
+        walked.ok().map(|()| Self { length: bytes.len() - rest.len(), ..header })
+    }
+
+    /// The size of the page with its header.
+    pub fn page_size(&self) -> Option<u64> {
+        u64::try_from(self.stored).ok().map(|stored| stored + self.length as u64)
+    }
+}
+
+/// What a column chunk holds, to which its pages are held.
+pub struct Sizes {
+    column: ColumnDescPtr,
+    expanded: i64,
+    values: i64,
+    codec: Compression,
+}
+
+impl Sizes {
+    pub fn of(chunk: &ColumnChunkMetaData) -> Self {
+        // Some writers understate a column's size, so only a large page is held to it.
+        const SMALL_BYTES: i64 = 16 << 20;
+        Self {
+            column: chunk.column_descr_ptr(),
+            expanded: chunk.uncompressed_size().max(SMALL_BYTES),
+            values: chunk.num_values(),
+            codec: chunk.compression(),
         }
     }
-    Ok(())
+
+    pub fn wrong_header(&self) -> Error {
+        damaged(format!("column {}: a page's header is wrong", quoted(self.column.path().string())))
+    }
+
+    /// Refuses a page that expands past the limit, or claims more than its column holds.
+    pub fn check(&self, header: &Header, page: &[u8]) -> Result<()> {
+        let Header { length, expanded, values, entries, levels, .. } = *header;
+        // Levels are stored as they are, ahead of what is compressed.
+        let packed = page[length..].get(levels[0].wrapping_add(levels[1]) as usize..);
+        let is_sound = (0..=self.expanded).contains(&expanded)
+            && (0..=self.values).contains(&values)
+            && (0..=expanded.max(2)).contains(&entries);
+        let packed = packed.filter(|_| is_sound).ok_or_else(|| self.wrong_header())?;
+        limits::DECOMPRESSED_BYTES.check(expanded as u64)?;
+        if overflows(packed, self.codec, expanded as u64) {
+            Err(self.wrong_header())
+        } else {
+            Ok(())
+        }
+    }
 }
 
 /// With these codecs the decoder goes on past a page's stated size. So a page that could pass the

@@ -1,103 +1,133 @@
-//! One Parquet file: its footer, and readers for the columns of its row groups.
+//! One Parquet file, as its footer describes it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_schema::Fields;
-use bytes::{Buf, Bytes};
-use headrace_engine::{Error, Result, catch_decoder_panic, limits};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder,
+use arrow_schema::{Field, Fields, Schema};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use headrace_engine::{Column, Error, Result, limits};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::{SortOrder, Type as Physical};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
-use parquet::basic::Type;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
-use parquet::file::reader::{ChunkReader, Length};
 
-use super::claims;
+use super::claims::{self, damaged, decoding};
+use super::field::{self, Chunks};
 use crate::storage::File;
-use crate::tables::fields::quoted;
-
-pub fn damaged(what: impl std::fmt::Display) -> Error {
-    Error::data(format!("the Parquet data is cut or damaged ({what})"))
-        .remedy("Copy or write the file again")
-}
-
-/// Runs the decoder, which may panic on bad data.
-fn decoding<T, E: std::fmt::Display>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    catch_decoder_panic(work).map_err(damaged)?.map_err(damaged)
-}
+use crate::tables::arrow::{Converter, Type};
+use crate::tables::folders;
+use crate::tables::groups::{FieldReader, Stored, TableFile, TableFormat};
 
 pub struct ParquetFile {
     file: File,
-    metadata: ArrowReaderMetadata,
-    /// The stored columns beneath each field.
-    leaves: Vec<Vec<usize>>,
+    metadata: Arc<ParquetMetaData>,
+    /// The fields as they are stored, whatever the writer called them.
+    stored: Fields,
+    fields: Vec<(Arc<str>, Type)>,
+    /// The first stored column beneath each field, and then their number.
+    leaves: Vec<usize>,
 }
 
-impl ParquetFile {
-    pub fn open(file: File) -> Result<Self> {
-        const TAIL_BYTES: u64 = 64 << 10;
-        let size = file.size();
-        let tail = file.read_range(size.saturating_sub(TAIL_BYTES)..size)?;
-        let Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) = tail.last_chunk() else {
-            return Err(Error::data("the file does not end as Parquet does")
-                .remedy("Check that it is Parquet, is not encrypted, and was written to its end"));
-        };
-        let length = u64::from(u32::from_le_bytes([a, b, c, d])) + 8;
-        let start = size.checked_sub(length).ok_or_else(|| damaged("the footer is too long"))?;
-        let footer = match tail.len().checked_sub(length as usize) {
-            Some(start) => tail.slice(start..),
-            None => file.read_range(start..size)?,
-        };
-        let footer = &footer[..footer.len() - 8];
-        claims::check_schema(footer)?;
-        // The writer's Arrow types only say how it held the values in memory.
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = decoding(|| {
-            let metadata = ParquetMetaDataReader::decode_metadata(footer)?;
-            ArrowReaderMetadata::try_new(Arc::new(metadata), options)
-        })?;
-        let schema = metadata.parquet_schema();
-        let mut leaves = vec![Vec::new(); schema.root_schema().get_fields().len()];
-        (0..schema.num_columns()).for_each(|at| leaves[schema.get_column_root_idx(at)].push(at));
-        let groups = metadata.metadata().row_groups();
+fn footer(file: &File) -> Result<ParquetMetaData> {
+    let size = file.size();
+    // A request costs more than many bytes do.
+    let tail_bytes = if file.is_remote() { 256 << 10 } else { 16 << 10 };
+    let tail = file.read_range(size.saturating_sub(tail_bytes)..size)?;
+    let Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) = tail.last_chunk() else {
+        return Err(Error::data("the file does not end as Parquet does")
+            .remedy("Check that it is Parquet, is not encrypted, and was written to its end"));
+    };
+    let length = u64::from(u32::from_le_bytes([a, b, c, d])) + 8;
+    let start = size.checked_sub(length).ok_or_else(|| damaged("the footer is too long"))?;
+    let footer = match tail.len().checked_sub(length as usize) {
+        Some(start) => tail.slice(start..),
+        None => file.read_range(start..size)?,
+    };
+    let footer = &footer[..footer.len() - 8];
+    claims::check_schema(footer)?;
+    decoding(|| ParquetMetaDataReader::decode_metadata(footer))
+}
+
+/// The schema that an Arrow writer adds, which has what Parquet's own types cannot say.
+fn written_schema(metadata: &ParquetMetaData) -> Result<Option<Schema>> {
+    let mut entries = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+    let entry = entries.find(|entry| entry.key == ARROW_SCHEMA_META_KEY);
+    let Some(text) = entry.and_then(|entry| entry.value.as_ref()) else { return Ok(None) };
+    let message = BASE64_STANDARD.decode(text).map_err(damaged)?;
+    // One that is too deep or too new to parse changes no stored value.
+    Ok(decoding(|| arrow_ipc::convert::try_schema_from_ipc_buffer(&message)).ok())
+}
+
+impl TableFormat for ParquetFile {
+    const NAME: &'static str = "parquet";
+
+    fn find(patterns: &[&str]) -> Result<Vec<File>> {
+        folders::files_or_folders(patterns, |folder, entries| {
+            folders::data_files(folder, entries, &["parquet", "parq", "pq"], &[b"PAR1"])
+        })
+    }
+
+    fn open(file: File) -> Result<Self> {
+        let metadata = footer(&file)?;
+        let schema = metadata.file_metadata().schema_descr();
+        let stored = decoding(|| parquet_to_arrow_schema(schema, None))?.fields;
+        let mut leaves = vec![0; schema.root_schema().get_fields().len() + 1];
+        (0..schema.num_columns())
+            .for_each(|at| leaves[schema.get_column_root_idx(at) + 1] = at + 1);
         let is_sound = |group: &RowGroupMetaData| {
             let has_rows = |chunk: &ColumnChunkMetaData| chunk.num_values() >= group.num_rows();
             group.num_rows() >= 0
                 && group.num_columns() == schema.num_columns()
                 && group.columns().iter().all(has_rows)
         };
-        if leaves.len() != metadata.schema().fields().len() || !groups.iter().all(is_sound) {
+        if leaves.len() != stored.len() + 1
+            || !leaves.is_sorted_by(|a, b| a < b)
+            || !metadata.row_groups().iter().all(is_sound)
+        {
             return Err(damaged("the footer contradicts itself"));
         }
-        Ok(Self { file, metadata, leaves })
+        let written = written_schema(&metadata)?.map(|schema| schema.fields).unwrap_or_default();
+        let field = |(at, field): (usize, &Arc<Field>)| {
+            let written = written.get(at).filter(|written| written.name() == field.name());
+            (field.name().as_str().into(), Type::new(field.data_type(), written.map(|it| &**it)))
+        };
+        let fields = stored.iter().enumerate().map(field).collect();
+        Ok(Self { file, metadata: metadata.into(), stored, fields, leaves })
+    }
+}
+
+impl ParquetFile {
+    fn chunks(&self, group: usize, field: usize) -> &[ColumnChunkMetaData] {
+        &self.metadata.row_group(group).columns()[self.leaves[field]..self.leaves[field + 1]]
     }
 
-    pub fn fields(&self) -> &Fields {
-        self.metadata.schema().fields()
+    /// The one chunk of a field that is not nested.
+    fn flat_chunk(&self, group: usize, field: usize) -> Option<&ColumnChunkMetaData> {
+        self.chunks(group, field).first().filter(|_| !self.stored[field].data_type().is_nested())
+    }
+}
+
+impl TableFile for ParquetFile {
+    fn file(&self) -> &File {
+        &self.file
     }
 
-    /// How many rows each row group has.
-    pub fn group_rows(&self) -> impl Iterator<Item = usize> {
-        self.metadata.metadata().row_groups().iter().map(|group| group.num_rows() as usize)
+    fn fields(&self) -> &[(Arc<str>, Type)] {
+        &self.fields
     }
 
-    fn chunks(&self, group: usize, field: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
-        self.leaves[field]
-            .iter()
-            .map(move |&at| self.metadata.metadata().row_group(group).column(at))
+    fn group_rows(&self) -> Vec<usize> {
+        self.metadata.row_groups().iter().map(|group| group.num_rows() as usize).collect()
     }
 
-    /// Roughly the memory that a field of a row group takes once it is decoded.
-    pub fn decoded_bytes(&self, group: usize, field: usize) -> u64 {
+    fn decoded_bytes(&self, group: usize, field: usize) -> u64 {
         let size = |chunk: &ColumnChunkMetaData| {
             let (width, contents) = match chunk.column_type() {
-                Type::BOOLEAN => (1, 0),
-                Type::INT32 | Type::FLOAT => (4, 0),
-                Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => (
+                Physical::BOOLEAN => (1, 0),
+                Physical::INT32 | Physical::FLOAT => (4, 0),
+                Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY => (
                     4,
                     chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()),
                 ),
@@ -105,84 +135,71 @@ impl ParquetFile {
             };
             chunk.num_values().saturating_mul(width).saturating_add(contents).max(0) as u64
         };
-        self.chunks(group, field).map(size).fold(0, u64::saturating_add)
+        self.chunks(group, field).iter().map(size).fold(0, u64::saturating_add)
     }
 
-    /// Fetches a field of a row group, to be decoded `batch` rows at a time.
-    pub fn reader(&self, group: usize, field: usize, batch: usize) -> Result<FieldReader> {
-        let rows = self.metadata.metadata().row_group(group).num_rows().max(1) as u64;
-        let widest = self.chunks(group, field).map(|chunk| chunk.column_descr().type_length());
-        let widest = widest.max().unwrap_or(0).max(0) as u64;
-        limits::RECORD_BYTES.check(widest.max(self.decoded_bytes(group, field) / rows))?;
-        let fetch = |chunk: &ColumnChunkMetaData| {
-            let (start, length) = decoding(|| Ok::<_, Error>(chunk.byte_range()))?;
-            let pages = self.file.read_range(start..start.saturating_add(length))?;
-            claims::check_pages(&pages, chunk).map(|()| (start, pages))
-        };
-        let fetched = Fetched(self.chunks(group, field).map(fetch).collect::<Result<_>>()?);
-        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), [field]);
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, self.metadata.clone());
-        let builder = builder.with_row_groups(vec![group]).with_projection(mask);
-        let reader = decoding(|| builder.with_batch_size(batch).build())?;
-        Ok(FieldReader { reader, name: self.fields()[field].name().clone() })
-    }
-}
-
-pub struct FieldReader {
-    reader: ParquetRecordBatchReader,
-    name: String,
-}
-
-impl FieldReader {
-    /// The next batch, which must have this many `rows`.
-    pub fn next(&mut self, rows: usize) -> Result<ArrayRef> {
-        decoding(|| {
-            let why = match self.reader.next() {
-                Some(Ok(batch)) if batch.num_rows() == rows => return Ok(batch.column(0).clone()),
-                Some(Err(error)) => error.to_string(),
-                _ => "another number of rows than the footer says".into(),
-            };
-            Err(format!("column {}: {why}", quoted(&self.name)))
-        })
-    }
-}
-
-/// Parts of a file, each with its offset.
-struct Fetched(Vec<(u64, Bytes)>);
-
-impl Fetched {
-    fn from(&self, offset: u64) -> Result<Bytes, ParquetError> {
-        let within = |(start, part): &(u64, Bytes)| {
-            let skip = offset.checked_sub(*start).filter(|&skip| skip < part.len() as u64)?;
-            Some(part.slice(skip as usize..))
-        };
-        self.0.iter().find_map(within).ok_or_else(outside)
-    }
-}
-
-fn outside() -> ParquetError {
-    ParquetError::EOF("a page lies outside its column".into())
-}
-
-impl Length for Fetched {
-    fn len(&self) -> u64 {
-        self.0.iter().map(|(start, part)| start + part.len() as u64).max().unwrap_or(0)
-    }
-}
-
-impl ChunkReader for Fetched {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        self.from(start).map(Buf::reader)
+    fn add_ranges(&self, group: usize, field: usize, ranges: &mut Vec<Range<u64>>) {
+        ranges.extend(
+            self.chunks(group, field).iter().filter_map(|chunk| claims::range_of(chunk).ok()),
+        );
     }
 
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if length == 0 {
-            return Ok(Bytes::new());
+    fn null_count(&self, group: usize, field: usize) -> Option<usize> {
+        self.flat_chunk(group, field)?.statistics()?.null_count_opt().map(|count| count as usize)
+    }
+
+    fn bounds(&self, group: usize, field: usize, kind: &Type) -> Option<Column> {
+        let chunk = self.flat_chunk(group, field)?;
+        // Old writers put bytes and unsigned numbers in the order of signed ones.
+        let is_signed = chunk.column_descr().sort_order() == SortOrder::SIGNED
+            && !matches!(
+                chunk.column_type(),
+                Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY
+            );
+        let statistics = chunk.statistics()?;
+        if chunk.column_type() == Physical::INT96
+            || (statistics.is_min_max_deprecated() && !is_signed)
+        {
+            return None;
         }
-        let rest = self.from(start)?;
-        (length <= rest.len()).then(|| rest.slice(..length)).ok_or_else(outside)
+        let (schema, group) =
+            (self.metadata.file_metadata().schema_descr(), self.metadata.row_group(group));
+        let ends = decoding(|| {
+            let all = StatisticsConverter::from_column_index(
+                self.leaves[field],
+                &self.stored[field],
+                schema,
+            )?;
+            Ok::<_, parquet::errors::ParquetError>([
+                all.row_group_mins([group])?,
+                all.row_group_maxes([group])?,
+            ])
+        });
+        let ends =
+            ends.ok()?.map(|end| Converter::default().column(&end, &self.fields[field].1, kind));
+        Column::concat(ends.into_iter().collect::<Result<_>>().ok()?).ok()
+    }
+
+    fn reader(
+        self: Arc<Self>,
+        group: usize,
+        field: usize,
+        batch: usize,
+        stored: &Arc<Stored>,
+    ) -> Result<Box<dyn FieldReader>> {
+        let (chunks, rows) = (self.chunks(group, field), self.metadata.row_group(group).num_rows());
+        let widest = chunks.iter().map(|chunk| chunk.column_descr().type_length()).max();
+        let widest = widest.unwrap_or(0).max(0) as u64;
+        limits::RECORD_BYTES
+            .check(widest.max(self.decoded_bytes(group, field) / rows.max(1) as u64))?;
+        let schema = self.metadata.file_metadata().schema_descr().root_schema();
+        let chunks = Chunks::new(&self.metadata, chunks, rows as usize, stored);
+        field::reader(
+            &schema.get_fields()[field],
+            &self.stored[field],
+            &self.fields[field].1,
+            chunks,
+            batch,
+        )
     }
 }
