@@ -163,7 +163,31 @@ def test_a_broken_fit_resumes_exactly(make, options, tmp_path):
     resumed = fit(model, data, data.checkpoint(tmp_path, 2), epochs=3, **options)
     assert resumed == [expected[1][2:], expected[2]]
     np.testing.assert_allclose(model.get_weights()[0], unbroken.get_weights()[0], rtol=1e-6)
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_dropout_metrics_and_callbacks_resume_too(tmp_path):
+    def run(seed, folder, stop_at=None):
+        keras.utils.set_random_seed(seed)
+        layers = [keras.layers.Dense(8), keras.layers.Dropout(0.5), keras.layers.Dense(1)]
+        model, data = keras.Sequential(layers), pairs().to_keras()
+        model.compile(keras.optimizers.Adam(0.01), "mse", metrics=[Mark()])
+        never_better = {"monitor": "loss", "min_delta": 1e9}
+        slowing = keras.callbacks.ReduceLROnPlateau(patience=2, **never_better)
+        stopping = keras.callbacks.EarlyStopping(
+            patience=3, restore_best_weights=True, **never_better
+        )
+        saving = data.checkpoint(tmp_path / folder, 2)
+        fit(model, data, saving, slowing, stopping, stop_at=stop_at, epochs=9)
+        return model.history.history, model.get_weights()[0]
+
+    whole, weights = run(0, "whole")
+    with pytest.raises(InterruptedError):
+        run(0, "broken", stop_at=15)
+    rest, resumed_weights = run(1, "broken")
+    assert len(whole["loss"]) == 4 and whole["learning_rate"][3] < whole["learning_rate"][2]
+    assert rest == {name: pytest.approx(values[2:]) for name, values in whole.items()}
+    np.testing.assert_allclose(resumed_weights, weights)
 
 
 def test_a_stored_checkpoint_is_read(tmp_path):

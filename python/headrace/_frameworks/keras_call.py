@@ -81,6 +81,7 @@ def find_call() -> Call | None:
             # `predict` builds the model in a loop of its own, before it sets up its callbacks.
             is_peek |= not isinstance(variables["callbacks"], keras.callbacks.CallbackList)
             kept = {x: variables.get(x) for x in ("y", "sample_weight", "class_weight", "epoch")}
+            kept["callbacks"] = variables["callbacks"]
             return Call(name, owner, kept, variables.get("epoch_iterator"), is_peek)
     return None
 
