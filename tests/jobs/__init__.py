@@ -33,10 +33,14 @@ def run(*arguments, returncode=0, prefix=(), cwd=None, **environment):
     return result.stdout
 
 
+def cases_in(name):
+    """The files of tests in a folder of this one, or the one file of that name."""
+    return sorted((FOLDER / name).glob("*_cases.py")) or [FOLDER / name]
+
+
 def run_cases(name, **options):
     """Runs the tests of a file or folder in this one."""
-    cases = sorted((FOLDER / name).glob("*_cases.py")) or [FOLDER / name]
-    return run("-m", "pytest", "-q", "-p", "no:cacheprovider", *cases, **options)
+    return run("-m", "pytest", "-q", "-p", "no:cacheprovider", *cases_in(name), **options)
 
 
 def devices(count):

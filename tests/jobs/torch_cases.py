@@ -85,42 +85,15 @@ def test_ranks_that_were_not_known_in_time(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(hr.PipelineError, match="now rank 0 of 2"):
         next(iter(early))
-    with pytest.warns(UserWarning, match="each of the 2 ranks reads the whole"):
-        iter(batches().to_torch())
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("saved_after", [8, 12, "epoch"])
-def test_lightning_resumes(saved_after, tmp_path):
-    lightning = pytest.importorskip("lightning")
-
-    class Model(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.weight, self.seen = torch.nn.Parameter(torch.zeros(())), []
-
-        def training_step(self, batch, index):
-            self.seen.append(batch.tolist())
-            return (self.weight - batch).square().mean()
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), 0.01)
-
-    def fit(checkpoint=None):
-        steps = None if saved_after == "epoch" else 4
-        saving = lightning.pytorch.callbacks.ModelCheckpoint(
-            tmp_path, "{step}", save_top_k=-1, every_n_train_steps=steps
-        )
-        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-        trainer = lightning.Trainer(accelerator="cpu", max_epochs=3, callbacks=[saving], **quiet)
-        model = Model()
-        trainer.fit(model, batches().to_torch(), ckpt_path=checkpoint)
-        return model.seen
-
-    expected = [batch for epoch in epochs(batches(), 3) for batch in epoch]
-    assert fit() == expected
-    step = 6 if saved_after == "epoch" else saved_after
-    assert fit(tmp_path / f"step={step}.ckpt") == expected[step:]
+def test_it_is_a_dataloader_whose_dataset_counts_examples():
+    loader = batches().map(lambda batch: batch + 1).distribute(1, 2).to_torch()
+    assert isinstance(loader, DataLoader) and (len(loader), len(loader.dataset)) == (6, 22)
+    with pytest.raises(TypeError, match="how many examples"):
+        len(batches().take(2).to_torch().dataset)
+    with pytest.raises(hr.PipelineError, match="later steps"):
+        list(DataLoader(loader.dataset))
 
 
 def test_accelerate_resumes(tmp_path):

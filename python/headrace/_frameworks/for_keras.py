@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -11,7 +12,7 @@ import numpy as np
 
 from headrace import _iterator, _nest
 from headrace._errors import PipelineError, WrongTypeError
-from headrace._frameworks import ranks
+from headrace._frameworks import dividing, ranks
 from headrace._frameworks.keras_call import (
     CAN_REPLICATE,
     Call,
@@ -132,11 +133,30 @@ class KerasData(Loader, DataAdapter):
         self._call: Call | None = None
         # Steps of the coming epoch that an earlier run took, and how many a whole epoch has.
         self.steps_resumed = self._full_steps = 0
+        self._undivided: Core | None = None
+        """Set once this has divided the pipeline, whose elements are then `(rows, mask)`."""
+        self._metrics_before: list[tuple[Any, Any]] = []
+        self._meet_ranks()
+
+    def _meet_ranks(self) -> None:
+        """On PyTorch, Keras trains one model across all ranks of a process group."""
+        group = sys.modules.get("torch.distributed")
+        if keras.backend.backend() != "torch" or not (group and group.is_initialized()):
+            return
+        place, distribution = ranks.find_place(), keras.distribution.distribution()
+        if hasattr(distribution, "num_data_shards"):
+            place = ranks.Place(distribution.data_shard_id, distribution.num_data_shards)
+        if (divided := dividing.divide(self.pipeline, place)) is not None:
+            self._undivided, self.pipeline = self.pipeline, divided
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._meet_ranks()
+        super().load_state_dict(state)
 
     def checkpoint(
         self, folder: str | os.PathLike[str], every: int | None = None
     ) -> keras.callbacks.Callback:
-        """A callback for `fit` that saves the model, its optimizer and the data's position.
+        """A callback for `fit` that saves all that training depends on, with the data's position.
 
         If `folder` holds a checkpoint, `fit` goes on from it, in the middle of an epoch too.
 
@@ -148,13 +168,14 @@ class KerasData(Loader, DataAdapter):
 
     def sample(self, call: Call | None = None) -> Any:
         """The first batch as Keras gets it. It uses no epoch."""
-        for batch in self._prepare(_iterator.Iterator(self.dataset, look=True), call):
+        for batch in self._prepare(_iterator.Iterator(self.pipeline, look=True), call):
             return batch
         raise PipelineError(_EMPTY)
 
     @property
     def num_batches(self) -> int | None:
-        length = self.dataset.cardinality()
+        self._meet_ranks()
+        length = self.pipeline.cardinality()
         return None if length < 0 else length
 
     batch_size = has_partial_batch = partial_batch_size = None
@@ -168,7 +189,7 @@ class KerasData(Loader, DataAdapter):
                 f"to_keras: {call.method} was also given y or sample_weight, which it would "
                 f"ignore. Make the dataset's elements {_FORMS}."
             )
-        length, steps = self.dataset.cardinality(), call.epochs.steps_per_epoch
+        length, steps = self.pipeline.cardinality(), call.epochs.steps_per_epoch
         if length == INFINITE_CARDINALITY and not steps:
             raise PipelineError(
                 f"to_keras: the dataset is endless, so {call.method} would never finish. Leave out "
@@ -186,6 +207,7 @@ class KerasData(Loader, DataAdapter):
             self._catch_up(epoch)
 
     def on_epoch_end(self) -> None:
+        self._forget_filler()
         if self._call is not None and self._full_steps:
             self._call.limit_steps(self._full_steps)
         self.steps_resumed = self._full_steps = 0
@@ -202,14 +224,38 @@ class KerasData(Loader, DataAdapter):
         call = find_call() or self._call
         if call is not None and call.is_peek:
             return iter([self.sample(call)])
+        if self._undivided is not None and call is not None and call.method == "predict":
+            # Keras gathers no predictions, so each rank makes them all.
+            return self._prepare(dividing.undivide(self._undivided, 1), call, is_whole=True)
         return self._prepare(Batches(self), call)
 
-    def _prepare(self, source: Iterable[Any], call: Call | None) -> Iterator[Any]:
+    def _own_rows(self, element: Any, mask: Any, call: Call | None) -> Any:
+        """Every rank must take every step, so one with no rows takes one that does not count."""
+        self._forget_filler()
+        real = int(mask.sum())
+        if real == len(mask):
+            return element
+        if real:
+            return dividing.first_rows(element, real, len(mask))
+        variables = call.model.metrics_variables if call else ()
+        self._metrics_before = [(x, keras.ops.copy(x.value)) for x in variables]
+        return _weigh(dividing.first_rows(element, 1, len(mask)), np.zeros(1, np.float32))
+
+    def _forget_filler(self) -> None:
+        while self._metrics_before:
+            variable, value = self._metrics_before.pop()
+            variable.assign(value)
+
+    def _prepare(
+        self, source: Iterable[Any], call: Call | None, *, is_whole: bool = False
+    ) -> Iterator[Any]:
         devices, waits = self._meet_distribution(), _is_on_several_cpus()
         class_weight = call and call.variables["class_weight"]
         scale = _filler_share(self._padding, devices) if self._padding else 1
         for index, element in enumerate(source):
             mask = None
+            if self._undivided is not None and not is_whole:
+                element = self._own_rows(element[0], element[1], call)
             if self._padding:
                 element, mask = ranks.pad_to_multiple(element, devices)
             if index == 0:
@@ -265,7 +311,7 @@ class KerasData(Loader, DataAdapter):
         if processes == 1 and CAN_REPLICATE:
             replicate_uneven_batches(distribution)
             return 1
-        if processes > 1 and ranks.place_of(self.dataset) is None:
+        if processes > 1 and ranks.place_of(self.pipeline) is None:
             raise PipelineError(
                 "to_keras: the model spans several processes, which must each get their own rows. "
                 "Call distribute() after batch."
@@ -313,7 +359,7 @@ class KerasData(Loader, DataAdapter):
         if call is not None and not call.has_strategy:
             return _Passes(tensors)
         sample = self.sample(call)
-        stated = self.dataset.element_spec[0] if self._padding else self.dataset.element_spec
+        stated = self.pipeline.element_spec[0] if self._padding else self.pipeline.element_spec
         shapes = iter([spec.shape for spec in _nest.leaves(stated)])
 
         def spec(leaf: Any) -> TensorSpec:

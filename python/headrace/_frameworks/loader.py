@@ -63,7 +63,7 @@ class Batches:
         return batch
 
     def _start(self, state: Mapping[str, Any] | None) -> _Progress:
-        progress = _Progress(self._loader.dataset, state)
+        progress = _Progress(self._loader.pipeline, state)
         self._progress, self._loader._current, self._sent = progress, progress, None
         return progress
 
@@ -77,7 +77,7 @@ class Batches:
     def state_dict(self) -> dict[str, Any]:
         """The state after the batches that were received."""
         if self._progress is None:
-            return dict(self._loader._resumed or Iterator(self._loader.dataset).state_dict())
+            return dict(self._loader._resumed or Iterator(self._loader.pipeline).state_dict())
         return self._progress.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -96,7 +96,7 @@ class Loader:
     """A dataset as a framework wants it. Each pass over it is a new epoch."""
 
     def __init__(self, dataset: Core) -> None:
-        self.dataset = dataset
+        self.pipeline = dataset
         self._current: _Progress | None = None
         self._resumed: dict[str, Any] | None = None
 
@@ -117,7 +117,7 @@ class Loader:
         return None
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return len(self.pipeline)
 
     def __bool__(self) -> bool:
         return True
@@ -125,13 +125,13 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch that the next pass runs or, after `load_state_dict`, finishes."""
-        return self.dataset.epoch if self._resumed is None else self._resumed["epoch"]
+        return self.pipeline.epoch if self._resumed is None else self._resumed["epoch"]
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next pass. A loaded state of that epoch still holds."""
         if self._resumed is None or self._resumed["epoch"] != epoch:
             self._resumed = self._current = None
-            self.dataset.set_epoch(epoch)
+            self.pipeline.set_epoch(epoch)
 
     def _catch_up(self, epoch: int) -> None:
         """Follows a trainer that has resumed at the start of `epoch` and has loaded no state."""
@@ -147,9 +147,9 @@ class Loader:
             state = self._current.state_dict(used)
             is_all_used = used is None or used >= self._current.received
             has_ended = self._current.has_ended and is_all_used
-            if not has_ended and state["position"] != self.dataset.cardinality():
+            if not has_ended and state["position"] != self.pipeline.cardinality():
                 return state
-        return Iterator(self.dataset).state_dict()
+        return Iterator(self.pipeline).state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, and later ones follow as they would have.
@@ -157,7 +157,7 @@ class Loader:
         Raises:
             StateError: If the pipeline or its data differ from the state's.
         """
-        Iterator(self.dataset).load_state_dict(state)
+        Iterator(self.pipeline).load_state_dict(state)
         self._resumed, self._current = dict(state), None
 
     def __getstate__(self) -> dict[str, Any]:

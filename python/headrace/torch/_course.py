@@ -82,10 +82,13 @@ class Source:
         )
         return [(part, fields) for part, fields in zip(self._parts, found, strict=True) if fields]
 
+    def epochs(self) -> list[dict[str, int]]:
+        return [fields for _, fields in self._epochs()]
+
     def origin(self) -> Origin:
         """The origin of a run that would begin now."""
         own_states = [copy.deepcopy(part.state_dict()) for part in self.stateful]
-        return Origin(self.states(), None, [fields for _, fields in self._epochs()], own_states)
+        return Origin(self.states(), None, self.epochs(), own_states)
 
     def restore(self, origin: Origin) -> None:
         """Sets all but the generators as they were at `origin`."""
@@ -140,6 +143,7 @@ class Course:
             source.restore(origin)
             self.origin = origin
             self.iterator = self._apart(begin, origin.at_iter)
+        self._epochs_at_begin = source.epochs()
 
     def _apart(self, work: Callable[[], Any], states: list[bytes]) -> Any:
         """Does `work` from `states`, and then gives the global generators their own back."""
@@ -173,6 +177,7 @@ class Course:
 
     def _pull_first(self, step: Callable[[Iterator[Any]], Any]) -> Any:
         self._has_begun = True
+        self._heed_set_epoch()
         if states := self.origin.at_first or (None if self._is_live else self.own):
             self.origin = self.origin._replace(at_first=states)
             return self._apart(lambda: step(self.iterator), states)
@@ -181,6 +186,12 @@ class Course:
             return step(self.iterator)
         finally:
             self.own = self.source.states()
+
+    def _heed_set_epoch(self) -> None:
+        """Puts into the origin an epoch that was set between `begin` and the first step."""
+        now = self.source.epochs()
+        if now != self._epochs_at_begin and len(now) == len(self.origin.epochs):
+            self.origin = self.origin._replace(epochs=now)
 
     def commit(self, moved: Moved, key: int, *, is_replay: bool = False) -> None:
         """Lets a step's draws take effect, at the time when PyTorch would have taken the step."""
@@ -195,6 +206,10 @@ class Course:
                 self._left[number] = generator.get()
                 if is_replay:
                     generator.set(before)
+
+    def globals_left(self) -> list[bytes]:
+        """The global generators' states after it, had nothing else drawn from them."""
+        return [self._left.get(number, self.own[number]) for number in range(self.source.shared)]
 
     def finish(self) -> None:
         """Leaves each generator that the loop has not used as PyTorch would have."""

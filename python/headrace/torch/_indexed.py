@@ -16,6 +16,7 @@ import time
 from typing import Any
 
 from headrace import _native
+from headrace._core import Core
 from headrace._diagnosis.units import duration
 from headrace._errors import StateError
 from headrace._objects import Watch
@@ -49,7 +50,9 @@ class IndexedPass(Pass):
         origin = place.origin if place else None
         self.course = Course(source, self.opener(loader, source), origin, is_live=is_live)
         lead = self.num_workers * (loader.prefetch_factor or 0)
-        self.indices = Indices(self.course, self.key, lead, is_batched=self.recipe.is_batched)
+        self.indices = Indices(
+            self.course, self.key, lead, history.first_position, is_batched=self.recipe.is_batched
+        )
         inner = getattr(loader.batch_sampler, "sampler", loader.sampler)
         self._rank = int(getattr(inner, "rank", None) or self.opening._rank)
         self._length: int | None = None
@@ -67,7 +70,10 @@ class IndexedPass(Pass):
         self._unheeded = _FEEDBACK_BATCHES if self._may_take_feedback() else 0
         if place and place.is_begun:
             self._replay(place)
-        self.indices.keep_up(self.indices.received)
+        # A trainer that resumes may tell the sampler its epoch only after calling `iter`.
+        is_early = self.num_workers and not history.is_just_loaded
+        if is_early:
+            self.indices.keep_up(self.indices.received)
         self._fetcher = fetcher = Fetcher(self.recipe, self.key)
         fetcher.trial_seconds = history.trial_seconds
         fetcher.set_idle(history.idle)
@@ -78,7 +84,7 @@ class IndexedPass(Pass):
             self._hire(0.0)
         elif self.num_workers and self._would_pay(history.batch_seconds or 0.0):
             self._hire(history.batch_seconds or 0.0)
-        if self.crew and self.num_workers:
+        if self.crew and is_early:
             while self._grow(self.num_workers):
                 pass
             self._send(self.depth)
@@ -137,6 +143,8 @@ class IndexedPass(Pass):
             return f'processes start by "{method}" here, which copies only what can be pickled'
         if threaded := sorted(fetcher.survey.packages & _KEEP_THREADS):
             return f"it uses {threaded[0]}, which does not work after a fork"
+        if isinstance(self.recipe.dataset, Core):
+            return "it is a headrace pipeline, which runs on all cores through to_torch()"
         if multiprocessing.current_process().daemon:
             return "this process may have no children"
         return self.history.obstacle or fetcher.state or fetcher.survey.obstacle

@@ -29,15 +29,18 @@ class Indices:
 
     Args:
         lead: How many batches PyTorch would read ahead. Draws take effect on its schedule.
+        position: That of the first sample.
 
     Attributes:
         open: The tasks that were read and whose batches have not been received, by number.
     """
 
-    def __init__(self, course: Course, key: int, lead: int, *, is_batched: bool) -> None:
+    def __init__(
+        self, course: Course, key: int, lead: int, position: int, *, is_batched: bool
+    ) -> None:
         self._course, self._key, self._lead, self._is_batched = course, key, lead, is_batched
         self.open: dict[int, Task | Failure] = {}
-        self.read = self.received = self._samples = 0
+        self.read, self.received, self._samples = 0, 0, position
         self.is_drained = False
         self.latest: Task | Failure | None = None
         self._uncommitted: collections.deque[tuple[int, Moved]] = collections.deque()

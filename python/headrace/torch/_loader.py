@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import os
 import time
 import warnings
@@ -11,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import torch
 
+from headrace import _native
+from headrace._frameworks import callers
 from headrace.torch import _reports, _states
 from headrace.torch._passes import Pass
 from headrace.torch._resuming import Epochs
@@ -31,6 +35,15 @@ class Batches:
         self._pass, self._index_sampler = current, loader._index_sampler
         self._claimed: int | None = loader._IterableDataset_len_called
         self._close = weakref.finalize(self, current.close)
+        self._loader, self._may_be_read_ahead = weakref.ref(loader), True
+
+    def _note_place(self) -> bool:
+        """Keeps the place before each batch if Lightning reads ahead, and says whether it does."""
+        current, loader = self._pass, self._loader()
+        if loader is None or not (current.earlier or callers.lightning_reads_ahead()):
+            return False
+        current.earlier = loader._epochs.place(loader)
+        return True
 
     def __iter__(self) -> Self:
         return self
@@ -40,6 +53,9 @@ class Batches:
 
     def __next__(self) -> Any:
         current = self._pass
+        current.was_asked = True
+        if self._may_be_read_ahead:
+            self._may_be_read_ahead = self._note_place()
         figures, start = current.figures, time.perf_counter()
         if torch.autograd._profiler_enabled():
             with torch.autograd.profiler.record_function("enumerate(DataLoader)#__next__"):
@@ -90,6 +106,7 @@ class DataLoader(torch.utils.data.DataLoader[_T_co]):
         return {**vars(self), "_headrace_epochs": None, "_iterator": None}
 
     def __iter__(self) -> Batches:
+        callers.load_what_lightning_skips()
         current = self._epochs.begin(self)
         if not current.is_persistent:
             return Batches(self, current)
@@ -111,7 +128,37 @@ class DataLoader(torch.utils.data.DataLoader[_T_co]):
 
         It is plain JSON, unless a sampler or an iterable dataset adds a `state_dict` of its own.
         """
-        return _states.as_dict(self._epochs.place(self))
+        epochs, save = self._epochs, callers.lightning_save()
+        if save is None:
+            return _states.as_dict(epochs.place(self))
+        if save.held and epochs.latest and epochs.latest.earlier:
+            state = _states.as_dict(epochs.as_of_now(self, epochs.latest.earlier))
+        else:
+            state = _states.as_dict(epochs.place(self, is_over=save.is_epoch_over))
+        # Lightning keeps only the first rank's checkpoint, and all ranks are making one now.
+        return _states.of_all_ranks(state)
+
+    def _snapshot(self) -> Callable[[], dict[str, Any]]:
+        if latest := self._epochs.latest:
+            # Accelerate may read on the first rank alone, but the pass is every rank's.
+            latest.was_asked = True
+        place = self._epochs.place(self)
+        return lambda: _states.as_dict(self._epochs.as_of_now(self, place))
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate asks this just before it prepares a loader."""
+        from headrace._frameworks import in_accelerate
+
+        in_accelerate.install()
+        return False
+
+    def _prepare_for_accelerate(self, prepare: Callable[[Any], Any], *_: Any) -> Any:
+        from headrace._frameworks.in_accelerate import Mark
+
+        marked = copy.copy(self)
+        marked.timeout = Mark.of(self.timeout, functools.partial(remake, None, None))
+        return prepare(marked)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass go on from a state, with the same batches and draws.
@@ -145,3 +192,28 @@ class DataLoader(torch.utils.data.DataLoader[_T_co]):
         """
         consume = step if step is None or callable(step) else lambda _: time.sleep(step)
         return _reports.profile(self, seconds, consume)
+
+
+def remake(
+    earlier: weakref.ref[DataLoader[Any]] | None, seed: int | None, wrapper: Any, plain: Any
+) -> DataLoader[Any]:
+    """The loader for one of Accelerate's wrappers, in place of the `plain` one that it built.
+
+    Args:
+        earlier: The loader that `plain` is a copy of, if it was made to skip batches.
+        seed: If given, the draws follow from it and the wrapper's epoch.
+    """
+    from headrace._frameworks.in_accelerate import Mark
+
+    original = earlier() if earlier else None
+    if original is not None and original._epochs.is_resuming:
+        return original
+    loader: DataLoader[Any] = DataLoader.__new__(DataLoader)
+    loader.__dict__.update(vars(plain))
+    loader.timeout = Mark.of(plain.timeout, functools.partial(remake, weakref.ref(loader), seed))
+    if skipped := getattr(plain.batch_sampler, "skip_batches", 0):
+        size = getattr(plain.batch_sampler.batch_sampler, "batch_size", None) or 0
+        loader._epochs.history.first_position = skipped * size
+    if seed is not None:
+        loader._epochs.history.key = lambda: _native.key_of(seed, wrapper.iteration, 0)
+    return loader

@@ -39,7 +39,7 @@ class Slabs:
 
     def view(self, slab: int, length: int) -> np.ndarray:
         """The first bytes of a slab."""
-        found = self._maps.get(slab)
+        found: Any = self._maps.get(slab)
         if found is None or len(memoryview(found)) < length:
             room = max(1 << length.bit_length(), 1 << 20)
             found = self._maps[slab] = _native.FileMap(self._file, slab * _SLAB_BYTES, room)

@@ -15,7 +15,7 @@ import torch
 from torch.utils.data import IterDataPipe, MapDataPipe, dataloader
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from headrace import _native
+from headrace import _fusion, _native
 from headrace._objects import Survey, Watch
 from headrace.torch._course import Course, Origin, Source
 from headrace.torch._crew import MOST_TASKS, Arrival, Crew
@@ -56,13 +56,17 @@ class History:
         self.batch_seconds: float | None = None
         self.trial_seconds: list[float] = []
         self.idle: list[int] = []
-        self.is_opened_in_workers = False
+        self.is_opened_in_workers = self.is_just_loaded = False
         self.obstacle: str | None = None
         """Why helpers were found not to suit the dataset."""
         self.opening: Any = None
         """With `persistent_workers`: PyTorch's iterator, the seed, and the passes made with it."""
         self.seed: int | None = None
         self.round = 0
+        self.key: Callable[[], int] | None = None
+        """Gives each pass's key in place of its seed, for a trainer that resumes by counting."""
+        self.first_position = 0
+        """The samples that such a trainer has had the sampler leave out."""
         self.crew: tuple[Crew, Watch] | None = None
         """With `persistent_workers`: the workers, and the dataset as they got it."""
 
@@ -90,6 +94,8 @@ class Pass:
     ) -> None:
         self.history, self.epoch, self.is_live = history, epoch, is_live
         self.figures = Figures()
+        self.earlier: Place | None = None
+        """The place before the latest batch, if the consumer holds that back."""
         self.recipe = Recipe(
             loader.dataset,
             loader.collate_fn,
@@ -103,7 +109,7 @@ class Pass:
         self._context, self._init_fn = loader.multiprocessing_context, loader.worker_init_fn
         self.timeout = loader.timeout
         self.crew: Crew | None = None
-        self.is_logical = False
+        self.is_logical = self.was_asked = False
         self._pinner: ThreadPoolExecutor | None = None
         known = place if place and place.seed is not None else history
         self._saved_seed, self.round = known.seed, known.round
@@ -132,7 +138,7 @@ class Pass:
                 history.opening, history.round = opening, self.round + 1
                 history.seed = opening._base_seed
             self.opening, self.seed = opening, opening._base_seed
-            self.key = _native.key_of(self.seed, self.round, 0)
+            self.key = history.key() if history.key else _native.key_of(self.seed, self.round, 0)
             if not self.num_workers and isinstance(loader.dataset, (IterDataPipe, MapDataPipe)):
                 shares = opening._world_size, opening._rank
                 torch.utils.data.graph_settings.apply_sharding(loader.dataset, *shares)
@@ -156,6 +162,7 @@ class Pass:
     def new_crew(self, slabs: int) -> Crew:
         if pool := self.history.pool:
             pool.keep = max(pool.keep, slabs)
+        _fusion.prepare()
         return Crew(self._context, pool)
 
     def start_logical(self, why: str) -> Crew:

@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch.utils.data import IterableDataset
 
+from headrace._core import Core
 from headrace._errors import StateError
+from headrace._frameworks.callers import accelerate_restores
 from headrace.torch._course import Source
 from headrace.torch._indexed import IndexedPass
 from headrace.torch._iterable import StreamPass, WorkersStreamPass
@@ -51,23 +53,33 @@ class Epochs:
         self.latest: Pass | None = None
         self.upcoming = 0
         self._loaded: Place | None = None
+        self._unread: Place | None = None
+        """The loaded place that the latest pass began from."""
         self._was_restored = False
         self._stand_ins: list[bytes] | None = None
         """The states that take the place of the global generators'."""
         self._seed_at_load = 0
 
     def begin(self, loader: Any) -> Pass:
+        if self._unread and self.latest and not self.latest.was_asked:
+            # Trainers call `iter` merely to see that they can.
+            self._loaded = self._unread
+            self._rewind(loader, self._loaded)
         place, is_live = self._loaded, True
+        self.history.is_just_loaded = place is not None
         if place:
             is_live = self._was_restored or self._globals_match(loader, place)
         if not (place and place.is_begun):
             place, is_live = self._start_of_next(loader, place, is_live)
         epoch = place.epoch if place else self.upcoming
+        if isinstance(loader.dataset, Core):
+            loader.dataset.set_epoch(max(loader.dataset.epoch, epoch))
         if self.latest and self.latest.is_persistent:
             self.latest.close()
         # Errors in resuming leave the state loaded, so that they are raised again.
         self.latest = _kind_of_pass(loader)(loader, self.history, epoch, place, is_live)
-        self.upcoming, self._loaded, self._stand_ins = epoch + 1, None, None
+        self._unread, self._loaded = self._loaded, None
+        self.upcoming, self._stand_ins = epoch + 1, None
         return self.latest
 
     def _start_of_next(
@@ -91,19 +103,30 @@ class Epochs:
         if torch.initial_seed() != self._seed_at_load:
             return None
         if self.latest and not self.latest.is_live:
-            course = self.latest.course
-            return course.own[: course.source.shared]
+            return self.latest.course.globals_left()
         return self._stand_ins
 
     def _globals_match(self, loader: Any, place: Place) -> bool:
         source = source_of(loader)
         return checksum(source.states()[: source.shared]) == place.globals_then
 
-    def place(self, loader: Any) -> Place:
+    @property
+    def is_resuming(self) -> bool:
+        return self._loaded is not None and self._loaded.is_begun
+
+    def as_of_now(self, loader: Any, place: Place) -> Place:
+        """An earlier place, for a program that saves its generators now."""
+        source = source_of(loader)
+        if place.globals_then < 0 or not place.is_begun:
+            return place
+        return place._replace(globals_then=checksum(source.states()[: source.shared]))
+
+    def place(self, loader: Any, *, is_over: bool = False) -> Place:
+        """Where the latest pass has come to, or the start of the next if that has ended."""
         if self._loaded:
             return self._loaded
         shape = _shape(loader)
-        if self.latest and (place := self.latest.place(shape)):
+        if self.latest and (place := self.latest.place(shape)) and not is_over:
             return place if self.latest.is_live else place._replace(globals_then=-1)
         source, history = source_of(loader), self.history
         origin, stand_ins = source.origin(), self._current_stand_ins() or []
@@ -119,16 +142,19 @@ class Epochs:
                     f"DataLoader: the state was saved with {name} = {place.shape.get(name)}, but "
                     f"this loader has {shape.get(name)}. Build it as the one that was saved."
                 )
-        source = source_of(loader)
         if not place.is_begun:
-            source.restore(place.origin)
-            source.set_states(
-                [*source.states()[: source.shared], *place.origin.at_iter[source.shared :]]
-            )
+            source_of(loader).restore(place.origin)
+        self._rewind(loader, place)
+        self._loaded, self._unread = place, None
+        self._was_restored = accelerate_restores() or self._globals_match(loader, place)
+        self._seed_at_load = torch.initial_seed()
+
+    def _rewind(self, loader: Any, place: Place) -> None:
         if self.latest and self.latest.is_persistent:
             self.latest.close()
         self.history.forget_workers()
-        self.latest, self._loaded, self.upcoming = None, place, place.epoch
-        self._stand_ins = None if place.is_begun else place.origin.at_iter[: source.shared]
-        self._was_restored = self._globals_match(loader, place)
-        self._seed_at_load = torch.initial_seed()
+        self.latest, self.upcoming, self._stand_ins = None, place.epoch, None
+        if not place.is_begun:
+            source, states = source_of(loader), place.origin.at_iter
+            self._stand_ins = states[: source.shared]
+            source.set_states([*source.states()[: source.shared], *states[source.shared :]])

@@ -7,7 +7,10 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from torch import distributed
+
 from headrace._errors import StateError
+from headrace._frameworks.ranks import find_place
 from headrace.torch._course import Origin
 from headrace.torch._streaming import Mark
 
@@ -71,6 +74,15 @@ def as_dict(place: Place) -> dict[str, Any]:
     return {"format": _FORMAT, "version": _VERSION} | _lists(place._asdict()) | parts
 
 
+def of_all_ranks(state: dict[str, Any]) -> dict[str, Any]:
+    """One state from which each rank takes its own. Every rank must call this."""
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return state
+    states = [None] * distributed.get_world_size()
+    distributed.all_gather_object(states, state)
+    return {**state, "ranks": states}
+
+
 def from_dict(state: Mapping[str, Any]) -> Place:
     if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
         raise StateError(f"DataLoader: this is not what the state_dict of a {_FORMAT} gives.")
@@ -79,6 +91,8 @@ def from_dict(state: Mapping[str, Any]) -> Place:
             f"DataLoader: the state has version {state.get('version')}, and this headrace reads "
             f"version {_VERSION}. Upgrade headrace."
         )
+    if "ranks" in state and len(state["ranks"]) == (here := find_place()).world_size:
+        state = state["ranks"][here.rank]
     try:
         fields = {name: state[name] for name in Place._fields}
         fields["origin"] = _origin_from(fields["origin"])
