@@ -169,12 +169,17 @@ impl Picture {
     }
 }
 
-/// Whole rows suit vector instructions, so each strip is transposed there and back.
 fn filter_across(input: &Raster, across: &Weights) -> Result<Raster> {
     let (wide, narrow) = (input.row_size(), across.runs.len() * input.pixel_size);
     let (rows, weights) = (STRIP.min(input.height), typed_weights::<Level>(across));
-    let (mut turned, mut sums) = (Scratch::new(rows * wide)?, Scratch::new(rows * narrow)?);
     Raster::build((input.height, across.runs.len()), input.pixel_size, |out| {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(direct) = super::across::Across::new(&across.runs, &weights, input.pixel_size) {
+            direct.filter::<{ BITS as u32 }>(input, out);
+            return Ok(());
+        }
+        // Whole rows suit vector instructions, so each strip is transposed there and back.
+        let (mut turned, mut sums) = (Scratch::new(rows * wide)?, Scratch::new(rows * narrow)?);
         for first in (0..input.height).step_by(rows) {
             // The last strip overlaps the one before, so that it is whole vectors high.
             let rows = (input.height - first).next_multiple_of(16).min(rows);
