@@ -47,7 +47,7 @@ def consume(batches: Iterator[Batch], seconds: float, at_least: int) -> float:
     return float(centred @ centred / (centred @ (np.array(times) - times[0])))
 
 
-def _cpu_seconds() -> float:
+def cpu_seconds() -> float:
     """Of this process and all below it."""
     below = psutil.Process().children(recursive=True)
     return sum(os.times()[2:4]) + time.process_time() + sum(sum(p.cpu_times()[:4]) for p in below)
@@ -80,9 +80,9 @@ def _measure(job: Job, loader: str, form: dict[str, Any], seconds: float) -> dic
     _together()
     # Drains what was read ahead during the check.
     consume(batches, WARM_UP_SECONDS, WARM_UP_BATCHES)
-    cpu, started = _cpu_seconds(), time.perf_counter()
+    cpu, started = cpu_seconds(), time.perf_counter()
     rate = consume(batches, seconds, TIMED_BATCHES)
-    cores_busy = (_cpu_seconds() - cpu) / (time.perf_counter() - started)
+    cores_busy = (cpu_seconds() - cpu) / (time.perf_counter() - started)
     return {"rate": rate, "cores_busy": cores_busy, "first_batch": first_batch}
 
 
