@@ -1,6 +1,6 @@
 """Servers on loopback, as fixtures. Import the ones that a test file uses.
 
-Every fixture points both kinds of bucket at loopback and hides the user's own credentials, so no
+Every fixture points every kind of store at loopback and hides the user's own credentials, so no
 request can reach a real store or a metadata service.
 """
 
@@ -15,21 +15,25 @@ import time
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
 KEY, SECRET = "test-key", "test-secret"
+STORE_VARIABLES = ("AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "AZUR", "IDENTITY_", "HF_", "HUGGING_")
 
 
 def point_at(monkeypatch, home, endpoint):
     for name in list(os.environ):
-        if name.startswith(("AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_")) or "proxy" in name.lower():
+        if name.startswith(STORE_VARIABLES) or "proxy" in name.lower():
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", endpoint)
+    monkeypatch.setenv("AZURE_STORAGE_ENDPOINT", endpoint)
+    monkeypatch.setenv("HF_ENDPOINT", endpoint)
+    monkeypatch.setenv("HF_HOME", str(home))
 
 
 def free_port():
@@ -38,16 +42,15 @@ def free_port():
 
 
 @contextlib.contextmanager
-def serve_s3(root, *options):
-    """Serves each folder in `root` as a bucket, and gives the endpoint."""
-    program, port = shutil.which("rclone"), free_port()
+def running(name, arguments, port, env=None):
+    """Runs a server program until it listens, and gives its endpoint."""
+    program = shutil.which(name)
     if not program:
-        pytest.skip("rclone is not on PATH")
-    command = [program, "serve", "s3", root, f"--addr=127.0.0.1:{port}", "--config=", *options]
-    with subprocess.Popen([*command, "--dir-cache-time=0", "--log-level=CRITICAL"]) as server:
+        pytest.skip(f"{name} is not on PATH")
+    with subprocess.Popen([program, *arguments], env=env, stdout=subprocess.DEVNULL) as server:
         try:
-            for _ in range(600):
-                assert server.poll() is None, "rclone did not start"
+            for _ in range(1200):
+                assert server.poll() is None, f"{name} did not start"
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:
                         break
@@ -55,6 +58,13 @@ def serve_s3(root, *options):
             yield f"http://127.0.0.1:{port}"
         finally:
             server.kill()
+
+
+def serve_s3(root, *options):
+    """Serves each folder in `root` as a bucket."""
+    port = free_port()
+    arguments = ["serve", "s3", root, f"--addr=127.0.0.1:{port}", "--config=", *options]
+    return running("rclone", [*arguments, "--dir-cache-time=0", "--log-level=CRITICAL"], port)
 
 
 @pytest.fixture(scope="session")
@@ -85,12 +95,31 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_HEAD(self):
-        self.answer(None)
+        if not self.routed():
+            self.answer(None)
 
     def do_GET(self):
-        self.server.seen.append(SimpleNamespace(path=self.path, headers=self.headers))
-        self.server.before_get()
-        self.answer(self.server.faults.pop(0) if self.server.faults else self.server.lasting_fault)
+        web = self.server
+        web.seen.append(SimpleNamespace(path=self.path, headers=self.headers))
+        web.before_get()
+        if not self.routed():
+            self.answer(web.faults.pop(0) if web.faults else web.lasting_fault)
+
+    def do_PUT(self):
+        if not self.routed():
+            self.answer(501)
+
+    do_POST = do_DELETE = do_PUT
+
+    def routed(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.query = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
+        reply = self.server.route(self)
+        if reply:
+            status, headers, body = reply
+            is_framed = "Transfer-Encoding" in headers
+            self.send(status, ({} if is_framed else {"Content-Length": len(body)}) | headers, body)
+        return bool(reply)
 
     def answer(self, fault):
         web, data = self.server, self.server.files.get(unquote(urlsplit(self.path).path))
@@ -132,7 +161,7 @@ class Handler(BaseHTTPRequestHandler):
 class WebServer(ThreadingHTTPServer):
     """Serves `files` by path. Each GET takes the next of `faults`, or else `lasting_fault`: a
     status, "silence", only the "headers", or "drop" or "stall" halfway through the body. `seen`
-    holds the GETs."""
+    holds the GETs. `route(request)` may answer any request first, with (status, headers, body)."""
 
     request_queue_size = 512
 
@@ -142,18 +171,37 @@ class WebServer(ThreadingHTTPServer):
         self.files, self.seen, self.faults, self.lasting_fault = {}, [], [], None
         self.knows = {"ranges", "etag", "length"}
         self.before_get = lambda: None
+        self.route = lambda request: None
         self.stopping = threading.Event()
 
     def handle_error(self, *_):
         """Clients hang up on purpose."""
 
 
+@contextlib.contextmanager
+def serving(tls=None):
+    with WebServer() as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.stopping.set()
+            server.shutdown()
+
+
 @pytest.fixture
 def web(monkeypatch, tmp_path):
-    """A web server that can misbehave. `s3://a/b` and `gs://a/b` are its file `/a/b`."""
-    with WebServer() as server:
+    """A web server that can misbehave. `s3://a/b` and its likes are its file `/a/b`."""
+    with serving() as server:
         point_at(monkeypatch, tmp_path, server.url)
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
-        server.stopping.set()
-        server.shutdown()
+
+
+@pytest.fixture
+def other_web():
+    """A second host."""
+    with serving() as server:
+        yield server

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::{Decompress, FlushDecompress, Status};
-use headrace_engine::{Error, Result};
+use headrace_engine::{Error, Result, limits};
 use serde::Deserialize;
 
 /// In parameters it is spelled as `compression_type` is, in either case; `""` is none.
@@ -61,6 +61,13 @@ impl Compression {
         };
         Err(Error::data(format!("the file is compressed with {other}, which cannot be read"))
             .remedy("Unpack it, or compress it with gzip or zstd"))
+    }
+
+    /// All that `stored` expands to, within the limit on that.
+    pub fn expand(self, stored: &[u8]) -> Result<Vec<u8>> {
+        let (most, mut expanded) = (limits::DECOMPRESSED_BYTES.get().saturating_add(1), Vec::new());
+        self.decoder(stored)?.take(most).read_to_end(&mut expanded)?;
+        limits::DECOMPRESSED_BYTES.check(expanded.len() as u64).map(|()| expanded)
     }
 
     /// What `input` expands to. Data that is cut or damaged is an error.

@@ -117,7 +117,7 @@ impl File {
     }
 
     pub(crate) fn object(&self) -> remote::Object {
-        remote::Object { path: self.path.clone(), stat: self.stat }
+        remote::Object { path: self.path.clone(), stat: self.stat, is_zipped: Arc::default() }
     }
 
     pub(crate) fn open_local(&self) -> Result<local::Handle> {
@@ -129,10 +129,20 @@ impl File {
         Ok(self.read_ranges(std::slice::from_ref(&range))?.remove(0))
     }
 
-    /// The bytes of each range. Neighbours are read as one, and remote reads are in flight together.
+    /// The bytes of each range. Neighbours are read as one, in whatever order they are given,
+    /// and remote reads are in flight together.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         note_read(&self.path);
-        self.read_merged(ranges).map_err(|error| error.in_file(self))
+        if ranges.is_sorted_by_key(|range| range.start) {
+            return self.read_merged(ranges).map_err(|error| error.in_file(self));
+        }
+        let mut order: Vec<_> = (0..ranges.len()).collect();
+        order.sort_by_key(|&at| ranges[at].start);
+        let sorted =
+            self.read_ranges(&Vec::from_iter(order.iter().map(|&at| ranges[at].clone())))?;
+        let mut parts = vec![Bytes::new(); ranges.len()];
+        order.into_iter().zip(sorted).for_each(|(at, bytes)| parts[at] = bytes);
+        Ok(parts)
     }
 
     fn read_merged(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {

@@ -26,7 +26,9 @@ pub fn redact(path: &str) -> Cow<'_, str> {
     let start = ["://", "http:/", "https:/"].into_iter().filter_map(after).min();
     let Some(start) = start.filter(|_| !path.starts_with("file://")) else { return path.into() };
     let (scheme, rest) = path.split_at(start + usize::from(path[start..].starts_with('/')));
-    let is_bucket = matches!(scheme, "s3://" | "s3a://" | "gs://" | "gcs://");
+    let is_bucket = matches!(scheme, "s3://" | "s3a://" | "gs://" | "gcs://")
+        || (matches!(scheme, "az://" | "hf://")
+            && rest.split_once('?').is_none_or(|(_, query)| !query.contains('=')));
     let bare = if is_bucket { rest } else { rest.split(['?', '#']).next().unwrap_or(rest) };
     let authority = bare.split('/').next().unwrap_or(bare);
     let host = authority.rfind('@').map_or(0, |at| at + 1);
@@ -60,6 +62,9 @@ mod tests {
             ("http://[::1]:81/a@b", "http://[::1]:81/a@b"),
             ("https:/me:secret@host/a?secret", "https:/host/a"),
             ("gs://bucket/data@2", "gs://bucket/data@2"),
+            ("az://box/day=1/what?.png", "az://box/day=1/what?.png"),
+            ("az://box/a?sig=secret", "az://box/a"),
+            ("hf://datasets/me/set@v2/a", "hf://datasets/me/set@v2/a"),
             ("me@home/what?", "me@home/what?"),
         ] {
             assert_eq!(redact(path), shown);

@@ -48,6 +48,11 @@ impl Reader {
 
     /// See [`Reader::open`].
     pub fn decompressed(mut self, stated: Option<Compression>) -> Result<Self> {
+        if self.is_zipped_by_store()? {
+            // A file that was gzip to begin with may have been given that encoding too.
+            let stated = stated.filter(|stated| *stated != Compression::Gzip);
+            return self.through(|input| Compression::Gzip.decoder(input))?.decompressed(stated);
+        }
         if stated == Some(Compression::None) || self.file.size() == 0 {
             return Ok(self);
         }
@@ -66,6 +71,13 @@ impl Reader {
             _ if found == Compression::None => Ok(self),
             _ => self.through(|input| found.decoder(input)),
         }
+    }
+
+    fn is_zipped_by_store(&mut self) -> Result<bool> {
+        if matches!(self.source, Source::Remote(_)) {
+            self.peek(1)?;
+        }
+        Ok(matches!(&self.source, Source::Remote(download) if download.is_zipped()))
     }
 
     pub(crate) fn through(
@@ -102,7 +114,7 @@ impl Reader {
             let result = self.by_ref().take(count as u64).read_to_end(&mut head);
             // A decoder's error comes again, after the sound bytes before it.
             if let Err(error) = result.map_err(Error::from) {
-                if head.is_empty() {
+                if head.is_empty() || !error.is_of_element() {
                     return Err(error);
                 }
                 self.source = Source::Decoded(Box::new(Failing(error)));

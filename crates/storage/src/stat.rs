@@ -2,7 +2,7 @@
 
 use headrace_engine::{Error, ErrorKind, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Stat {
     pub size: u64,
     /// The time of the last write, or a hash of the ETag.

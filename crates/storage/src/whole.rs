@@ -13,7 +13,7 @@ pub(crate) fn note_read(path: &str) {
     }
 }
 
-/// A whole file, as it is stored.
+/// A whole file. Only a store's own content encoding is undone.
 pub fn read(path: &str) -> Result<Bytes> {
     note_read(path);
     read_unnoted(path)

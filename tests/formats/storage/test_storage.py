@@ -173,7 +173,7 @@ def test_a_google_service_account(web, shard, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     ("scheme", "lacks"),
-    [("s3", ""), ("gs", ""), ("http", ""), ("http", "etag"), ("http", "ranges length")],
+    [("s3", ""), ("gs", ""), ("az", ""), ("http", ""), ("http", "etag"), ("http", "ranges length")],
 )
 def test_a_broken_download_goes_on(web, shard, scheme, lacks):
     web.knows -= set(lacks.split())

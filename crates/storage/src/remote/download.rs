@@ -1,6 +1,7 @@
 //! A remote file read in order, ahead of its reader.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, stream};
@@ -8,9 +9,10 @@ use headrace_engine::Result;
 use headrace_engine::sync::Mutex;
 use tokio::sync::mpsc;
 
-use super::places::Settings;
+use super::places::Places;
 use super::runtime::{Job, run, wait};
 use super::transfer::{Object, Transfer};
+use crate::descriptors::Lease;
 use crate::path::is_http;
 
 /// Fetched alone, since the reader may only want to see what kind of file it is.
@@ -21,18 +23,20 @@ const PARTS_IN_FLIGHT: usize = 4;
 
 /// The rest of a file, arriving.
 struct Feed {
+    file: Object,
     pieces: mpsc::Receiver<Bytes>,
     job: Job<()>,
 }
 
 impl Feed {
     fn start(file: &Object, from: u64) -> Result<Self> {
-        let (settings, file) = (Settings::current(), file.clone());
-        let (is_web, size) = (is_http(&file.path), file.stat.size);
-        let (sender, pieces) = mpsc::channel(if is_web { 32 } else { 1 });
+        let (places, own, file) = (Places::current(), file.clone(), file.clone());
+        // A web server may know no ranges, so its one connection stays open if it may.
+        let (lease, size) = (is_http(&file.path).then(Lease::take).flatten(), file.stat.size);
+        let (sender, pieces) = mpsc::channel(if lease.is_some() { 32 } else { 1 });
         let job = Job::start(async move {
-            if is_web {
-                let mut transfer = Transfer::part(&settings, &file, from..size);
+            if let Some(_lease) = lease {
+                let mut transfer = Transfer::part(&places, &file, from..size);
                 while let Some(bytes) = transfer.next().await? {
                     _ = sender.send(bytes).await;
                 }
@@ -41,7 +45,7 @@ impl Feed {
             let part = |start| {
                 let range = start..size.min(start + PART_BYTES);
                 // A job of its own goes on while this one waits for the reader.
-                let job = Job::start(Transfer::part(&settings, &file, range).collect());
+                let job = Job::start(Transfer::part(&places, &file, range).collect());
                 async { job?.await }
             };
             let starts = stream::iter((from..size).step_by(PART_BYTES as usize));
@@ -51,7 +55,7 @@ impl Feed {
             }
             Ok(())
         })?;
-        Ok(Self { pieces, job })
+        Ok(Self { file: own, pieces, job })
     }
 }
 
@@ -76,7 +80,13 @@ pub struct Download {
 impl Download {
     pub fn open(file: Object, begun: &Begun) -> Self {
         let feed = begun.0.as_ref().and_then(|begun| begun.lock().take());
+        let file = feed.as_ref().map_or(file, |feed| feed.file.clone());
         Self { file, feed, current: Bytes::new(), received: Ok(0) }
+    }
+
+    /// Whether the store says that the bytes are gzip of the file. It is known once some have come.
+    pub fn is_zipped(&self) -> bool {
+        self.file.is_zipped.load(Relaxed)
     }
 
     pub fn read(&mut self, out: &mut [u8]) -> Result<usize> {
@@ -92,11 +102,11 @@ impl Download {
     }
 
     fn receive(&mut self, from: u64) -> Result<Bytes> {
-        let Feed { pieces, job } = match &mut self.feed {
+        let Feed { pieces, job, .. } = match &mut self.feed {
             Some(feed) => feed,
             None if from == 0 => {
                 let head = 0..self.file.stat.size.min(HEAD_BYTES);
-                return run(Transfer::part(&Settings::current(), &self.file, head).collect());
+                return run(Transfer::part(&Places::current(), &self.file, head).collect());
             }
             absent => absent.insert(Feed::start(&self.file, from)?),
         };

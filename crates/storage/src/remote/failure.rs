@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use headrace_engine::{Error, ErrorKind, Result};
-use object_store::client::HttpError;
+use object_store::client::{HttpError, HttpErrorKind};
 
 pub const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
@@ -23,62 +23,103 @@ impl From<Error> for Failure {
 
 impl From<HttpError> for Failure {
     fn from(error: HttpError) -> Self {
-        Self::Passing(of_cause(&error))
+        Self::of_cause(&error)
     }
 }
 
-impl Failure {
-    pub fn of_status(status: u16) -> Self {
-        let error = of_status(status, "");
-        if matches!(status, 408 | 429 | 500 | 502..) {
-            Self::Passing(error)
-        } else {
-            Self::Lasting(error)
+impl From<object_store::Error> for Failure {
+    fn from(error: object_store::Error) -> Self {
+        match error {
+            object_store::Error::NotFound { .. } => Self::of_status(404, ""),
+            other => Self::of_cause(&other),
         }
     }
 }
 
-fn of_status(status: u16, code: &str) -> Error {
-    let (kind, remedy) = match status {
-        404 | 410 => (ErrorKind::NotFound, "Check the path"),
-        401 | 403 => (
-            ErrorKind::Permission,
-            "Check the credentials, and that they or a signed URL have not expired",
-        ),
-        405 | 501 => (ErrorKind::Io, "It cannot list or store files; name each file to be read"),
-        _ => (ErrorKind::Io, "Check the server, or wait longer with HEADRACE_STORAGE_TIMEOUT"),
-    };
-    Error::new(kind, format!("the server answered {status} {code}").trim_end()).remedy(remedy)
+/// The code in an XML error, as S3 and Azure send them.
+pub fn code_in(text: &str) -> &str {
+    let rest = text.split_once("<Code>").map_or("", |(_, rest)| rest);
+    rest.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default()
 }
 
-pub fn of_cause(error: &(dyn std::error::Error + 'static)) -> Error {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    if cause.is::<serde_json::Error>() {
-        return Error::new(
-            ErrorKind::Permission,
-            "a key or token is not the JSON that is expected",
-        )
-        .remedy("Check the credentials");
+impl Failure {
+    pub fn of_status(status: u16, code: &str) -> Self {
+        let (kind, remedy) = match status {
+            404 | 410 => (ErrorKind::NotFound, "Check the path"),
+            401 | 403 => (
+                ErrorKind::Permission,
+                "Check the credentials, and that they or a signed URL have not expired",
+            ),
+            405 | 501 => {
+                (ErrorKind::Io, "It cannot list or store files; name each file to be read")
+            }
+            _ => (ErrorKind::Io, "Check the server, or wait longer with HEADRACE_STORAGE_TIMEOUT"),
+        };
+        let message = format!("the server answered {status} {code}");
+        let error = Error::new(kind, message.trim_end()).remedy(remedy);
+        match status {
+            408 | 425 | 429 | 500 | 502.. => Self::Passing(error),
+            // It is the proxy that refuses.
+            407 => Self::Lasting(error.outage()),
+            _ => Self::Lasting(error),
+        }
     }
-    let text = cause.to_string();
-    let after = |mark| text.split_once(mark).map(|(_, rest): (_, &str)| rest);
-    if let Some(status) = after("status code: ").and_then(|rest| rest.get(..3)?.parse().ok()) {
-        let code =
-            after("<Code>").and_then(|rest| rest.split(|c: char| !c.is_alphanumeric()).next());
-        return of_status(status, code.unwrap_or_default());
+
+    pub fn of_cause(error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        let cause = causes.clone().last().unwrap_or(error);
+        if let Some(ours) = cause.downcast_ref::<Error>() {
+            return Self::Lasting(ours.clone());
+        }
+        if cause.is::<serde_json::Error>() {
+            return refusal("a key or token is not the JSON that is expected").into();
+        }
+        let text = cause.to_string();
+        let status = text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3));
+        if let Some(status) = status.and_then(|status| status.parse().ok()) {
+            return Self::of_status(status, code_in(&text));
+        }
+        let text = if text.starts_with("Server returned") {
+            "the server reported an error"
+        } else {
+            &text
+        };
+        let words: Vec<_> = text.split(' ').filter(|word| !word.contains("://")).collect();
+        let error = Error::new(ErrorKind::Io, format!("the request failed: {}", words.join(" ")));
+        if text.contains("certificate") {
+            let remedy = "Check the address, or name its authority's file in SSL_CERT_FILE";
+            return error.outage().remedy(remedy).into();
+        }
+        match causes.filter_map(|cause| cause.downcast_ref::<HttpError>()).next() {
+            Some(sent) if sent.kind() != HttpErrorKind::InvalidRequest => Self::Passing(error.remedy(
+                "Check the address and the network, or wait longer with HEADRACE_STORAGE_TIMEOUT",
+            )),
+            _ => error.remedy("Check the address and the credentials").into(),
+        }
     }
-    let text =
-        if text.starts_with("Server returned") { "the server reported an error" } else { &text };
-    let words: Vec<_> = text.split(' ').filter(|word| !word.contains("://")).collect();
-    Error::new(ErrorKind::Io, format!("the request failed: {}", words.join(" ")))
-        .remedy("Check the address and the network, or wait longer with HEADRACE_STORAGE_TIMEOUT")
+
+    /// Whatever might have passed is an outage.
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Lasting(error) => error,
+            Self::Passing(error) => error.outage(),
+        }
+    }
 }
 
+/// The error of a call that has tried again by itself.
 pub fn explain(error: object_store::Error) -> Error {
-    match error {
-        object_store::Error::NotFound { .. } => of_status(404, "Not Found"),
-        other => of_cause(&other),
-    }
+    Failure::from(error).into_error().outage()
+}
+
+/// Credentials that cannot be had or used.
+pub fn refusal(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Permission, message).outage().remedy("Check the credentials")
+}
+
+/// A reply that breaks the rules.
+pub fn bad_reply(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, message).outage().remedy("Check the server, and any proxy before it")
 }
 
 /// Pauses that grow, for as long as is allowed since the last progress.
@@ -103,7 +144,21 @@ impl Patience {
                 self.pause = (2 * self.pause).min(self.allowed / 4);
                 Ok(())
             }
-            Failure::Passing(error) | Failure::Lasting(error) => Err(error),
+            failure => Err(failure.into_error()),
+        }
+    }
+}
+
+/// Tries until it works, fails for good, or `allowed` has passed.
+pub async fn patiently<T, F>(allowed: Duration, attempt: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let mut patience = Patience::new(allowed);
+    loop {
+        match attempt().await {
+            Ok(done) => return Ok(done),
+            Err(failure) => patience.after(failure).await?,
         }
     }
 }

@@ -1,57 +1,61 @@
 //! Buckets and HTTP. Requests run on a runtime of their own, and callers wait without a compute slot.
 
 mod aws;
-mod connector;
+mod aws_keys;
+mod azure;
+mod blocks;
+mod client;
+mod credentials;
 mod download;
 mod failure;
 mod gcs;
-mod http;
+mod google_tokens;
+mod hosts;
+mod hub;
+mod listings;
 mod places;
+mod redirects;
+mod reply;
+mod request;
 mod runtime;
+mod settings;
+mod store;
 mod transfer;
 mod upload;
+mod web;
 
+use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
 use headrace_engine::{Error, ErrorKind, Result};
-use object_store::{ObjectMeta, ObjectStoreExt};
 
 pub(super) use download::{Begun, Download};
 pub(super) use transfer::Object;
 pub(super) use upload::Upload;
 
+use crate::compression::Compression;
 use crate::entry::Entry;
-use crate::path::join;
+use crate::path::{is_http, join};
 use crate::stat::Stat;
-use places::{Place, Settings};
+use failure::{bad_reply, patiently};
+use places::{Place, Places};
 use runtime::run;
+use store::Page;
 use transfer::Transfer;
 
-/// A version of zero is not known.
-fn version_of(tag: Option<&str>) -> u64 {
-    let bare = tag.map(|tag| tag.trim_start_matches("W/").trim_matches('"'));
-    bare.filter(|tag| !tag.is_empty())
-        .map_or(0, |tag| headrace_engine::random::hash_bytes(tag.as_bytes()))
-}
-
-fn stat_of(object: &ObjectMeta) -> Stat {
-    let version = version_of(object.e_tag.as_deref());
-    let touched = if version == 0 { object.last_modified.timestamp() as u64 } else { 0 };
-    Stat { size: object.size, version, touched }
-}
-
 pub(super) fn stat(path: &str) -> Result<Stat> {
-    let (settings, path) = (Settings::current(), path.to_owned());
+    let (places, path) = (Places::current(), path.to_owned());
     run(async move {
-        let _permit = runtime::permit().await;
-        match settings.place(&path).await? {
-            Place::Object(store, key) => {
-                Ok(stat_of(&store.head(&key).await.map_err(failure::explain)?))
-            }
-            Place::Url(url) => url.stat(&settings).await,
+        let (Place { store, key, .. }, _permit) =
+            (places.find(&path).await?, runtime::permit().await);
+        let (url, is_web) = (store.url(&key)?, is_http(&path));
+        if key.is_empty() && !is_web {
+            return Err(crate::local::not_a_file());
         }
+        patiently(places.settings.patience(), || reply::stat(&*store, &url, is_web)).await
     })
 }
 
@@ -63,42 +67,60 @@ pub(super) fn read_all(paths: &[&str]) -> Vec<Result<Bytes>> {
     if paths.is_empty() {
         return Vec::new();
     }
-    let settings = Settings::current();
-    let transfers = paths.iter().map(|path| Transfer::whole(&settings, path).collect());
-    let all = join_all(transfers.collect::<Vec<_>>());
-    run(async { Ok(all.await) }).unwrap_or_else(|error| vec![Err(error); paths.len()])
+    let places = Places::current();
+    let transfers: Vec<_> =
+        paths.iter().map(|&path| Transfer::whole(&places, path.into())).collect();
+    let are_zipped: Vec<_> = transfers.iter().map(|transfer| transfer.is_zipped.clone()).collect();
+    let all = join_all(transfers.into_iter().map(Transfer::collect));
+    let all = run(async { Ok(all.await) }).unwrap_or_else(|error| vec![Err(error); paths.len()]);
+    let unzip = |stored: Bytes| Compression::Gzip.expand(&stored).map(Bytes::from);
+    let all = all.into_iter().zip(are_zipped);
+    all.map(|(stored, zipped)| if zipped.load(Relaxed) { unzip(stored?) } else { stored }).collect()
 }
 
 pub(super) fn read_ranges(file: &Object, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
-    let settings = Settings::current();
-    let transfers =
-        ranges.into_iter().map(|range| Transfer::part(&settings, file, range).collect());
-    run(try_join_all(transfers.collect::<Vec<_>>()))
+    let places = Places::current();
+    let parts = ranges.into_iter().map(|range| blocks::read(places.clone(), file.clone(), range));
+    run(try_join_all(parts.collect::<Vec<_>>()))
+}
+
+/// The folder's key with its slash, and all the pages of its listing as one.
+async fn list(places: &Places, folder: &str) -> Result<(String, Page)> {
+    let (Place { store, key, .. }, _permit) = (places.find(folder).await?, runtime::permit().await);
+    let (prefix, mut all, mut seen) = (join(&key, ""), Page::default(), HashSet::new());
+    loop {
+        let page = || store.list(&prefix, all.next.as_deref());
+        let Page { folders, files, next } = patiently(places.settings.patience(), page).await?;
+        all.folders.extend(folders);
+        all.files.extend(files);
+        match next {
+            None => return Ok((prefix, all)),
+            Some(next) if seen.insert(next.clone()) => all.next = Some(next),
+            Some(_) => return Err(bad_reply("the pages of the server's listing go in a circle")),
+        }
+    }
 }
 
 pub(super) fn children(folder: &str) -> Result<Vec<Entry>> {
-    let (settings, path) = (Settings::current(), folder.to_owned());
-    let (prefix, listed) = run(async move {
-        let ((store, prefix), _permit) = (settings.object(&path).await?, runtime::permit().await);
-        let listed = store.list_with_delimiter(Some(&prefix).filter(|prefix| !prefix.is_root()));
-        let listed = listed.await.map_err(failure::explain)?;
-        Ok((prefix, listed))
-    })?;
-    if listed.objects.is_empty() && listed.common_prefixes.is_empty() {
+    let (places, path) = (Places::current(), folder.to_owned());
+    let (prefix, Page { folders, files, .. }) = run(async move { list(&places, &path).await })?;
+    if folders.is_empty() && files.is_empty() {
         return Err(
             Error::new(ErrorKind::NotFound, "there is nothing in it").remedy("Check the path")
         );
     }
-    let folders = listed.common_prefixes.iter().map(|folder| (folder, None));
-    let files = listed.objects.iter().map(|object| (&object.location, Some(stat_of(object))));
-    // Consoles mark a folder with an empty object of its own name.
-    let entries = folders.chain(files).filter(|(key, _)| **key != prefix).map(|(key, stat)| {
-        let path = join(folder, key.filename().unwrap_or_default());
-        Entry {
-            path,
-            is_folder: stat.is_none(),
-            stat: stat.filter(|_| !super::path::is_http(folder)),
-        }
+    let folders: HashSet<_> = folders.into_iter().collect();
+    // Tools mark a folder with an empty object of its name, with or without the slash.
+    let is_mark = |(key, stat): &(String, Option<Stat>)| {
+        stat.is_some_and(|stat| stat.size == 0) && folders.contains(&format!("{key}/"))
+    };
+    let files = files.iter().filter(|file| !is_mark(file)).map(|(key, stat)| (key, false, *stat));
+    let all = folders.iter().map(|key| (key, true, None)).chain(files);
+    let entries = all.filter_map(|(key, is_folder, stat)| {
+        let name = key.strip_prefix(&prefix).filter(|name| !name.is_empty())?;
+        // A folder without a name, as in `a//b`, keeps its slash.
+        let name = name.strip_suffix('/').filter(|name| !name.is_empty()).unwrap_or(name);
+        Some(Entry { path: join(folder, name), is_folder, stat })
     });
     Ok(entries.collect())
 }

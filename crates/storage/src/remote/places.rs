@@ -1,162 +1,105 @@
-//! From a URL to the client that can reach it.
+//! From a path to the store that holds it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Error, Result};
-use object_store::client::{HttpClient, HttpConnector};
-use object_store::path::Path;
-use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+use object_store::ObjectStore;
 use tokio::sync::OnceCell;
 
-use super::connector::Connector;
-use super::failure::{FIRST_PAUSE, explain};
-use super::http::Url;
-use super::{aws, gcs};
-use crate::descriptors::most_requests;
+use super::aws::S3;
+use super::azure::Azure;
+use super::client::Client;
+use super::gcs::Gcs;
+use super::hub::{self, Hub};
+use super::redirects::Redirects;
+use super::settings::Settings;
+use super::store::Store;
+use super::web::Web;
 use crate::path::{is_http, split_scheme};
 
-const VARIABLES: [&str; 7] =
-    ["AWS_", "GOOGLE_", "GCE_", "CLOUDSDK_", "STORAGE_EMULATOR_HOST", "HEADRACE_STORAGE_", "HOME"];
-
-pub type Store = Arc<dyn ObjectStore>;
-
-pub enum Place {
-    Object(Store, Path),
-    Url(Url),
+pub struct Place {
+    pub store: Arc<dyn Store>,
+    pub key: String,
+    /// The scheme and the bucket, unless it is a plain URL.
+    bucket: Option<String>,
 }
 
-/// How a client's requests wait.
-#[derive(Clone)]
-pub struct Manner {
-    pub options: ClientOptions,
-    pub retry: RetryConfig,
-}
+/// What has been set up for each bucket.
+type ByBucket<T> = Mutex<HashMap<String, Arc<OnceCell<Arc<T>>>>>;
 
-/// By scheme and bucket, and by whether it is for uploads.
-type Stores = HashMap<(String, bool), Arc<OnceCell<Store>>>;
-
-/// The environment's say, and the clients made under it. They last until it changes.
+/// The settings, and the clients made under them. They last until the settings change.
 #[derive(Default)]
-pub struct Settings {
-    variables: BTreeMap<String, String>,
-    stores: Mutex<Stores>,
-    http: OnceCell<HttpClient>,
+pub struct Places {
+    pub settings: Settings,
+    pub redirects: Redirects,
+    client: OnceLock<Client>,
+    stores: ByBucket<dyn Store>,
+    uploads: ByBucket<dyn ObjectStore>,
 }
 
-impl Settings {
+impl Places {
     pub fn current() -> Arc<Self> {
-        static CURRENT: PerProcess<Mutex<Arc<Settings>>> = PerProcess::new();
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            let name = name.into_string().ok()?;
-            let counts = !value.is_empty() && VARIABLES.iter().any(|start| name.starts_with(start));
-            Some((name, value.into_string().ok().filter(|_| counts)?))
-        });
-        let (variables, mut current) = (variables.collect(), CURRENT.get().lock());
-        if current.variables != variables {
-            *current = Arc::new(Self { variables, ..Self::default() });
+        static CURRENT: PerProcess<Mutex<Arc<Places>>> = PerProcess::new();
+        let (settings, mut current) = (Settings::read(), CURRENT.get().lock());
+        if current.settings != settings {
+            *current = Arc::new(Self { settings, ..Self::default() });
         }
         current.clone()
     }
 
-    /// A variable that is set and not empty.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.variables.get(name).map(String::as_str)
-    }
-
-    /// The variables that start with `prefix` and are options of a client.
-    pub fn options<K: std::str::FromStr>(&self, prefix: &str) -> impl Iterator<Item = (K, &str)> {
-        let set = self.variables.iter().filter(move |(name, _)| name.starts_with(prefix));
-        set.filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, &**value)))
-    }
-
-    /// How long a transfer may go without progress.
-    pub fn patience(&self) -> Duration {
-        let seconds =
-            self.get("HEADRACE_STORAGE_TIMEOUT").and_then(|text| text.parse::<f64>().ok());
-        Duration::from_secs_f64(seconds.filter(|s| *s > 0.0).unwrap_or(30.0).min(1e7))
-    }
-
-    fn manner(&self, for_uploads: bool) -> Manner {
-        let patience = self.patience();
-        // The wait for an answer includes the time to send, which for a part can be long.
-        let silence = if for_uploads { 10 * patience } else { patience / 2 };
-        let options = ClientOptions::new()
-            .with_allow_http(true)
-            .with_timeout_disabled()
-            .with_read_timeout(silence)
-            .with_connect_timeout(patience / 2)
-            .with_pool_max_idle_per_host(most_requests());
-        let max_backoff = (patience / 4).max(2 * FIRST_PAUSE);
-        let backoff = BackoffConfig { init_backoff: FIRST_PAUSE, max_backoff, base: 3.0 };
-        let retry_timeout = patience.max(2 * silence);
-        Manner { options, retry: RetryConfig { backoff, max_retries: 30, retry_timeout } }
-    }
-
-    pub async fn http(&self) -> Result<&HttpClient> {
-        let connect = async || Connector.connect(&self.manner(false).options);
-        self.http.get_or_try_init(connect).await.map_err(explain)
-    }
-
-    /// Where to read `path`.
-    pub async fn place(&self, path: &str) -> Result<Place> {
-        if is_http(path) {
-            return Url::parse(path).map(Place::Url);
+    fn client(&self) -> Result<&Client> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
         }
-        let (store, key) = self.object(path).await?;
-        Ok(Place::Object(store, key))
+        let client = Client::new(self.settings.patience())?;
+        Ok(self.client.get_or_init(|| client))
     }
 
-    /// The store that lists `path`, and its key there.
-    pub async fn object(&self, path: &str) -> Result<(Store, Path)> {
-        self.find(path, false).await
-    }
-
-    pub async fn destination(&self, path: &str) -> Result<(Store, Path)> {
-        self.find(path, true).await
-    }
-
-    async fn find(&self, path: &str, for_uploads: bool) -> Result<(Store, Path)> {
+    pub async fn find(&self, path: &str) -> Result<Place> {
+        let (client, settings) = (self.client()?, &self.settings);
         if is_http(path) {
-            return Url::parse(path)?.web_dav(self.manner(for_uploads));
+            let web = Web::new(path, client.clone())?;
+            return Ok(Place { key: web.key(), store: Arc::new(web), bucket: None });
         }
         let (scheme, rest) = split_scheme(path).unwrap_or_default();
-        let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let connect = async || {
-            let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-            match scheme {
-                "s3" | "s3a" | "gs" | "gcs"
-                    if bucket.is_empty() || !bucket.chars().all(is_name) =>
-                {
-                    Err(Error::plan("that is not a bucket's name").remedy(
-                        "Give credentials and endpoints in the environment, not in the path",
-                    ))
-                }
-                "s3" | "s3a" => aws::connect(bucket, self, self.manner(for_uploads)).await,
-                "gs" | "gcs" => gcs::connect(bucket, self, self.manner(for_uploads)).await,
-                _ => Err(Error::plan(format!("{scheme}:// is not a known kind of storage"))
-                    .remedy("Use a local path, gs://, s3://, http:// or https://")),
+        let (bucket, key) = match scheme {
+            "hf" => hub::split(rest)?,
+            "s3" | "s3a" | "gs" | "gcs" | "az" => split_bucket(rest)?,
+            _ => {
+                return Err(Error::plan(format!("{scheme}:// is not a known kind of storage"))
+                    .remedy("Use a local path, gs://, s3://, az://, hf://, http:// or https://"));
             }
         };
-        let name = (format!("{scheme}://{bucket}"), for_uploads);
-        let cell = self.stores.lock().entry(name).or_default().clone();
+        let connect = async || {
+            Ok::<Arc<dyn Store>, Error>(match scheme {
+                "hf" => Arc::new(Hub::connect(bucket, settings, client)),
+                "az" => Arc::new(Azure::connect(bucket, settings, client)?),
+                "gs" | "gcs" => Arc::new(Gcs::connect(bucket, settings, client)?),
+                _ => Arc::new(Box::pin(S3::connect(bucket, settings, client)).await?),
+            })
+        };
+        let name = format!("{scheme}://{bucket}");
+        let cell = self.stores.lock().entry(name.clone()).or_default().clone();
         let store = cell.get_or_try_init(connect).await?.clone();
-        Ok((store, Path::parse(key).map_err(|_| bad_key())?))
+        Ok(Place { store, key: key.into(), bucket: Some(name) })
+    }
+
+    pub async fn uploads(&self, place: &Place) -> Result<Arc<dyn ObjectStore>> {
+        let Some(bucket) = place.bucket.clone() else { return place.store.uploads().await };
+        let cell = self.uploads.lock().entry(bucket).or_default().clone();
+        cell.get_or_try_init(|| place.store.uploads()).await.cloned()
     }
 }
 
-pub fn bad_key() -> Error {
-    Error::plan("an object's name cannot have control characters, or parts that are empty, . or ..")
-}
-
-/// Whether the firmware says that this machine is `vendor`'s. Only then is there a metadata
-/// service to ask for credentials.
-pub fn is_machine_of(vendor: &str) -> bool {
-    ["sys_vendor", "bios_version"].into_iter().any(|name| {
-        let text = std::fs::read_to_string(format!("/sys/class/dmi/id/{name}"));
-        text.is_ok_and(|text| text.to_ascii_lowercase().contains(vendor))
-    })
+fn split_bucket(rest: &str) -> Result<(&str, &str)> {
+    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+    let is_name = |c: char| c.is_ascii_alphanumeric() || "._-$".contains(c);
+    if bucket.starts_with(|c| c != '.') && bucket.chars().all(is_name) {
+        return Ok((bucket, key));
+    }
+    Err(Error::plan("that is not a bucket's name")
+        .remedy("Give credentials and endpoints in the environment, not in the path"))
 }

@@ -1,28 +1,28 @@
 //! Writing an object, which appears only when it is completed.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryFutureExt;
-use headrace_engine::Result;
+use headrace_engine::{Error, ErrorKind, Result};
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStoreExt};
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt};
 
 use super::failure::explain;
-use super::places::{Settings, Store};
-use super::runtime::{Job, run, wait};
+use super::places::Places;
+use super::runtime::{Job, permit, run, wait};
 use crate::path::is_http;
 
-const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
-/// An object has at most 10,000 parts, so their size doubles after each run of this many.
-const PARTS_OF_ONE_SIZE: usize = 1000;
+const MOST_PARTS: usize = 10_000;
 
 pub struct Upload {
-    store: Store,
+    store: Arc<dyn ObjectStore>,
     key: Path,
     /// A web server takes a file only in one piece.
     in_parts: bool,
+    /// It never changes, since R2 refuses parts of unequal size.
+    part_bytes: usize,
     pending: Vec<u8>,
     multipart: Option<Box<dyn MultipartUpload>>,
     sending: VecDeque<Job<()>>,
@@ -31,13 +31,22 @@ pub struct Upload {
 
 impl Upload {
     pub fn create(path: &str) -> Result<Self> {
-        let (settings, owned) = (Settings::current(), path.to_owned());
-        let (store, key) = run(async move { settings.destination(&owned).await })?;
+        let (places, owned) = (Places::current(), path.to_owned());
+        let part_bytes = places.settings.part_bytes();
+        let (store, key) = run(async move {
+            let place = places.find(&owned).await?;
+            let key = Path::parse(&place.key).ok().filter(|key| key.as_ref() == place.key);
+            let key = key.ok_or_else(|| {
+                Error::plan("a new object's name cannot have control characters, or parts that are empty, . or ..")
+            })?;
+            Ok((places.uploads(&place).await?, key))
+        })?;
         let (pending, sending) = Default::default();
         Ok(Self {
             store,
             key,
             in_parts: !is_http(path),
+            part_bytes,
             pending,
             multipart: None,
             sending,
@@ -47,8 +56,7 @@ impl Upload {
 
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         loop {
-            let room =
-                (PART_BYTES << (self.parts / PARTS_OF_ONE_SIZE)).saturating_sub(self.pending.len());
+            let room = self.part_bytes.saturating_sub(self.pending.len());
             let Some(fitting) = self.in_parts.then(|| bytes.split_off(..room)).flatten() else {
                 self.pending.extend_from_slice(bytes);
                 return Ok(());
@@ -59,6 +67,12 @@ impl Upload {
     }
 
     fn send_part(&mut self) -> Result<()> {
+        if self.parts == MOST_PARTS {
+            let message =
+                format!("an object has at most 10,000 parts of {} MiB", self.part_bytes >> 20);
+            return Err(Error::new(ErrorKind::Limit, message)
+                .remedy("Write more shards, or raise HEADRACE_STORAGE_PART_MIB"));
+        }
         self.wait_until(PARTS_IN_FLIGHT - 1)?;
         let multipart = match &mut self.multipart {
             Some(multipart) => multipart,
@@ -68,7 +82,10 @@ impl Upload {
             }
         };
         let part = multipart.put_part(std::mem::take(&mut self.pending).into());
-        self.sending.push_back(Job::start(part.map_err(explain))?);
+        self.sending.push_back(Job::start(async move {
+            let _permit = permit().await;
+            part.await.map_err(explain)
+        })?);
         self.parts += 1;
         Ok(())
     }
