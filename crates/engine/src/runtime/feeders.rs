@@ -21,7 +21,8 @@ pub fn spawn_feeder(job: impl FnOnce() + Send + 'static) -> Result<()> {
             let (sender, jobs) = channel();
             let sender = Arc::new(sender);
             let own = sender.clone();
-            idle::spawn("headrace-feed", move || serve(&jobs, &own))?;
+            idle::spawn("headrace-feed", move || serve(&jobs, &own))
+                .map_err(|error| super::pool::no_thread(&error))?;
             sender
         }
     };

@@ -14,10 +14,12 @@ use crate::sync::{Condvar, Mutex};
 
 use super::activity::{self, Context};
 use super::{PerProcess, check_cancelled, default_threads, generation, idle};
-use crate::{Error, Result, catch_panic};
+use crate::{Error, ErrorKind, Result, catch_panic};
 
 /// How many threads of one pool may be waiting at once.
 const MOST_WAITING: usize = 512;
+/// How long work may stand still for want of a thread that the system refuses, while others wait.
+const MOST_STARVED: Duration = Duration::from_secs(5);
 
 thread_local! {
     /// The pool whose slot this thread holds.
@@ -47,6 +49,8 @@ struct State {
     threads: usize,
     /// How many threads stay however long they idle, with whatever users' code keeps on them.
     kept: usize,
+    /// Since when no work has been taken up because a thread could not be started, and why.
+    starved: Option<(Instant, std::io::Error)>,
 }
 
 #[derive(Default)]
@@ -87,18 +91,43 @@ impl Job {
         if index >= self.count {
             return false;
         }
+        let _piece = Claimed(self);
         if helping {
             let ((), spent) = busy(|| self.context.enter(|| (self.work)(index)));
             self.helped_nanos.fetch_add(spent.as_nanos() as u64, Relaxed);
         } else {
             (self.work)(index);
         }
-        let mut left = self.left.lock();
+        true
+    }
+}
+
+/// A piece of a job, which counts as finished once this is dropped.
+struct Claimed<'a>(&'a Job);
+
+impl Drop for Claimed<'_> {
+    fn drop(&mut self) {
+        let mut left = self.0.left.lock();
         *left -= 1;
         if *left == 0 {
-            self.done.notify_one();
+            self.0.done.notify_one();
         }
-        true
+    }
+}
+
+/// Keeps a job's closure borrowed until no thread can call it, even if the lender unwinds.
+struct Loan<'a>(&'static Pool, &'a Arc<Job>);
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        let Self(pool, job) = *self;
+        let unclaimed = job.count.saturating_sub(job.next.swap(job.count, Relaxed));
+        let mut left = job.left.lock();
+        *left -= unclaimed;
+        job.done.wait_while(&mut left, |left| *left > 0);
+        drop(left);
+        // The job holds its pass, which must not live on in an idle pool.
+        pool.state.lock().jobs.retain(|queued| !Arc::ptr_eq(queued, job));
     }
 }
 
@@ -133,6 +162,25 @@ impl Pool {
         self.wake_one(&mut state);
     }
 
+    /// Fails if queued work will never run, since no thread can be started for it. Those who wait
+    /// for a task call it now and then, which also tries again.
+    pub(crate) fn check_staffed(&'static self) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.starved.is_none() {
+            return Ok(());
+        }
+        self.wake_one(&mut state);
+        let is_stuck = state.running + state.waking + state.resuming == 0 && state.has_work();
+        match &state.starved {
+            Some((since, error))
+                if is_stuck && (state.threads == 0 || since.elapsed() > MOST_STARVED) =>
+            {
+                Err(no_thread(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Wakes a thread that is back from storage, if a slot is left for it.
     fn offer_slot(&self, state: &State) {
         if state.resuming > 0 && state.running + state.waking < self.slots {
@@ -156,7 +204,7 @@ impl Pool {
         } else if state.threads < self.slots + MOST_WAITING {
             match idle::spawn("headrace", || self.work()) {
                 Ok(()) => (state.waking, state.threads) = (state.waking + 1, state.threads + 1),
-                Err(error) => assert!(state.threads > 0, "cannot start a thread: {error}"),
+                Err(error) => _ = state.starved.get_or_insert_with(|| (Instant::now(), error)),
             }
         }
     }
@@ -172,6 +220,7 @@ impl Pool {
                 let job = state.jobs.front().cloned();
                 let task = if job.is_none() { state.tasks.pop_front() } else { None };
                 (state.running, state.is_turn_of_new_work) = (state.running + 1, false);
+                state.starved = None;
                 self.pass_on_slot(&mut state);
                 drop(state);
                 if let Some(job) = job {
@@ -210,8 +259,8 @@ impl Pool {
                 .map(|item| catch_panic(|| check_cancelled().and_then(|()| work(item))));
         };
         let job = Arc::new(Job {
-            // SAFETY: `work` is called only for a claimed index, and this function does not return
-            // until every index has been claimed and has finished. Nothing in between unwinds.
+            // SAFETY: `work` is called only for a claimed index, and the `Loan` below, which is
+            // dropped before `run`, waits for those and lets no other be claimed.
             work: unsafe {
                 std::mem::transmute::<&(dyn Fn(usize) + Sync), &'static (dyn Fn(usize) + Sync)>(
                     &run,
@@ -224,9 +273,11 @@ impl Pool {
             helped_nanos: AtomicU64::new(0),
             context: Context::current(),
         });
+        let loan = Loan(self, &job);
         let mut state = self.state.lock();
         state.jobs.push_back(job.clone());
         self.wake_one(&mut state);
+        let take_part = take_part || state.threads == 0;
         drop(state);
         while take_part && job.run_one(false) {}
         // Lending the slot and getting it back would idle a core for longer than this.
@@ -238,12 +289,17 @@ impl Pool {
         if *job.left.lock() > 0 {
             waiting(|| job.done.wait_while(&mut job.left.lock(), |left| *left > 0));
         }
-        // The job holds its pass, which must not live on in an idle pool.
-        self.state.lock().jobs.retain(|queued| !Arc::ptr_eq(queued, &job));
+        drop(loan);
         CREDIT.set(CREDIT.get() + job.helped_nanos.load(Relaxed) as i64);
         let unfinished = || Err(Error::internal("a piece was never run"));
         cells.into_iter().map(|cell| cell.into_inner().1.unwrap_or_else(unfinished)).collect()
     }
+}
+
+/// The error for a thread that the system refused. It is no fault of any element.
+pub(super) fn no_thread(error: &std::io::Error) -> Error {
+    Error::new(ErrorKind::Memory, format!("cannot start a thread: {error}"))
+        .remedy("Raise the limit on processes or on memory (ulimit -u, ulimit -v, pids.max)")
 }
 
 /// Applies `work` to every item, with the help of any threads that are free. Results keep their order.
@@ -278,7 +334,7 @@ impl Lease {
         self.1 == generation()
     }
 
-    /// Like [`map`], on these threads alone.
+    /// Like [`map`], on these threads alone, or on the caller's if none can be started.
     pub fn map<T: Send, R: Send>(
         &self,
         items: Vec<T>,

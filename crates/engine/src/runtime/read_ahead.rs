@@ -139,6 +139,7 @@ impl ReadAhead {
         while !self.wait(Duration::ZERO) {
             pool::waiting(|| self.wait(Duration::from_millis(50)));
             check_cancelled()?;
+            self.shared.run.pool.check_staffed()?;
         }
         let mut queue = self.shared.queue.lock();
         let Some((bytes, result)) = queue.slots.pop_front() else { return Ok(None) };
