@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from headrace import _errstate, _native
+from headrace import _agreement, _errstate, _native
 from headrace._errors import OutOfRangeError, PipelineError
+from headrace._group import Unreachable, find_store
 from headrace._spec import are_compatible
 
 if TYPE_CHECKING:
     from headrace._core import Core
+
+_LOOK = 2
+"""So many batches of an undivided pipeline may be read on every rank, to see what they hold."""
 
 
 class Iterator(_native.Iterator):
@@ -19,6 +24,10 @@ class Iterator(_native.Iterator):
     After one element's error, `next` goes on with the following element. An error that ends the
     pass is raised again each time, so it never looks like the end of the data.
     """
+
+    def __new__(cls, dataset: Core, *, look: bool = False) -> Any:
+        is_ranked = cls is Iterator and not look and find_store() is not None
+        return super().__new__(_RankedIterator if is_ranked else cls)
 
     def __init__(self, dataset: Core, *, look: bool = False) -> None:
         self._dataset = dataset
@@ -75,6 +84,66 @@ class Iterator(_native.Iterator):
         self._restore(state)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._dataset,), self.state_dict()
+        return Iterator, (self._dataset,), self.state_dict()
 
-    __setstate__ = load_state_dict
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self.load_state_dict(state)
+
+
+class _RankedIterator(Iterator):
+    """An iterator in a process group, which agrees with the other ranks before it begins."""
+
+    _count = 0
+    _resumed: Mapping[str, Any] | None = None
+    _pass: _agreement.Pass | None = None
+    _refusal: PipelineError | None = None
+    _has_begun = False
+
+    def __next__(self) -> Any:
+        if self._refusal is not None:
+            raise self._refusal
+        if not self._has_begun:
+            self._check(self._begin)
+            self._has_begun = True
+        try:
+            element = super().__next__()
+        except StopIteration:
+            if self._pass is not None:
+                self._pass.is_finished = not self._pass.is_truncated
+            raise
+        self._count += 1
+        if self._count == _LOOK + 1:
+            self._check(lambda: _agreement.check_divided(self._dataset, element))
+        return element
+
+    def _check(self, check: Callable[[], None]) -> None:
+        try:
+            check()
+        except PipelineError as error:
+            self._refusal = error
+            raise
+
+    def _begin(self) -> None:
+        store, division = find_store(), _agreement.division_of(self._dataset)
+        if store is None or division is None:
+            return
+        try:
+            self._pass = _agreement.settle(store, self._dataset, division, self._resumed)
+        except Unreachable as error:
+            message = "the process group's store has gone, so this rank counts its own passes: %s"
+            logging.getLogger("headrace").warning(message, error)
+            return
+        if self._resumed is None:
+            self._settle(self._pass.epoch)
+
+    def _start_over(self, state: Mapping[str, Any] | None) -> None:
+        self._count, self._resumed, self._has_begun = 0, state, False
+        self._pass = self._refusal = None
+
+    def reset(self, dataset: Core | None = None) -> None:
+        super().reset(dataset)
+        self._start_over(None)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._start_over(dict(state))

@@ -50,7 +50,8 @@ def is_on(switch: bool | None) -> bool:
 def set_seed(seed: int | None) -> None:
     """Makes the unseeded steps that are built from now on the same in every run.
 
-    Give every rank the same seed. `None` goes back to fresh seeds.
+    Ahead of `distribute` and `shard`, the ranks of a process group all use the seed of rank 0.
+    Without a group, give every rank the same. `None` goes back to fresh seeds.
     """
     _native.set_seed(as_seed(seed))
     # A spawned worker runs its parent's script again, this call included.

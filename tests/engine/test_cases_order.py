@@ -31,7 +31,7 @@ def ints(iterable):
         lambda ds: ds.map(lambda x: x + 1).batch(2).prefetch(1),
         lambda ds: ds.cache(),
         lambda ds: ds.filter(lambda x: x > 3),
-        lambda ds: Dataset.zip(ds, numbers(100)),
+        lambda ds: Dataset.zip(ds, numbers(100), strict=False),
         lambda ds: numbers(5).concatenate(ds),
     ],
 )
@@ -205,11 +205,13 @@ def test_branches_with_one_seed_pair_up_or_are_refused(one, other, caplog):
 
 
 @pytest.mark.parametrize("other", [numbers(50), numbers(50).shuffle(seed=2)])
-def test_branches_that_are_told_to_differ_are_zipped_with_a_warning(other, caplog):
-    Dataset.zip(numbers(50).shuffle(seed=1), other, strict=False)
-    assert caplog.messages == []
-    assert len(list(Dataset.zip(numbers(50).shuffle(seed=1), other))) == 50
-    assert "not shuffled alike" in caplog.text
+def test_branches_that_are_shuffled_differently_are_refused(other):
+    with pytest.raises(hr.PipelineError, match=r"not shuffled alike.*strict=False"):
+        Dataset.zip(numbers(50).shuffle(seed=1), other)
+    with pytest.raises(hr.PipelineError, match="not shuffled alike"):
+        Dataset.zip(numbers(50).shuffle(seed=1).repeat(), other.repeat())
+    assert len(list(Dataset.zip(numbers(50).shuffle(seed=1), other, strict=False))) == 50
+    Dataset.zip(numbers(49).shuffle(seed=1).repeat(), other.repeat())
 
 
 def test_unequal_branches_are_refused_beneath_batches_and_on_streams():

@@ -49,6 +49,9 @@ PIPELINES = {
     "bucketed": lambda n, b: numbers(n).bucket_by_sequence_length(lambda x: x % 3, [1], [b, b + 1]),
     "rebatched": lambda n, b: numbers(n).batch(3).rebatch(b),
     "padded": lambda n, b: numbers(n).padded_batch(b),
+    "weighted": lambda n, b: numbers(n).shuffle(seed=1, weights=np.arange(n) + 1).batch(b),
+    "ragged": lambda n, b: numbers(n).shuffle(seed=1).ragged_batch(b).repeat(2),
+    "padded stream": lambda n, b: stream(n).padded_batch(b),
     "cached": lambda n, b: numbers(n).cache().shuffle(seed=1).batch(b),
     "collated": lambda n, b: numbers(n).batch(b, collate_fn=np.array),
 }
@@ -260,14 +263,15 @@ def test_by_file_shuffles_filters_and_resumes(files):
         iter(make(0, 3)).load_state_dict(first.state_dict())
 
 
-def test_by_file_of_an_endless_stream_reads_only_its_own_files(files):
-    pattern, seen = files(3, 2), set()
+@pytest.mark.parametrize("files", ["indexed"], indirect=True)
+def test_by_file_of_even_endless_files_reads_only_its_own(files):
+    pattern, seen = files(2, 2), set()
 
     def steps(dataset):
         return dataset.map(lambda x: seen.add(int(x)) or x).repeat()
 
-    assert lists(by_file(pattern, 1, 2, steps=steps).take(3)) == [[3, 4]] * 3
-    assert seen == {3, 4}
+    assert lists(by_file(pattern, 1, 2, steps=steps).take(3)) == [[2, 3]] * 3
+    assert seen == {2, 3}
 
 
 def test_by_file_deals_a_shuffled_listing_anew_in_each_epoch(files):

@@ -165,6 +165,7 @@ for name, build in [
     ("unbatch", lambda i: i.numbers(11).batch(3, drop_remainder=True).unbatch()),
     ("unbatch", lambda i: Dataset.from_tensor_slices(np.arange(12).reshape(4, 3)).unbatch()),
     ("unique", lambda i: i.numbers(20).map(lambda x: x * x % 11).unique()),
+    ("weighted_shuffle", lambda i: Dataset.range(9).map(abs).shuffle(weights=range(9)).batch(2)),
     ("window", lambda i: i.numbers(9).enumerate().window(3, 2)),
     ("window", lambda i: i.numbers(14).window(2, 3).flat_map(lambda w: w.batch(2))),
     ("with_options", lambda i: i.numbers(5).with_options(hr.Options(memory=1 << 20))),

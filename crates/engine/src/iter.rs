@@ -1,16 +1,20 @@
 //! The consumer's end of a pass.
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use crate::plan::{Epochs, Seeds};
+use crate::plan::{Anchor, Doubt, Epochs, Logs, Seeds, Skips};
 use crate::runtime::{Purpose, ReadAhead, Run, activity, generation, idle, pool};
 use crate::stats::{Event, Meter, Stats};
 use crate::{
-    Chunk, Column, Error, ErrorKind, Function, Pass, Plan, Result, State, Stream, Task, Value,
-    rules,
+    Chunk, Column, Error, ErrorKind, Function, Id, Pass, Plan, Result, State, Stream, Task, Value,
+    ranks, rules,
 };
+
+/// How many functions are checked for changes between two chunks.
+const REFRESHED_AT_ONCE: usize = 16;
 
 pub enum Poll {
     /// An element that is the consumer's own, or the error that took its place.
@@ -22,12 +26,13 @@ pub enum Poll {
 /// One pass over a plan. It starts no work and uses no epoch until it is first polled.
 ///
 /// After the error of one element the pass goes on with the next. An error that ends the pass is
-/// returned again each time, so that it never looks like the end of the data.
+/// returned again each time, so that it never looks like the end of the data. An outage is one:
+/// its element is sound, and a saved state gives it again.
 pub struct Iter {
     plan: Plan,
     place: Option<Place>,
     running: Option<Running>,
-    ready: std::vec::IntoIter<Value>,
+    ready: std::iter::Zip<std::vec::IntoIter<Id>, std::vec::IntoIter<Value>>,
     end: Option<Result<()>>,
     purpose: Purpose,
     meter: Option<Arc<Meter>>,
@@ -41,13 +46,42 @@ struct Place {
     position: u64,
     /// Whether the last element failed. A state saved now tries it again.
     after_failure: bool,
+    skips: Arc<Skips>,
+    /// The position and the key of the last sound element that this iterator gave.
+    last: Option<(u64, u64)>,
+    /// That of the state that it was restored from.
+    anchor: Option<Anchor>,
+}
+
+impl Place {
+    fn new(plan: &Plan, epochs: Epochs, number: u64) -> Self {
+        Self {
+            epochs,
+            number,
+            seeds: Seeds::of(plan),
+            position: 0,
+            after_failure: false,
+            skips: Arc::new(Skips::new(plan, Logs::new(), false)),
+            last: None,
+            anchor: None,
+        }
+    }
+
+    fn anchor(&self, plan: &Plan) -> Option<Anchor> {
+        let own = |(position, key): (u64, u64)| Anchor {
+            position,
+            id: format!("{key:x}"),
+            share: ranks::share_of(plan),
+        };
+        self.last.map(own).or_else(|| self.anchor.clone())
+    }
 }
 
 struct Running {
     source: Option<ReadAhead>,
     run: Arc<Run>,
     meter: Arc<Meter>,
-    functions: Vec<Arc<dyn Function>>,
+    functions: VecDeque<Arc<dyn Function>>,
     generation: u32,
 }
 
@@ -72,7 +106,7 @@ impl Iter {
             plan,
             place: None,
             running: None,
-            ready: Vec::new().into_iter(),
+            ready: std::iter::zip(Vec::new(), Vec::new()),
             end: None,
             purpose: Purpose::Use,
             meter: None,
@@ -99,9 +133,11 @@ impl Iter {
     /// The next element, if it comes within `timeout`.
     pub fn poll(&mut self, timeout: Duration) -> Poll {
         loop {
-            if let Some(value) = self.ready.next() {
-                self.advance(value.failure().is_some());
-                return Poll::Ready(value.into_result());
+            if let Some((id, value)) = self.ready.next() {
+                match self.advance(id, value.failure()) {
+                    Ok(()) => return Poll::Ready(value.into_result()),
+                    Err(error) => self.fail(error),
+                }
             }
             match &self.end {
                 Some(Ok(())) => return Poll::End,
@@ -109,19 +145,40 @@ impl Iter {
                 None => match self.refill(timeout) {
                     Ok(true) => {}
                     Ok(false) => return Poll::Pending,
-                    Err(error) => (self.end, self.running) = (Some(Err(error)), None),
+                    Err(error) => self.fail(error),
                 },
             }
         }
     }
 
-    fn advance(&mut self, failed: bool) {
-        let Some(place) = &mut self.place else { return };
+    fn fail(&mut self, error: Error) {
+        (self.end, self.running) = (Some(Err(error)), None);
+        self.ready = std::iter::zip(Vec::new(), Vec::new());
+    }
+
+    /// Counts an element as received, unless the pass must end before it.
+    fn advance(&mut self, id: Id, failure: Option<&Error>) -> Result<()> {
+        let Some(place) = &mut self.place else { return Ok(()) };
+        if let Some(outage) = failure.filter(|error| error.is_outage()) {
+            return Err(outage.clone());
+        }
+        // An adapter that reads ahead saves a position before the anchor.
+        if let Some(anchor) = &place.anchor
+            && anchor.position == place.position
+            && place.skips.doubt() > Doubt::None
+        {
+            anchor.check(&self.plan, Some(id))?;
+        }
+        let failed = failure.is_some();
+        if !failed {
+            place.last = Some((place.position, id.key));
+        }
         self.meter.iter().for_each(|meter| _ = meter.elements.fetch_add(1, Relaxed));
         (place.position, place.after_failure) = (place.position + 1, failed);
         if self.purpose == Purpose::Use {
             place.epochs.progress(place.number, place.position, false);
         }
+        Ok(())
     }
 
     /// Takes the next chunk or the end, and says whether either came in time.
@@ -129,20 +186,23 @@ impl Iter {
         if self.running.as_ref().is_none_or(|running| running.generation != generation()) {
             self.running = Some(self.start()?);
         }
-        let Some(Running { source: Some(source), functions, meter, .. }) = &mut self.running else {
+        let Some(Running { source: Some(source), functions, meter, run, .. }) = &mut self.running
+        else {
             return Ok(false);
         };
         if !source.wait(Duration::ZERO) {
             meter.waiting(&self.plan);
             // The consumer may be a step's function, on a compute slot that this pass needs.
             if !pool::waiting(|| source.wait(timeout)) {
-                return Ok(false);
+                return run.pool.check_staffed().map(|()| false);
             }
         }
         meter.arrived();
-        functions.iter().for_each(|function| function.refresh_in_passing());
+        let due = functions.len().min(REFRESHED_AT_ONCE);
+        functions.iter().take(due).for_each(|function| function.refresh_in_passing());
+        functions.rotate_left(due);
         match source.next_result()? {
-            Some(chunk) => self.ready = chunk.column.into_rows().into_iter(),
+            Some(chunk) => self.ready = std::iter::zip(chunk.ids, chunk.column.into_rows()),
             None => {
                 self.end = Some(Ok(()));
                 meter.end();
@@ -161,13 +221,7 @@ impl Iter {
                 let epochs = Epochs::of(&self.plan);
                 let number =
                     if self.purpose == Purpose::Use { epochs.begin()? } else { epochs.next() };
-                unset.insert(Place {
-                    epochs,
-                    number,
-                    seeds: Seeds::of(&self.plan),
-                    position: 0,
-                    after_failure: false,
-                })
+                unset.insert(Place::new(&self.plan, epochs, number))
             }
         };
         self.plan.refresh_functions();
@@ -177,16 +231,22 @@ impl Iter {
         } else {
             self.purpose
         };
-        let pass = Pass::new(&self.plan, place.number, place.seeds.clone(), purpose);
+        let mut pass = Pass::new(&self.plan, place.number, place.seeds.clone(), purpose);
+        place.skips = Arc::new(Skips::new(&self.plan, place.skips.logs(), place.position > 0));
+        place.anchor = place.anchor(&self.plan);
+        pass.skips = Some(place.skips.clone());
         let meter = self.meter.insert(Arc::new(Meter::new(pass.run.clone())));
         for step in self.plan.steps().into_iter().filter(|_| self.purpose == Purpose::Use) {
-            *step.step.latest.lock() = Some(meter.clone());
+            // The earlier pass is freed outside the lock.
+            let _earlier = step.step.latest.lock().replace(meter.clone());
         }
         let meter = meter.clone();
         let delivery = Delivery {
             plan: self.plan.clone(),
             pass: pass.clone(),
             skip: place.position,
+            skips: place.skips.clone(),
+            anchor: place.anchor.clone(),
             stream: None,
             unfinished: Some(mpsc::channel()),
         };
@@ -210,29 +270,48 @@ impl Iter {
 
     /// What the consumer has received. What was read ahead does not count.
     pub fn state(&self) -> Result<State> {
-        match &self.place {
-            Some(place) => State::new(
-                &self.plan,
-                &place.seeds,
-                place.number,
-                place.position - u64::from(place.after_failure),
-            ),
-            None => State::new(&self.plan, &Seeds::of(&self.plan), self.plan.epoch(), 0),
-        }
+        let plan = &self.plan;
+        let Some(place) = &self.place else {
+            return State::new(
+                plan,
+                &Seeds::of(plan),
+                (plan.epoch(), 0),
+                Default::default(),
+                false,
+            );
+        };
+        let position = place.position - u64::from(place.after_failure);
+        let so_far = (place.skips.logs(), place.anchor(plan));
+        State::new(
+            plan,
+            &place.seeds,
+            (place.number, position),
+            so_far,
+            position > 0 && !matches!(self.end, Some(Ok(()))),
+        )
     }
 
     /// Goes on from `state`. Later passes over the dataset follow as they would have.
     pub fn restore(&mut self, state: &State) -> Result<()> {
         state.restore(&self.plan)?;
-        let epochs = Epochs::of(&self.plan);
-        epochs.set_next(state.epoch.saturating_add(1));
+        let (epochs, records) = (Epochs::of(&self.plan), state.steps.clone().unwrap_or_default());
+        epochs.choose(state.epoch);
+        epochs.begin_at(state.epoch, state.epoch.saturating_add(1))?;
         let place = Place {
-            epochs,
-            number: state.epoch,
-            seeds: Seeds::of(&self.plan),
             position: state.position,
-            after_failure: false,
+            skips: Arc::new(Skips::new(&self.plan, records.skipped, true)),
+            anchor: records.last,
+            ..Place::new(&self.plan, epochs, state.epoch)
         };
+        *self = Self { place: Some(place), ..Self::new(self.plan.clone()) };
+        Ok(())
+    }
+
+    /// Makes this the pass `number` of a sharded plan, on which the ranks have agreed.
+    pub fn settle(&mut self, number: u64) -> Result<()> {
+        let epochs = Epochs::of(&self.plan);
+        epochs.begin_at(number, number)?;
+        let place = Place::new(&self.plan, epochs, number);
         *self = Self { place: Some(place), ..Self::new(self.plan.clone()) };
         Ok(())
     }
@@ -258,6 +337,8 @@ struct Delivery {
     plan: Plan,
     pass: Pass,
     skip: u64,
+    skips: Arc<Skips>,
+    anchor: Option<Anchor>,
     stream: Option<Box<dyn Stream>>,
     /// Each task holds a sender, so the channel closes when all are done.
     unfinished: Option<(mpsc::Sender<()>, mpsc::Receiver<()>)>,
@@ -266,7 +347,23 @@ struct Delivery {
 impl Delivery {
     fn open(&self) -> Result<Box<dyn Stream>> {
         let mut stream = rules::optimize(&self.plan)?.open(&self.pass)?;
-        let found = stream.skip(self.skip)?;
+        let mut found = 0;
+        // The anchor's element is made again only if the count is in doubt.
+        if let Some(anchor) = self.anchor.as_ref().filter(|anchor| anchor.position < self.skip) {
+            found = stream.skip(anchor.position)?;
+            if self.skips.doubt() > Doubt::None {
+                let last = stream.next(1)?.map(Task::run).transpose()?;
+                anchor.check(&self.plan, last.as_ref().map(|chunk| chunk.ids[0]))?;
+                found += u64::from(last.is_some());
+            } else {
+                found += stream.skip(1)?;
+                if self.skips.doubt() == Doubt::Changed {
+                    return Err(Skips::lost());
+                }
+            }
+        }
+        found += stream.skip(self.skip - found)?;
+        self.skips.has_resumed();
         if found < self.skip {
             return Err(Error::new(
                 ErrorKind::State,

@@ -5,6 +5,7 @@ use rand::SeedableRng;
 pub type Rng = rand_xoshiro::Xoshiro256PlusPlus;
 
 /// The finalizer of SplitMix64: a bijection in which every bit affects every other.
+#[inline]
 fn scramble(mut x: u64) -> u64 {
     x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -12,6 +13,7 @@ fn scramble(mut x: u64) -> u64 {
 }
 
 /// Hashes two numbers into one. Saved states rely on this never changing.
+#[inline]
 pub fn mix(a: u64, b: u64) -> u64 {
     scramble(scramble(a.wrapping_add(0x9e37_79b9_7f4a_7c15)).rotate_left(23) ^ b)
 }

@@ -169,7 +169,10 @@ impl Meter {
         let per_second = |amount: f64| if seconds > 0.0 { amount / seconds } else { 0.0 };
         let totals = totals(&self.run.books.snapshot(), plan);
         let step_stats = |(id, step): (u64, String)| {
-            let own = || totals.iter().filter(move |((uid, part), _)| *uid == id && *part != WAIT);
+            let own = || {
+                let of_step = totals.range((id, "")..).take_while(move |((uid, _), _)| *uid == id);
+                of_step.filter(|((_, part), _)| *part != WAIT)
+            };
             let by = |clock: fn(&Tally) -> Duration| -> BTreeMap<_, _> {
                 own()
                     .filter(|(_, tally)| !clock(tally).is_zero())

@@ -50,6 +50,65 @@ impl<T> DerefMut for MutexGuard<'_, T> {
     }
 }
 
+/// A lock that no thread holds at a fork, so that the child can use what it guards.
+///
+/// All of them share one gate, which a fork waits for. So hold one only for a moment, never two at
+/// once, and run no users' code under it.
+#[derive(Debug, Default)]
+pub struct ForkSafe<T>(Mutex<T>);
+
+/// The fields are released in this order.
+pub struct ForkSafeGuard<'a, T> {
+    value: MutexGuard<'a, T>,
+    _gate: MutexGuard<'static, ()>,
+}
+
+static GATE: Mutex<()> = Mutex::new(());
+
+#[cfg(unix)]
+fn close_gate_at_forks() {
+    thread_local! {
+        static HELD: std::cell::Cell<Option<MutexGuard<'static, ()>>> =
+            const { std::cell::Cell::new(None) };
+    }
+    extern "C" fn before() {
+        _ = HELD.try_with(|held| held.set(Some(GATE.lock())));
+    }
+    extern "C" fn after() {
+        _ = HELD.try_with(std::cell::Cell::take);
+    }
+    static WATCH: sync::Once = sync::Once::new();
+    // SAFETY: the handlers only take and release a lock, on the thread that forks.
+    WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) });
+}
+
+impl<T> ForkSafe<T> {
+    pub const fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> ForkSafeGuard<'_, T> {
+        #[cfg(unix)]
+        close_gate_at_forks();
+        let _gate = GATE.lock();
+        ForkSafeGuard { value: self.0.lock(), _gate }
+    }
+}
+
+impl<T> Deref for ForkSafeGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for ForkSafeGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct RwLock<T>(sync::RwLock<T>);
 
@@ -128,5 +187,45 @@ impl Condvar {
         while condition(guard) && start.elapsed() < timeout {
             self.wait_for(guard, timeout.saturating_sub(start.elapsed()));
         }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    /// Whether `is_free` holds in the child of a fork that begins while another thread is in `hold`.
+    fn in_child(hold: impl FnOnce(&dyn Fn()) + Send, is_free: impl FnOnce() -> bool) -> bool {
+        let (held, is_held) = sync::mpsc::channel();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                hold(&|| {
+                    held.send(()).unwrap();
+                    std::thread::sleep(Duration::from_millis(300));
+                });
+            });
+            is_held.recv().unwrap();
+            let mut status = 0;
+            // SAFETY: the child only tries locks and exits, and `status` outlives the wait.
+            unsafe {
+                match libc::fork() {
+                    0 => libc::_exit(i32::from(!is_free())),
+                    child => libc::waitpid(child, &raw mut status, 0),
+                };
+            }
+            status == 0
+        })
+    }
+
+    #[test]
+    fn a_fork_waits_for_a_fork_safe_lock() {
+        let safe = ForkSafe::new(0);
+        let hold = |pause: &dyn Fn()| {
+            let mut value = safe.lock();
+            pause();
+            *value = 1;
+        };
+        let is_done = || safe.0.try_lock().is_some_and(|value| *value == 1);
+        assert!(in_child(hold, || GATE.try_lock().is_some() && is_done()));
     }
 }

@@ -69,6 +69,10 @@ impl PyIterator {
         }
     }
 
+    fn _settle(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
+        self.with(py, |iter| iter.settle(epoch))
+    }
+
     fn _trace(&self, py: Python<'_>) -> PyResult<()> {
         self.with(py, |iter| {
             *iter = Iter::with_purpose(iter.plan().clone(), Purpose::Profile);

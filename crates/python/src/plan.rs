@@ -38,7 +38,7 @@ const NEVER_WAIT: [&str; 15] = [
 ];
 
 fn never_waits(plan: &Plan) -> bool {
-    plan.steps().iter().all(|step| NEVER_WAIT.contains(&step.name))
+    plan.kinds().all(|kind| NEVER_WAIT.contains(&kind.name))
 }
 
 impl PyPlan {
@@ -49,7 +49,7 @@ impl PyPlan {
         question: impl FnOnce(&Plan) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let plan = self.0.clone();
-        if never_waits(&plan) && plan.steps().iter().all(|step| step.functions.is_empty()) {
+        if never_waits(&plan) && plan.kinds().all(|kind| !kind.has_functions) {
             return released(py, || question(&plan));
         }
         interruptible(py, move || question(&plan))
@@ -152,6 +152,27 @@ impl PyPlan {
 
     fn set_epoch(&self, epoch: u64) {
         self.0.set_epoch(epoch);
+    }
+
+    /// What the ranks must agree on for the next pass.
+    fn terms<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.0.terms())
+    }
+
+    fn order<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.ask(py, Plan::order)?)
+    }
+
+    fn adopt_seeds(&self, seeds: Vec<String>) -> PyResult<()> {
+        self.0.adopt_seeds(&seeds).raise()
+    }
+
+    fn undivided<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.ask(py, Plan::undivided)?)
+    }
+
+    fn refuse_choice_by_number(&self) -> PyResult<()> {
+        self.0.refuse_choice_by_number().raise()
     }
 
     /// The last step's seed and epoch, for pickling.

@@ -22,6 +22,7 @@ class Training(Core):
         remainder: Literal["drop", "pad"] | None = None,
         *,
         by: Literal["batch", "file"] = "batch",
+        collate: Literal["global", "local"] = "global",
     ) -> Dataset:
         """This rank's slice of every batch. Call it after `batch(global_size)`.
 
@@ -36,11 +37,15 @@ class Training(Core):
                 `(batch, mask)`, where `mask` is true for real rows.
             by: `"file"` gives each rank files of its own, so that a stream is not read whole by
                 every rank. The order then depends on the number of ranks.
+            collate: `"local"` runs `collate_fn`, padding and any `map` after `batch` on this rank's
+                rows alone, so that it pays for no others. What they give may then depend on the
+                number of ranks.
         """
-        from headrace._frameworks.ranks import resolve
+        from headrace._frameworks.ranks import ends_ragged, resolve
 
-        place = resolve(rank, world_size)
-        dataset = self._then("distribute", **place._asdict(), remainder=remainder, by=by)
+        params = {"remainder": remainder, "by": by, **resolve(rank, world_size)._asdict()}
+        params["collate"] = "either" if collate == "global" and ends_ragged(self) else collate
+        dataset = self._then("distribute", **params)
         vars(dataset)["_place_was_found"] = rank is None and world_size is None
         return dataset
 
@@ -75,7 +80,7 @@ class Training(Core):
         return KerasData(self)
 
     def to_torch(self, device: Any = None) -> TorchLoader:
-        """An iterable of PyTorch tensors, to use in place of a `DataLoader`.
+        """A `DataLoader` of these elements, as PyTorch tensors.
 
         On the CPU nothing is copied. For a CUDA `device`, each batch is pinned and sent on a side
         stream, one step ahead. Batches of text become lists.
@@ -83,6 +88,12 @@ class Training(Core):
         with needing("torch", "to_torch"):
             from headrace._frameworks.for_torch import TorchLoader
         return TorchLoader(self, device)
+
+    def __getitems__(self, indices: list[int]) -> list[Any]:
+        """What a PyTorch `DataLoader` calls for each batch."""
+        from headrace._frameworks.by_index import read
+
+        return read(self, indices)
 
     def to_jax(self, sharding: Any = None) -> JaxLoader:
         """An iterable of JAX arrays, each sent to its devices one step ahead.

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import dis
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from headrace._core import Core
+import numpy as np
+
+from headrace._core import Core, build
 from headrace._errors import WrongTypeError
 from headrace._function import Function, name_of
 from headrace._settings import Options, as_seed, is_on
@@ -25,6 +29,8 @@ class Transforms(Core):
         deterministic: bool | None = None,
         name: str | None = None,
         *,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
         processes: int | None = None,
         native: bool = False,
         seed: int | None = None,
@@ -39,6 +45,8 @@ class Transforms(Core):
             num_parallel_calls: Lets a Python function run on this many threads.
             deterministic: Ignored; the order is always the input's.
             name: Ignored.
+            synchronous: Ignored; a function with effects is called in order anyway.
+            use_unbounded_threadpool: Ignored; threads that wait take no core.
             processes: Runs a Python function in this many processes, if it holds the GIL.
             native: Makes it an error for the function to run as Python.
             seed: Fixes the draws of headrace's random functions within it.
@@ -50,6 +58,8 @@ class Transforms(Core):
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` is true."""
+        if _reads_first_item(predicate):
+            self._plan.refuse_choice_by_number()
         return self._then("filter", Function(predicate))
 
     def shuffle(
@@ -58,17 +68,32 @@ class Transforms(Core):
         seed: int | None = None,
         reshuffle_each_iteration: bool | None = True,
         name: str | None = None,
+        *,
+        weights: Any = None,
     ) -> Dataset:
         """The elements in random order, anew in each epoch.
 
         On an indexed dataset this is a full permutation that holds no elements, whatever
         `buffer_size` above 1. A stream needs a `buffer_size`.
+
+        Args:
+            buffer_size: How many elements of a stream are held to draw from.
+            seed: Fixes the order of each epoch.
+            reshuffle_each_iteration: With `False`, every epoch has the same order.
+            name: Ignored.
+            weights: One for each element of an indexed dataset. Each position then draws an
+                element by its weight, so some come several times in an epoch and some not at all.
         """
+        params = {
+            "seed": as_seed(seed),
+            "reshuffle_each_iteration": is_on(reshuffle_each_iteration),
+        }
+        if weights is not None:
+            return build("weighted_shuffle", params, [self], (), [np.asarray(weights, np.float64)])
         return self._then(
             "shuffle",
             buffer_size=None if buffer_size is not None and buffer_size < 0 else buffer_size,
-            seed=as_seed(seed),
-            reshuffle_each_iteration=is_on(reshuffle_each_iteration),
+            **params,
         )
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
@@ -129,6 +154,16 @@ class Transforms(Core):
     def apply(self, transformation_func: Callable[[Dataset], T]) -> T:
         """`transformation_func(dataset)`, for chaining."""
         return transformation_func(cast("Dataset", self))
+
+
+def _reads_first_item(function: Any) -> bool:
+    """Whether it plainly takes a pair and uses the first of the two."""
+    if not isinstance(function, types.FunctionType) or function.__code__.co_argcount < 2:
+        return False
+    code = function.__code__
+    loaded = (x.argval for x in dis.get_instructions(code) if x.opname.startswith("LOAD_FAST"))
+    names = {name for each in loaded for name in (each if isinstance(each, tuple) else [each])}
+    return code.co_varnames[0] in names.union(code.co_cellvars)
 
 
 class _Collate:

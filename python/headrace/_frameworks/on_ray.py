@@ -63,7 +63,8 @@ class _Worker:
             # This also checks that the data looks the same from here.
             Iterator(dataset).load_state_dict({**state, "seeds": seeds})
             self._datasets = {seeds: dataset}
-        served = build("serve", {"epoch": request["epoch"], "part": part}, [self._datasets[seeds]])
+        params = {"epoch": request["epoch"], "number": request["number"], "part": part}
+        served = build("serve", params, [self._datasets[seeds]])
         return Iterator(served.with_options(Options(threads=self._threads)), look=True)
 
     def read(self, key: str, request: dict[str, Any], part: dict[str, Any]) -> list[Any]:

@@ -1,53 +1,33 @@
-"""Which rank this process is, and how a dataset was distributed."""
+"""How a dataset is distributed, as the adapters need to know it."""
 
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace import _nest
+from headrace._agreement import check_divided, division_of
 from headrace._errors import PipelineError
+from headrace._group import Place, find_place
 
 if TYPE_CHECKING:
     from headrace._core import Core
 
-# SLURM_NTASKS would also be set for the one process of a batch script that never calls srun.
-_LAUNCHERS = (
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
+__all__ = [
+    "Place",
+    "check_divided",
+    "check_place",
+    "find_place",
+    "pad_to_multiple",
+    "padding_step",
+    "place_of",
+]
 
-
-class Place(NamedTuple):
-    rank: int
-    world_size: int
-
-
-def find_place() -> Place:
-    """Asks the frameworks that are loaded, without starting them, and then the environment."""
-    torch = sys.modules.get("torch.distributed")
-    if torch is not None and torch.is_available() and torch.is_initialized():
-        return Place(torch.get_rank(), torch.get_world_size())
-    jax = sys.modules.get("jax")
-    if jax is not None and (jax.distributed.is_initialized() or "TPU_WORKER_ID" in os.environ):
-        return Place(jax.process_index(), jax.process_count())
-    for names in _LAUNCHERS:
-        if all(name in os.environ for name in names):
-            try:
-                return Place(*(int(os.environ[name]) for name in names))
-            except ValueError:
-                found = {name: os.environ[name] for name in names}
-                raise PipelineError(
-                    f"distribute: {found} are not numbers. Correct them, or pass rank and "
-                    "world_size."
-                ) from None
-    return Place(0, 1)
+_KEEPING = ("on_ray", "prefetch", "repeat", "shuffle", "skip", "take", "with_options")
+"""Steps that hand on batches as they are."""
 
 
 def resolve(rank: int | None, world_size: int | None) -> Place:
@@ -83,13 +63,14 @@ def params_of(step: Core) -> dict[str, Any]:
 
 def place_of(dataset: Core) -> Place | None:
     """The share that `distribute` or `shard` gives this process, if either is in the pipeline."""
-    for step in steps_of(dataset):
-        params = params_of(step)
-        if name_of(step) == "distribute":
-            return Place(params["rank"], params["world_size"])
-        if name_of(step) == "shard":
-            return Place(params["index"], params["num_shards"])
-    return None
+    division = division_of(dataset)
+    return division.place if division else None
+
+
+def ends_ragged(dataset: Core) -> bool:
+    """Whether its batches are those of `ragged_batch`, whose rows do not depend on each other."""
+    step = next((step for step in steps_of(dataset) if name_of(step) not in _KEEPING), dataset)
+    return step._plan.label() in ("ragged_batch", "map(_ragged)")
 
 
 def check_place(dataset: Core) -> None:
@@ -106,7 +87,7 @@ def check_place(dataset: Core) -> None:
 
 def padding_step(dataset: Core) -> Core | None:
     """The `distribute(remainder="pad")` whose `(batch, mask)` the dataset's elements still are."""
-    keeping = ("cache", "on_ray", "prefetch", "repeat", "shuffle", "skip", "take", "with_options")
+    keeping = (*_KEEPING, "cache")
     step = next((step for step in steps_of(dataset) if name_of(step) not in keeping), None)
     if step is None or name_of(step) != "distribute" or params_of(step)["remainder"] != "pad":
         return None

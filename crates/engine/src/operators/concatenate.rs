@@ -1,14 +1,27 @@
 //! `concatenate`: one dataset after another.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::{
-    Cardinality, Chunk, Error, LeafType, Operator, Parts, Pass, Plan, Result, Spec, Stream, Task,
+    Cardinality, Chunk, Error, LeafType, Operator, Parts, Pass, Plan, Properties, Result, Spec,
+    Stream, Task,
 };
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Concatenate {}
+pub struct Concatenate {
+    /// What was sure of its elements when it was built.
+    #[serde(skip)]
+    stated: Option<Spec>,
+}
+
+/// The spec, without a walk down a chain of this step.
+fn stated_spec(plan: &Plan) -> Spec {
+    let stated = plan.operator_as::<Concatenate>().and_then(|step| step.stated.clone());
+    stated.unwrap_or_else(|| plan.spec())
+}
 
 /// Refuses inputs whose elements are known to differ in structure or dtype.
 pub(super) fn check_alike(inputs: &[Plan]) -> Result<()> {
@@ -26,7 +39,7 @@ pub(super) fn check_alike(inputs: &[Plan]) -> Result<()> {
             _ => true,
         }
     }
-    let specs = Vec::from_iter(inputs.iter().map(Plan::spec));
+    let specs = Vec::from_iter(inputs.iter().map(stated_spec));
     match specs.iter().enumerate().find(|(_, spec)| clash(&specs[0], spec)) {
         Some((odd, spec)) => Err(Error::wrong_type(format!(
             "dataset 0 gives {}, but dataset {odd} gives {spec}",
@@ -50,10 +63,61 @@ pub(super) fn total<'a>(mut inputs: impl Iterator<Item = &'a Plan>) -> Result<Ca
     })
 }
 
+/// A chain of these steps as one list, so that an element does not go through each of them.
+struct Chain {
+    /// The datasets in order, each with its number of steps from the top, and which input it is.
+    parts: Vec<(Plan, usize, u64)>,
+    /// Which input of each step is the next step, from the top.
+    turns: Vec<u64>,
+}
+
+impl Chain {
+    fn of(top: &Plan) -> Self {
+        let (mut before, mut after, mut turns, mut step) = (vec![], vec![], vec![], top);
+        loop {
+            let turn = usize::from(step.inputs[1].depth() > step.inputs[0].depth());
+            let part = |input: usize| (step.inputs[input].clone(), turns.len(), input as u64);
+            if step.inputs[turn].operator_as::<Concatenate>().is_none() {
+                before.extend([part(0), part(1)]);
+                before.extend(after.into_iter().rev());
+                return Self { parts: before, turns };
+            }
+            if turn == 0 {
+                after.push(part(1))
+            } else {
+                before.push(part(0))
+            }
+            turns.push(turn as u64);
+            step = &step.inputs[turn];
+        }
+    }
+
+    /// Gives elements of a part the ids that the steps above it would, since draws follow from them.
+    fn branch(&self, part: usize, chunk: Chunk) -> Chunk {
+        let (_, level, input) = self.parts[part];
+        self.turns[..level].iter().rfold(chunk.branch(input), |chunk, &turn| chunk.branch(turn))
+    }
+
+    /// The first position of each part.
+    fn starts(&self) -> Result<Vec<u64>> {
+        let mut next = 0u64;
+        let start = |(part, ..): &(Plan, _, _)| {
+            let end = next.saturating_add(part.cardinality()?.known().unwrap_or(u64::MAX));
+            Ok(std::mem::replace(&mut next, end))
+        };
+        self.parts.iter().map(start).collect()
+    }
+}
+
 impl Operator for Concatenate {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         parts.expect(2, 0)?;
+        self.stated = parts.inputs.iter().map(stated_spec).reduce(Spec::either);
         check_alike(&parts.inputs)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { divisible: true, ..Properties::default() }
     }
 
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
@@ -65,55 +129,57 @@ impl Operator for Concatenate {
     }
 
     fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
-        let border = plan.inputs[0].cardinality()?.known().unwrap_or(u64::MAX);
-        let firsts =
-            Vec::from_iter(positions.iter().copied().filter(|&position| position < border));
-        let seconds =
-            Vec::from_iter(positions.iter().filter_map(|position| position.checked_sub(border)));
-        let both = Chunk::concat(vec![
-            plan.inputs[0].fetch(&firsts, pass)?.branch(0),
-            plan.inputs[1].fetch(&seconds, pass)?.branch(1),
-        ])?;
-        let mut next_rows = [0, firsts.len()];
-        let rows = positions.iter().map(|&position| {
-            let next = &mut next_rows[usize::from(position >= border)];
-            *next += 1;
-            *next - 1
+        let (chain, starts) = plan.memo(|| {
+            let chain = Chain::of(plan);
+            chain.starts().map(|starts| (chain, starts))
+        })?;
+        let part_of = |position: u64| starts.partition_point(|&start| start <= position) - 1;
+        let mut rows = Vec::from_iter(positions.iter().map(|&at| part_of(at)).zip(0usize..));
+        let is_in_order = rows.is_sorted();
+        rows.sort_unstable();
+        let chunks = rows.chunk_by(|a, b| a.0 == b.0).map(|run| {
+            let part = run[0].0;
+            let within = Vec::from_iter(run.iter().map(|&(_, row)| positions[row] - starts[part]));
+            Ok(chain.branch(part, chain.parts[part].0.fetch(&within, pass)?))
         });
-        both.gather(&Vec::from_iter(rows))
+        let all = Chunk::concat(chunks.collect::<Result<_>>()?)?;
+        if is_in_order {
+            return Ok(all);
+        }
+        let mut places = vec![0; rows.len()];
+        rows.into_iter().enumerate().for_each(|(place, (_, row))| places[row] = place);
+        all.gather(&places)
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(Chained { plan: plan.clone(), pass: pass.clone(), branch: 0, current: None }))
+        let chain = Arc::new(Chain::of(plan));
+        Ok(Box::new(Chained { chain, pass: pass.clone(), part: 0, current: None }))
     }
 
     fn spec(&self, plan: &Plan) -> Spec {
-        plan.inputs[0].spec().either(plan.inputs[1].spec())
+        let specs = Chain::of(plan).parts.into_iter().map(|(part, ..)| part.spec());
+        specs.reduce(Spec::either).unwrap_or(Spec::Unknown)
     }
 }
 
 struct Chained {
-    plan: Plan,
+    chain: Arc<Chain>,
     pass: Pass,
-    branch: usize,
+    part: usize,
     current: Option<Box<dyn Stream>>,
 }
 
 impl Chained {
     fn current(&mut self) -> Result<Option<&mut Box<dyn Stream>>> {
         if self.current.is_none() {
-            self.current = self
-                .plan
-                .inputs
-                .get(self.branch)
-                .map(|input| input.open(&self.pass))
-                .transpose()?;
+            let part = self.chain.parts.get(self.part);
+            self.current = part.map(|(part, ..)| part.open(&self.pass)).transpose()?;
         }
         Ok(self.current.as_mut())
     }
 
     fn move_on(&mut self) {
-        (self.branch, self.current) = (self.branch + 1, None);
+        (self.part, self.current) = (self.part + 1, None);
     }
 }
 
@@ -121,8 +187,8 @@ impl Stream for Chained {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
         while let Some(stream) = self.current()? {
             if let Some(task) = stream.next(want)? {
-                let branch = self.branch as u64;
-                return task.then_quickly(move |chunk| Ok(chunk.branch(branch))).map(Some);
+                let (chain, part) = (self.chain.clone(), self.part);
+                return task.then_quickly(move |chunk| Ok(chain.branch(part, chunk))).map(Some);
             }
             self.move_on();
         }

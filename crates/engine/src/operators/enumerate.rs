@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use crate::{
-    Cardinality, Chunk, Column, DType, Layout, Operator, Parts, Pass, Plan, Result, Spec, Stream,
-    Task, Tensor,
+    Cardinality, Chunk, Column, DType, Layout, Operator, Parts, Pass, Plan, Properties, Result,
+    Spec, Stream, Task, Tensor,
 };
 
 #[derive(Clone, Copy, Deserialize)]
@@ -29,6 +29,10 @@ impl Enumerate {
 impl Operator for Enumerate {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         parts.expect(1, 0)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { numbers: true, ..Properties::default() }
     }
 
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {

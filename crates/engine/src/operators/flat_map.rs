@@ -7,8 +7,8 @@ use super::staged::{Outbox, failure};
 use crate::plan::Seeds;
 use crate::runtime::{Elements, check_cancelled, replay};
 use crate::{
-    Cardinality, Chunk, Element, Error, NestedDataset, Operator, Parts, Pass, Plan, Result, Spec,
-    Stream, Task,
+    Cardinality, Chunk, Element, Error, NestedDataset, Operator, Parts, Pass, Plan, Properties,
+    Result, Spec, Stream, Task,
 };
 
 #[derive(Deserialize)]
@@ -80,6 +80,10 @@ impl Stream for Lost {
 impl Operator for FlatMap {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         parts.expect(1, 1)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { opens: true, ..Properties::default() }
     }
 
     fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {

@@ -95,7 +95,7 @@ impl<P: Policy> Stage for Groups<P> {
 
 /// The order depends on the contents, so two such steps do not stay in step.
 fn regroups() -> Properties {
-    Properties { drops: true, ..Properties::default() }
+    Properties { groups: true, drops: true, ..Properties::default() }
 }
 
 /// Gives pairs of a key and a dataset. Without `window_size`, a second function gives each key's.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::flat_map::Datasets;
 use super::weave::{Draw, Lane, Pattern, Weave, woven};
 use crate::runtime::Pace;
-use crate::{Cardinality, Error, Operator, Parts, Pass, Plan, Result, Spec, Stream};
+use crate::{Cardinality, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream};
 
 /// The most datasets that are opened before their turn.
 const MOST_AHEAD: usize = 16;
@@ -29,6 +29,10 @@ pub struct Interleave {
 impl Operator for Interleave {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         parts.expect(1, 1)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { opens: true, ..Properties::default() }
     }
 
     fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {

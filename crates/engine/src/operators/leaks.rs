@@ -15,6 +15,11 @@ fn draws_anew(step: &Plan) -> Error {
     leak(&format!("{} draws anew in every epoch", step.label()), "Call split(sizes) before it")
 }
 
+/// The first step that draws the order or the members of `input` anew in each epoch.
+pub(super) fn reshuffling(input: &Plan) -> Option<&Plan> {
+    live_steps(input).into_iter().find(|step| step.properties.random && !step.inputs.is_empty())
+}
+
 /// Refuses what is known without running it: a step that draws its order or its members.
 pub(super) fn refuse_reshuffled(input: &Plan) -> Result<()> {
     let mut steps = input.steps().into_iter();
@@ -24,6 +29,10 @@ pub(super) fn refuse_reshuffled(input: &Plan) -> Result<()> {
             "Call split(sizes) before shuffle, or pass reshuffle_each_iteration=False",
         )),
         Some(step) => Err(draws_anew(step)),
+        None if input.any_step(|step| step.copies) => Err(leak(
+            "the input draws some elements several times",
+            "Call split(sizes) before that",
+        )),
         None => Ok(()),
     }
 }

@@ -67,7 +67,11 @@ impl Operator for Sample {
     }
 
     fn properties(&self) -> Properties {
-        Properties { random: self.rerandomize_each_iteration, ..Properties::default() }
+        Properties {
+            random: self.rerandomize_each_iteration,
+            divisible: true,
+            ..Properties::default()
+        }
     }
 
     fn seed(&self) -> Option<u64> {

@@ -1,19 +1,29 @@
 //! Whether the branches of a `zip` stay paired, as far as their steps show.
 
+mod cuts;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::{Cardinality, Error, Plan, Result};
+use crate::{Cardinality, Error, Plan, Properties, Result};
+
+pub(super) use cuts::{SameRecords, check_cuts};
 
 pub(super) const OPT_OUT: &str = "if they need not pair up, pass strict=False";
 
-/// Refuses branches whose elements would not stay paired. Endless ones are left out.
+/// Refuses branches whose elements would not stay paired. Endless ones count only where they
+/// repeat equally many elements, since they are otherwise unrelated.
 pub(super) fn check(inputs: &[Plan]) -> Result<()> {
-    let mut finite = Vec::new();
+    let (mut finite, mut by_round) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for input in inputs {
         if input.is_sequential() || input.cardinality()? != Cardinality::Infinite {
             finite.push(input.clone());
+        } else if let Some(repeat) = input.lineage().find(|step| step.properties.repeats)
+            && let Some(len) = repeat.inputs[0].cardinality()?.known()
+        {
+            by_round.entry(len).or_default().push(input.clone());
         }
     }
+    by_round.values().try_for_each(|endless| check_shuffles(endless))?;
     check_dropping(&finite)?;
     check_shuffles(&finite)?;
     check_lengths(&finite, "")
@@ -51,12 +61,16 @@ fn shuffles(input: &Plan) -> Result<BTreeMap<Draws, BTreeSet<String>>> {
     let (mut pending, mut seen) = (vec![input], HashSet::new());
     while let Some(step) = pending.pop() {
         pending.extend(step.inputs.iter().filter(|input| seen.insert(&raw const ***input)));
-        if !step.properties.permutes {
+        let Properties { permutes, copies, random, drops, .. } = step.properties;
+        if !(permutes || copies || random && !drops && !step.inputs.is_empty()) {
             continue;
         }
-        let how = match step.is_indexed()? || step.inputs[0].properties.mixes_fully {
-            true => "a full permutation".into(),
-            false => format!("a buffer of {}", step.params["buffer_size"]),
+        let how = if !permutes {
+            format!("{}({})", step.name, step.operator.identity(step)?)
+        } else if step.is_indexed()? || step.inputs[0].properties.mixes_fully {
+            "a full permutation".into()
+        } else {
+            format!("a buffer of {}", step.params["buffer_size"])
         };
         let when = if step.properties.random { "" } else { " that is the same in every epoch" };
         let draws = step.operator.seed().map_or(Draws::OwnOf(step.step.uid), Draws::Seed);
@@ -88,11 +102,9 @@ fn check_shuffles(inputs: &[Plan]) -> Result<()> {
             .remedy(format!("Zip first and shuffle after; {OPT_OUT}")));
         }
     }
-    // Unequal seeds, or a shuffle on one side, are how unrelated elements are paired on purpose.
     if differ(branches.iter().map(|branch| Vec::from_iter(branch.keys()))) {
-        log::warn!(
-            "zip: the branches are not shuffled alike, so their elements do not pair up. Zip first and shuffle after; {OPT_OUT}"
-        );
+        return Err(Error::plan("the branches are not shuffled alike, so they would be mispaired")
+            .remedy(format!("Zip first and shuffle after; {OPT_OUT}")));
     }
     Ok(())
 }

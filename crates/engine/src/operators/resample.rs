@@ -27,7 +27,9 @@ pub(super) fn check_weights(weights: &[f64], name: &str) -> Result<()> {
     if weights.iter().all(|&weight| weight >= 0.0) && total > 0.0 && total.is_finite() {
         return Ok(());
     }
-    Err(Error::plan(format!("{name} must not be negative or all zero, but is {weights:?}")))
+    let (first, more) =
+        (&weights[..weights.len().min(20)], if weights.len() > 20 { " and so on" } else { "" });
+    Err(Error::plan(format!("{name} must not be negative or all zero, but is {first:?}{more}")))
 }
 
 /// A number from 0 up to 1, made of a hash's bits.

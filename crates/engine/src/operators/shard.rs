@@ -48,6 +48,30 @@ impl Operator for Shard {
         Properties { shards: true, strides: true, ..Properties::default() }
     }
 
+    /// Refuses to read one shard of a reshuffled order in another epoch than the rest. Taking each
+    /// shard in turn through each epoch, as ranks do, stays allowed.
+    fn begin_pass(&self, plan: &Plan, number: u64) -> Result<()> {
+        let (count, is_chosen) = (self.num_shards.get(), plan.step.memory.lock().was_chosen);
+        let input = &plan.inputs[0];
+        let Some(order) = super::leaks::reshuffling(input).filter(|_| count > 1) else {
+            return Ok(());
+        };
+        let mut memory = order.step.memory.lock();
+        let mut siblings = memory.shards_read.range((count, 0)..=(count, u64::MAX));
+        let astray = siblings.find(|&(&(_, index), &read)| {
+            index != self.index && number != read && number != read.saturating_add(1)
+        });
+        if let Some(((_, index), read)) = astray.filter(|_| !is_chosen) {
+            return Err(Error::plan(format!(
+                "shard {} is at epoch {number}, but shard {index} was last read in epoch {read}. {} draws anew in every epoch, so they would overlap",
+                self.index, order.name
+            ))
+            .remedy("To hold data out, call split or shard before it. To read shards as ranks would, give each its epoch with set_epoch"));
+        }
+        memory.shards_read.insert((count, self.index), number);
+        Ok(())
+    }
+
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
         Ok(plan.inputs[0].cardinality()?.map(|len| self.among(len)))
     }

@@ -1,8 +1,10 @@
 //! `zip`: the elements of several datasets, side by side.
 
+use std::sync::{Arc, OnceLock};
+
 use serde::Deserialize;
 
-use super::pairing::{self, OPT_OUT};
+use super::pairing::{self, OPT_OUT, SameRecords};
 use crate::runtime::take_tasks;
 use crate::{
     Cardinality, Chunk, Column, Error, Layout, Operator, Parts, Pass, Plan, Result, Spec, Stream,
@@ -16,6 +18,9 @@ pub struct Zip {
     /// Set by `prepare`: a nest whose leaves stand for the inputs, in order.
     #[serde(skip)]
     structure: Option<Value>,
+    /// Set once the files of its branches have been compared.
+    #[serde(skip)]
+    compared: OnceLock<()>,
 }
 
 /// Builds `structure` with each leaf replaced by the next of `leaves`.
@@ -95,11 +100,17 @@ impl Operator for Zip {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        let paired = if self.strict { &plan.inputs[..] } else { &[] };
+        if self.compared.get().is_none() {
+            pairing::check_cuts(paired, pass)?;
+            _ = self.compared.set(());
+        }
         let inputs = plan.inputs.iter().map(|input| input.open(pass)).collect::<Result<_>>()?;
         Ok(Box::new(Zipped {
             inputs,
             structure: self.structure().clone(),
             strict: self.strict,
+            same_records: Arc::new(SameRecords::new(paired)?),
             plan: plan.clone(),
             position: 0,
             end: None,
@@ -115,6 +126,7 @@ struct Zipped {
     inputs: Vec<Box<dyn Stream>>,
     structure: Value,
     strict: bool,
+    same_records: Arc<SameRecords>,
     plan: Plan,
     position: u64,
     /// How the pass ends, kept until the elements before that are handed on.
@@ -161,12 +173,12 @@ impl Stream for Zipped {
         if rows == 0 {
             return self.next(want);
         }
-        let structure = self.structure.clone();
+        let (structure, same_records) = (self.structure.clone(), self.same_records.clone());
         Ok(Some(Task::new(rows, move || {
-            Ok(join(
-                &structure,
-                branches.into_iter().map(|tasks| Task::join(tasks).run()).collect::<Result<_>>()?,
-            ))
+            let chunks = branches.into_iter().map(|tasks| Task::join(tasks).run());
+            let chunks: Vec<_> = chunks.collect::<Result<_>>()?;
+            same_records.check(&chunks)?;
+            Ok(join(&structure, chunks))
         })))
     }
 

@@ -3,8 +3,11 @@
 //! The count lives on a pipeline's last step and on its random steps, so `ds.take(1)` in a loop
 //! moves `ds` on. A pass takes the largest count and sets all to one more. Under `shard` or
 //! `distribute` it lives on that step alone, so that nothing done on one rank to the dataset
-//! beneath can put the ranks out of step.
+//! beneath can put the ranks out of step. Ranks that can reach each other settle the number of
+//! each pass instead, and that step's count is only what this rank would propose.
 
+use crate::runtime::PerProcess;
+use crate::sync::Mutex;
 use crate::{Error, Pass, Plan, Result};
 
 /// Under a shard, a pass that gives no more elements than this is a look, and uses no epoch.
@@ -47,21 +50,52 @@ impl Epochs {
         self.sharded
     }
 
+    /// Whether the pass may end before the shard does.
+    pub fn is_truncated(&self) -> bool {
+        self.truncated
+    }
+
+    /// Whether the user has chosen the number of the next pass.
+    pub fn is_chosen(&self) -> bool {
+        self.holders.iter().any(|holder| holder.step.memory.lock().is_chosen)
+    }
+
+    /// Sets the number of the next pass at the user's word.
+    pub fn choose(&self, number: u64) {
+        self.set_next(number);
+        for holder in &self.holders {
+            let mut memory = holder.step.memory.lock();
+            (memory.is_chosen, memory.was_chosen) = (true, true);
+        }
+    }
+
+    /// Notes that pass `number` is under way, and `next` the one after it.
+    pub fn begin_at(&self, number: u64, next: u64) -> Result<()> {
+        self.set_next(next);
+        self.announce(number)
+    }
+
+    fn announce(&self, number: u64) -> Result<()> {
+        self.holders.iter().filter(|_| self.sharded).try_for_each(|holder| {
+            holder.operator.begin_pass(holder, number).map_err(|error| error.in_step(holder.name))
+        })
+    }
+
     pub fn next(&self) -> u64 {
         self.holders.iter().map(|holder| holder.step.memory.lock().next_pass).max().unwrap_or(0)
     }
 
-    pub fn set_next(&self, number: u64) {
+    fn set_next(&self, number: u64) {
         for holder in &self.holders {
             let mut memory = holder.step.memory.lock();
-            (memory.next_pass, memory.looks) = (number, 0);
+            (memory.next_pass, memory.looks, memory.is_chosen) = (number, 0, false);
         }
     }
 
     /// Begins a pass, and returns its number.
     pub fn begin(&self) -> Result<u64> {
-        static BEGINNING: crate::sync::Mutex<()> = crate::sync::Mutex::new(());
-        let _alone = BEGINNING.lock();
+        static BEGINNING: PerProcess<Mutex<()>> = PerProcess::new();
+        let _alone = BEGINNING.get().lock();
         let number = self.next();
         if !self.sharded {
             self.set_next(number.saturating_add(1));
@@ -78,7 +112,7 @@ impl Epochs {
                 .remedy("Keep one iterator and call next on it, or call set_epoch before each pass"));
             }
         }
-        Ok(number)
+        self.announce(number).map(|()| number)
     }
 
     /// Notes that pass `number` has given `count` elements, or has ended after them.
@@ -101,7 +135,7 @@ impl Plan {
     }
 
     pub fn set_epoch(&self, number: u64) {
-        Epochs::of(self).set_next(number);
+        Epochs::of(self).choose(number);
     }
 
     /// Notes that the step's function has drawn random numbers, and so needs a new epoch each pass.

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{Seeds, StepMemory};
 use crate::runtime::{Pace, Positions, activity};
 use crate::stats::Meter;
-use crate::sync::Mutex;
+use crate::sync::ForkSafe;
 use crate::{
     Cardinality, Chunk, Column, Concurrency, Function, Json, Opaque, Operator, Options, Parts,
     Pass, Properties, Result, Spec, Stream, Task, Value, limits, registry,
@@ -37,12 +37,23 @@ pub struct Node {
     sequential: bool,
     cardinality: OnceLock<Cardinality>,
     indexed: OnceLock<bool>,
+    /// This step's and those of all steps beneath it as they were written, once each.
+    kinds: Vec<Kind>,
+    memo: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+/// What many steps have in common, so that a long plan can be asked about without a walk.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Kind {
+    pub name: &'static str,
+    pub properties: Properties,
+    pub has_functions: bool,
 }
 
 /// What a step keeps through rewrites and between passes.
 pub struct Step {
     pub uid: u64,
-    pub memory: Mutex<StepMemory>,
+    pub memory: ForkSafe<StepMemory>,
     /// What it costs to make the step's input.
     pub input_pace: Arc<Pace>,
     /// What the step's own work costs.
@@ -50,7 +61,7 @@ pub struct Step {
     /// What it costs to make the step's output, and to hand that to the consumer.
     pub output_pace: Arc<Pace>,
     pub(crate) delivery_pace: Arc<Pace>,
-    pub(crate) latest: Mutex<Option<Arc<Meter>>>,
+    pub(crate) latest: ForkSafe<Option<Arc<Meter>>>,
 }
 
 impl Deref for Plan {
@@ -84,12 +95,12 @@ impl Plan {
             operator.prepare(&parts)?;
             let step = Step {
                 uid: NEXT_UID.fetch_add(1, Relaxed),
-                memory: Mutex::new(StepMemory::new(name)),
+                memory: ForkSafe::new(StepMemory::new(name)),
                 input_pace: Arc::default(),
                 own_pace: Arc::default(),
                 output_pace: Arc::default(),
                 delivery_pace: Arc::default(),
-                latest: Mutex::default(),
+                latest: ForkSafe::default(),
             };
             let written = Self::assemble(name, Arc::new(operator), parts, Arc::new(step), None);
             limits::STEPS.check(written.depth)?;
@@ -118,6 +129,12 @@ impl Plan {
         let serial = properties.serial
             || calls().any(|calls| calls == Concurrency::Serial)
             || inputs.iter().any(|input| input.serial);
+        let mut kinds = vec![Kind { name, properties, has_functions: !functions.is_empty() }];
+        for kind in inputs.iter().flat_map(|input| &input.as_written().kinds) {
+            if !kinds.contains(kind) {
+                kinds.push(*kind);
+            }
+        }
         Self(Arc::new(Node {
             depth: 1 + inputs.iter().map(|input| input.depth).max().unwrap_or(0),
             undivided: serial
@@ -127,6 +144,8 @@ impl Plan {
                 || (!properties.scatters && inputs.iter().any(|input| input.sequential)),
             cardinality: OnceLock::new(),
             indexed: OnceLock::new(),
+            memo: OnceLock::new(),
+            kinds,
             serial,
             name,
             params,
@@ -202,7 +221,38 @@ impl Plan {
     }
 
     pub fn any_step(&self, test: impl Fn(Properties) -> bool) -> bool {
-        self.steps().iter().any(|step| test(step.properties))
+        self.kinds().any(|kind| test(kind.properties))
+    }
+
+    /// The kinds among [`Plan::steps`].
+    pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.as_written().kinds.iter()
+    }
+
+    /// What the step's operator works out from these very inputs, made once. An operator keeps
+    /// one type here, which must not hold the plan itself.
+    pub(crate) fn memo<T: Any + Send + Sync>(
+        &self,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<&T> {
+        if self.memo.get().is_none() {
+            _ = self.memo.set(Box::new(make()?));
+        }
+        let kept = self.memo.get().and_then(|memo| memo.downcast_ref());
+        kept.ok_or_else(|| crate::Error::internal("a step has memos of two types"))
+    }
+
+    /// The length of the longest chain of steps that ends here.
+    pub(crate) fn depth(&self) -> u64 {
+        self.depth
+    }
+
+    /// This plan with `new` in place of `old`, a step of its lineage.
+    pub(crate) fn replacing(&self, old: &Plan, new: Plan) -> Result<Self> {
+        match self.is(old) {
+            true => Ok(new),
+            false => self.with_inputs(vec![self.inputs[0].replacing(old, new)?]),
+        }
     }
 
     /// The options set anywhere in the pipeline. Later ones win.
@@ -273,7 +323,8 @@ impl Plan {
         } else {
             self.operator.stream(self, pass)
         };
-        Ok(self.guard(opened.map_err(|error| error.in_step(self.name))?))
+        let opened = opened.map_err(|error| error.in_step(self.name))?;
+        Ok(self.guard(super::numbering::watch(self, opened)))
     }
 
     /// Charges a stream's time and errors to this step, and lets go of it at its end.

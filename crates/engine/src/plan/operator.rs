@@ -46,12 +46,18 @@ impl Parts {
 }
 
 /// Facts about an operator. Rules ask for these, never for names.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Properties {
     /// Treats each element alone, whatever its position, and keeps their order.
     pub row_wise: bool,
     /// May leave elements out, by their contents.
     pub drops: bool,
+    /// Leaves out the elements that failed, which may be others in another run.
+    pub forgives: bool,
+    /// Gives each element with its position.
+    pub numbers: bool,
+    /// May give an element of its input several times in one round, and another not at all.
+    pub copies: bool,
     /// Its order or membership is drawn afresh in each epoch.
     pub random: bool,
     /// Gives the elements of its one input, each once, in another order.
@@ -63,6 +69,12 @@ pub struct Properties {
     pub opens: bool,
     /// Stacks consecutive elements of its input.
     pub batches: bool,
+    /// Gives batches, of elements that it chooses itself.
+    pub groups: bool,
+    /// Gives the rows of its input's elements.
+    pub unbatches: bool,
+    /// Means the same when each rank runs it on its own part of the inputs.
+    pub divisible: bool,
     /// May stop before its input ends.
     pub truncates: bool,
     /// Keeps a part of its input by position, as in holding data out.
@@ -152,6 +164,17 @@ pub trait Operator: Any + Send + Sync {
         Err(Error::internal("a source without files was divided"))
     }
 
+    /// The rows of one batch, lazily padded so that any of them make a part of that batch. `None`
+    /// if the step does not pad.
+    fn padded_rows(&self, _plan: &Plan, _rows: &Chunk) -> Result<Option<Chunk>> {
+        Ok(None)
+    }
+
+    /// Called on a step that [shards](Properties::shards) as pass `number` begins.
+    fn begin_pass(&self, _plan: &Plan, _number: u64) -> Result<()> {
+        Ok(())
+    }
+
     /// What is sure of every element.
     fn spec(&self, plan: &Plan) -> Spec {
         plan.inputs.first().map_or(Spec::Unknown, Plan::spec)
@@ -187,6 +210,11 @@ pub trait Operator: Any + Send + Sync {
             return Err(Error::plan(format!("cannot tell when the data of {} changes", plan.name)));
         }
         Ok(format!("{} {}", plan.params, super::key_values(&plan.values)?))
+    }
+
+    /// The users' code that a source runs, for what a cache must know of it.
+    fn code(&self) -> Option<&dyn Function> {
+        None
     }
 
     /// A source of randomness that the step's code can reach, and that no seed of ours controls.

@@ -1,7 +1,7 @@
 //! Where the seed of a step that was given none comes from.
 
 use std::cell::Cell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::epochs::LOOK_ELEMENTS;
 use crate::random::{hash_bytes, mix};
 use crate::runtime::PerProcess;
-use crate::sync::Mutex;
-use crate::{Call, Error, Plan, Result};
+use crate::sync::ForkSafe;
+use crate::{Call, Error, ErrorKind, Plan, Result};
 
 /// The seed ahead of `shard` and `distribute` when none is set, on which all ranks agree.
 const DEFAULT_SHARED_SEED: u64 = 0;
@@ -19,7 +19,7 @@ const DEFAULT_SHARED_SEED: u64 = 0;
 type Counts = Vec<(&'static str, u64)>;
 
 /// The seed from [`set_seed`], and how many seeds each kind of step has had from it.
-static GLOBAL: Mutex<Option<(u64, Counts)>> = Mutex::new(None);
+static GLOBAL: ForkSafe<Option<(u64, Counts)>> = ForkSafe::new(None);
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
@@ -81,7 +81,7 @@ pub fn standalone_call() -> Call {
 }
 
 /// All that a step remembers. A pickled dataset carries it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepMemory {
     pub(super) seed: u64,
     /// The global seed when the step was built.
@@ -94,12 +94,26 @@ pub struct StepMemory {
     pub(super) has_drawn: bool,
     /// Passes in a row that were too short to use up an epoch.
     pub(super) looks: u32,
+    /// Whether the user has chosen the number of the next pass, and whether ever of any.
+    #[serde(default)]
+    pub(crate) is_chosen: bool,
+    #[serde(default)]
+    pub(crate) was_chosen: bool,
+    /// Whether each rank keeps its files for good, as in the job that a loaded state is from.
+    #[serde(default)]
+    pub(crate) keeps_files: bool,
+    /// The latest epoch in which each shard of its order was read, by their count and its index.
+    #[serde(skip)]
+    pub(crate) shards_read: BTreeMap<(u64, u64), u64>,
+    /// A hash of which elements it kept in a whole pass.
+    #[serde(skip)]
+    pub(super) kept: Option<u64>,
 }
 
 impl StepMemory {
     pub(super) fn new(kind: &'static str) -> Self {
         let (seed, global_seed) = next_seed(kind);
-        Self { seed, global_seed, restored: false, next_pass: 0, has_drawn: false, looks: 0 }
+        Self { seed, global_seed, ..Self::default() }
     }
 
     /// Its seed ahead of a shard, as the unseeded step number `index`.
@@ -130,9 +144,20 @@ impl Seeds {
             .collect()
     }
 
+    /// The uids of the steps that shard, and of all beneath them.
+    pub fn shared(plan: &Plan) -> HashSet<u64> {
+        let (mut shared, steps) = (HashSet::new(), plan.steps());
+        for step in steps.into_iter().rev() {
+            if step.properties.shards || shared.contains(&step.step.uid) {
+                shared.insert(step.step.uid);
+                shared.extend(step.inputs.iter().map(|input| input.as_written().step.uid));
+            }
+        }
+        shared
+    }
+
     pub fn of(plan: &Plan) -> Self {
-        let shards = plan.steps().into_iter().filter(|step| step.properties.shards);
-        let shared: HashSet<_> = shards.flat_map(Plan::steps).map(|step| step.step.uid).collect();
+        let shared = Self::shared(plan);
         let seeds = Self::unseeded(plan).into_iter().enumerate().map(|(index, plan)| {
             let memory = plan.step.memory.lock();
             let is_shared = shared.contains(&plan.step.uid);
@@ -159,18 +184,40 @@ impl Seeds {
     /// Has the parts that are not sharded, such as a validation set, use the seeds of `shard` too.
     pub(super) fn share_members(shard: &Plan) -> Result<()> {
         for (index, step) in Self::deciding_members(shard) {
-            let latest = step.step.latest.lock().clone();
-            let was_read = latest.is_some_and(|pass| pass.elements.load(Relaxed) > LOOK_ELEMENTS);
+            let was_read = was_read(step);
             let mut memory = step.step.memory.lock();
             if was_read && !memory.restored {
-                return Err(unstable_members(
-                    step,
-                    "has been read in an order that other ranks do not know",
-                ));
+                return Err(unstable_members(step, UNKNOWN_TO_OTHERS));
             }
             (memory.seed, memory.restored) = (memory.shared_seed(index), true);
         }
         Ok(())
+    }
+
+    /// Gives `steps` of `plan` the seeds that another rank has for them.
+    pub fn adopt(plan: &Plan, steps: &[&Plan], seeds: &[String]) -> Result<()> {
+        let (own, deciding) = (Self::of(plan), Self::deciding_members(plan));
+        let seeds = Self::parse(seeds)?;
+        for (step, &seed) in steps.iter().zip(&seeds).filter(|(step, seed)| own.get(step) != **seed)
+        {
+            if deciding.iter().any(|(_, decides)| decides.is(step)) && was_read(step) {
+                return Err(unstable_members(step, UNKNOWN_TO_OTHERS));
+            }
+            let mut memory = step.step.memory.lock();
+            (memory.seed, memory.restored) = (seed, true);
+        }
+        Ok(())
+    }
+
+    /// The seeds of `steps`, in hex, since JSON readers round large numbers.
+    pub fn texts(&self, steps: &[&Plan]) -> Vec<String> {
+        steps.iter().map(|step| format!("{:x}", self.get(step))).collect()
+    }
+
+    pub fn parse(texts: &[String]) -> Result<Vec<u64>> {
+        let seeds = texts.iter().map(|seed| u64::from_str_radix(seed, 16));
+        let damaged = |error| Error::new(ErrorKind::State, format!("a seed is damaged: {error}"));
+        seeds.collect::<Result<_, _>>().map_err(damaged)
     }
 
     /// Refuses a part of a dataset that the function of `parent` captured, if deriving its seeds
@@ -191,6 +238,13 @@ impl Seeds {
     pub fn get(&self, plan: &Plan) -> u64 {
         plan.operator.seed().or_else(|| self.0.get(&plan.step.uid).copied()).unwrap_or_default()
     }
+}
+
+const UNKNOWN_TO_OTHERS: &str = "has been read in an order that other ranks do not know";
+
+fn was_read(step: &Plan) -> bool {
+    let latest = step.step.latest.lock().clone();
+    latest.is_some_and(|pass| pass.elements.load(Relaxed) > LOOK_ELEMENTS)
 }
 
 fn unstable_members(step: &Plan, why: &str) -> Error {

@@ -1,12 +1,16 @@
 //! An iterator's place, as a few numbers. Everything else follows from them and the pipeline.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::Seeds;
+use super::skips::Logs;
+use super::{Anchor, Seeds};
 use crate::random::hash_bytes;
 use crate::{Error, ErrorKind, Json, Plan, Result};
 
-const FORMAT: u64 = 1;
+/// The latest format. A state is written in the first that can hold it: 2 adds [`State::steps`].
+const FORMAT: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -20,6 +24,24 @@ pub struct State {
     pub epoch: u64,
     /// How many elements the consumer has received.
     pub position: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) steps: Option<Records>,
+}
+
+/// What steps keep beyond the position. Each kind of record is a field, which is left out when empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Records {
+    /// Whether ranks take turns with the files of `distribute(by="file")`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    rotates_files: bool,
+    /// By the number of the step. See [`Operator::witness`](crate::Operator::witness).
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    witnesses: BTreeMap<String, Json>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub skipped: Logs,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<Anchor>,
 }
 
 fn misfit(message: impl std::fmt::Display) -> Error {
@@ -27,9 +49,13 @@ fn misfit(message: impl std::fmt::Display) -> Error {
 }
 
 /// The steps that decide what a pipeline gives.
+fn deciding(plan: &Plan) -> impl Iterator<Item = &Plan> {
+    plan.steps().into_iter().filter(|step| !step.properties.transparent)
+}
+
 fn hashes(plan: &Plan) -> Result<[String; 2]> {
     let [mut pipeline, mut data] = [crate::ranks::step_counting(plan)?, String::new()];
-    for step in plan.steps().into_iter().filter(|step| !step.properties.transparent) {
+    for step in deciding(plan) {
         pipeline += &format!("{}/{};", step.name, step.inputs.len());
         *(if step.inputs.is_empty() { &mut data } else { &mut pipeline }) +=
             &format!("{};", step.operator.identity(step)?);
@@ -38,26 +64,49 @@ fn hashes(plan: &Plan) -> Result<[String; 2]> {
 }
 
 impl State {
-    pub(crate) fn new(plan: &Plan, seeds: &Seeds, epoch: u64, position: u64) -> Result<Self> {
+    /// `skipped` and `last` are of the pass so far. Between two passes the data needs no witness.
+    pub(crate) fn new(
+        plan: &Plan,
+        seeds: &Seeds,
+        (epoch, position): (u64, u64),
+        (skipped, last): (Logs, Option<Anchor>),
+        is_midway: bool,
+    ) -> Result<Self> {
         let [pipeline, data] = hashes(plan)?;
-        let seeds = Seeds::unseeded(plan)
-            .into_iter()
-            .map(|step| format!("{:x}", seeds.get(step)))
-            .collect();
-        Ok(Self { format: FORMAT, pipeline, data, seeds, epoch, position })
+        let mut records = Records {
+            rotates_files: crate::ranks::dealing(plan)
+                .is_some_and(|step| !step.step.memory.lock().keeps_files),
+            last: last.filter(|_| !skipped.is_empty() || plan.any_step(|step| step.forgives)),
+            skipped,
+            ..Records::default()
+        };
+        for (number, step) in deciding(plan).enumerate().filter(|_| is_midway) {
+            let witness = Some(step.operator.witness(step)?).filter(|witness| !witness.is_null());
+            records.witnesses.extend(witness.map(|witness| (number.to_string(), witness)));
+        }
+        let steps = (records != Records::default()).then_some(records);
+        let (format, seeds) = (1 + u64::from(steps.is_some()), seeds.texts(&Seeds::unseeded(plan)));
+        Ok(Self { format, pipeline, data, seeds, epoch, position, steps })
     }
 
     pub fn from_json(json: &Json) -> Result<Self> {
-        if let Some(format) = json["format"].as_u64().filter(|&format| format != FORMAT) {
+        if let Some(format) =
+            json["format"].as_u64().filter(|format| !(1..=FORMAT).contains(format))
+        {
             return Err(misfit(format!(
-                "the state has format {format}, and this release reads format {FORMAT}"
+                "the state has format {format}, and this release reads up to format {FORMAT}"
             ))
             .remedy("Upgrade headrace"));
         }
-        Self::deserialize(json).map_err(|error| {
-            misfit(format!("not an iterator's state: {error}"))
+        let other = |why: &dyn std::fmt::Display| {
+            misfit(format!("not an iterator's state: {why}"))
                 .remedy("Pass what state_dict returned")
-        })
+        };
+        let state = Self::deserialize(json).map_err(|error| other(&error))?;
+        if state.format > 1 && state.steps.is_none() {
+            return Err(other(&format!("one of format {} has the key steps", state.format)));
+        }
+        Ok(state)
     }
 
     /// Checks that the state is this pipeline's, and gives the pipeline its seeds.
@@ -72,12 +121,17 @@ impl State {
             return Err(misfit("the state was saved from other data: a source's arguments, listing, files or arrays have changed")
                 .remedy("Restore the data, or start a new pass"));
         }
-        let seeds: Result<Vec<_>, _> =
-            self.seeds.iter().map(|seed| u64::from_str_radix(seed, 16)).collect();
-        for (step, seed) in steps
-            .into_iter()
-            .zip(seeds.map_err(|error| misfit(format!("a seed is damaged: {error}")))?)
-        {
+        let seeds = Seeds::parse(&self.seeds).map_err(|error| error.in_step("load_state_dict"))?;
+        let records = self.steps.clone().unwrap_or_default();
+        for (number, step) in deciding(plan).enumerate() {
+            if let Some(witness) = records.witnesses.get(&number.to_string()) {
+                step.operator.expect_witness(step, witness)?;
+            }
+        }
+        if let Some(step) = crate::ranks::dealing(plan) {
+            step.step.memory.lock().keeps_files = !records.rotates_files;
+        }
+        for (step, seed) in steps.into_iter().zip(seeds) {
             let mut memory = step.step.memory.lock();
             (memory.seed, memory.restored) = (seed, true);
         }

@@ -3,34 +3,33 @@
 //! Ranks never talk to each other. Each works out every rank's number of rows, from indexes or by
 //! reading through the files, unless the input is endless.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
-use serde_json::json;
-
+use super::dealing::{
+    Dealer, Hand, OPERATORS, are_even, count, has_cache, is_endless, keeps_count, needs_order,
+};
 use super::share::{CHOICES, Remainder, Share};
 use super::sizes::Batching;
+use crate::plan::Doubt;
 use crate::runtime::pool;
 use crate::{
-    Cardinality, Chunk, Column, Element, Error, Operator, Parts, Pass, Plan, Properties, Registry,
-    Result, Stream, Task,
+    Cardinality, Chunk, Column, Element, Error, Operator, Parts, Pass, Plan, Result, Stream, Task,
 };
 
-/// Steps that make a dataset of each element, which is how a listing's files are opened.
-const OPENING: [&str; 2] = ["flat_map", "interleave"];
-/// Besides row-wise steps, shuffles, repeats and caches: those that mean the same on a part of the files.
-const DIVISIBLE: [&str; 4] = ["concatenate", "pack", "sample_from_datasets", "unbatch"];
+/// What has been counted, where it is the same in every pass.
+#[derive(Default)]
+pub struct Counts {
+    ranks: OnceLock<Vec<u64>>,
+    turns: OnceLock<Turns>,
+}
 
-/// Those of them that may give another number of elements for another order.
-const ORDERED: [&str; 1] = ["pack"];
-
-static OPERATORS: LazyLock<Registry> = LazyLock::new(|| {
-    let mut registry = Registry::default();
-    crate::operators::register(&mut registry);
-    registry
-});
-
-/// The rows of each rank, where they are the same in every pass.
-pub type Counts = OnceLock<Vec<u64>>;
+/// The dealings that epochs go through, so that `remainder="drop"` does not always cut the same files.
+#[derive(Clone)]
+struct Turns {
+    shifts: Vec<u64>,
+    /// The rows that every rank has in all of them.
+    rows: u64,
+}
 
 pub struct ByFile<'a> {
     input: &'a Plan,
@@ -39,74 +38,72 @@ pub struct ByFile<'a> {
     /// The rows of one rank's batch.
     size: usize,
     counts: &'a Counts,
-}
-
-/// `plan` over one rank's files, if it reads any. Without `caches` its rows are as many, but in
-/// any order, and none are kept.
-fn deal(plan: &Plan, rank: usize, ranks: usize, caches: bool) -> Result<Option<Plan>> {
-    if let Some(source) = plan.operator.deal_files(rank, ranks)? {
-        return Ok(Some(plan.with_operator(source, json!([rank, ranks]))));
-    }
-    let (step, opens) = (plan.properties, OPENING.contains(&plan.name));
-    let caches = caches || ORDERED.contains(&plan.name);
-    let is_left_out =
-        |plan: &Plan| !caches && plan.properties.mixes_fully && plan.params["freeze"] != true;
-    let inputs = plan.inputs.iter().map(|input| deal(input, rank, ranks, caches));
-    let inputs: Option<Vec<_>> = inputs.collect::<Result<_>>()?;
-    match (inputs, &plan.inputs[..]) {
-        (_, []) => Ok(None),
-        (None, [paths]) if opens || step.sequential => {
-            let params = json!({ "num_shards": ranks, "index": rank });
-            let parts = Parts { params, inputs: vec![paths.clone()], ..Parts::default() };
-            plan.with_inputs(vec![OPERATORS.plan("shard", parts)?]).map(Some)
-        }
-        (None, _) => Ok(None),
-        (Some(mut inputs), [input]) if is_left_out(plan) || step.permutes && is_left_out(input) => {
-            Ok(inputs.pop())
-        }
-        (Some(inputs), _)
-            if opens || step.row_wise || keeps_count(plan) || DIVISIBLE.contains(&plan.name) =>
-        {
-            plan.with_inputs(inputs).map(Some)
-        }
-        _ => Err(Error::plan(format!(
-            "{} would mean something else on each rank's part of the files",
-            plan.name
-        ))
-        .remedy("Move it after distribute, or leave out by=\"file\"")),
-    }
-}
-
-/// Whether the step's number of elements follows from that of its input.
-fn keeps_count(step: &Plan) -> bool {
-    let Properties { row_wise, drops, permutes, repeats, mixes_fully, .. } = step.properties;
-    row_wise && !drops || permutes || repeats || mixes_fully
-}
-
-/// `plan` with `new` in place of its step `old`.
-fn replace(plan: &Plan, old: &Plan, new: Plan) -> Result<Plan> {
-    if plan.is(old) { Ok(new) } else { plan.with_inputs(vec![replace(&plan.inputs[0], old, new)?]) }
+    /// False if a loaded state has each rank keep its files.
+    rotates: bool,
+    /// See [`Dealer::lists`].
+    lists: Vec<Option<usize>>,
 }
 
 impl<'a> ByFile<'a> {
-    pub fn new(input: &'a Plan, share: Share, counts: &'a Counts) -> Result<Self> {
+    /// `plan` ends in the `distribute`.
+    pub fn new(plan: &'a Plan, share: Share, counts: &'a Counts) -> Result<Self> {
+        let input = &plan.inputs[0];
         let batching = Batching::beneath(input).ok_or_else(|| {
             Error::plan("by=\"file\" needs batches of one size, from batch or padded_batch")
         })?;
-        let this = Self { input, batching, share, size: share.count(batching.size)?, counts };
-        this.rows_of(share.rank).map(|_| this)
+        let size = share.count(batching.size)?;
+        let rotates = share.ranks > 1 && !plan.step.memory.lock().keeps_files;
+        let mut dealer =
+            Dealer::new(Hand { rank: share.rank, ranks: share.ranks, shift: 0 }, rotates);
+        dealer.rows(&batching.step.inputs[0], true)?;
+        Ok(Self { input, batching, share, size, counts, rotates, lists: dealer.lists })
     }
 
-    fn rows_of(&self, rank: usize) -> Result<Plan> {
-        let is_own = rank == self.share.rank;
-        deal(&self.batching.step.inputs[0], rank, self.share.ranks, is_own)?.ok_or_else(|| {
-            Error::plan("by=\"file\" needs every source to be files of records")
-                .remedy("Leave it out: on indexed data, each rank reads only its own rows anyway")
-        })
+    fn all_rows(&self) -> &Plan {
+        &self.batching.step.inputs[0]
     }
 
-    fn is_endless(&self) -> Result<bool> {
-        Ok(self.rows_of(self.share.rank)?.cardinality()? == Cardinality::Infinite)
+    fn rows_of(&self, rank: usize, shift: u64) -> Result<Plan> {
+        let hand = Hand { rank, ranks: self.share.ranks, shift };
+        Dealer::new(hand, self.rotates).rows(self.all_rows(), rank == self.share.rank)
+    }
+
+    /// Whether each epoch may have a dealing of its own. A cache would fill anew for each.
+    fn deals_anew(&self) -> bool {
+        self.rotates && self.share.remainder == Some(Remainder::Drop) && !has_cache(self.all_rows())
+    }
+
+    /// The rows of each file alone, if there is one list of files and their rows add up.
+    fn files(&self) -> Option<impl ExactSizeIterator<Item = Result<Plan>>> {
+        let [Some(ranks)] = self.lists[..] else { return None };
+        let rows = move |rank| {
+            Dealer::new(Hand { rank, ranks, shift: 0 }, true).rows(self.all_rows(), false)
+        };
+        let adds_up = !self.all_rows().any_step(needs_order) && !self.varies();
+        (self.deals_anew() && adds_up).then(|| (0..ranks).map(rows))
+    }
+
+    /// The turns for files of these `sizes`. A dealing that would cost a tenth of the steps is left out.
+    fn turns(&self, sizes: &[u64]) -> Result<Turns> {
+        let ranks = self.share.ranks;
+        let counts = |shift| {
+            let hands = (0..ranks).map(|rank| Hand { rank, ranks, shift });
+            Vec::from_iter(
+                hands.map(|hand| hand.numbers(sizes.len()).map(|n| sizes[n]).sum::<u64>()),
+            )
+        };
+        let first = self.common(&counts(0))?;
+        let mut turns = Turns { shifts: vec![0], rows: first };
+        let shifts = if are_even(&counts(0)) { 1 } else { sizes.len() as u64 };
+        for shift in 1..shifts {
+            if let Ok(rows) = self.common(&counts(shift))
+                && rows >= first - first / 10
+            {
+                turns.shifts.push(shift);
+                turns.rows = turns.rows.min(rows);
+            }
+        }
+        Ok(turns)
     }
 
     /// How many rows every rank gives, when they have `counts`.
@@ -129,15 +126,23 @@ impl<'a> ByFile<'a> {
     }
 
     pub fn cardinality(&self) -> Result<Cardinality> {
-        let mut counts = Vec::new();
-        for rank in 0..self.share.ranks {
-            match self.rows_of(rank)?.cardinality()? {
-                Cardinality::Known(count) if !self.varies() => counts.push(count),
-                Cardinality::Infinite => return Ok(Cardinality::Infinite),
-                _ => return Ok(Cardinality::Unknown),
-            }
+        if is_endless(self.all_rows()) {
+            return Ok(Cardinality::Infinite);
         }
-        Ok(Cardinality::Known(self.common(&counts)?.div_ceil(self.size as u64)))
+        let len = |rows: Result<Plan>| Ok(rows?.cardinality()?.known().filter(|_| !self.varies()));
+        let rows = match self.files() {
+            Some(files) => {
+                let sizes: Option<Vec<_>> = files.map(len).collect::<Result<_>>()?;
+                sizes.map(|sizes| self.turns(&sizes).map(|turns| turns.rows))
+            }
+            None => {
+                let hands = (0..self.share.ranks).map(|rank| self.rows_of(rank, 0));
+                let counts: Option<Vec<_>> = hands.map(len).collect::<Result<_>>()?;
+                counts.map(|counts| self.common(&counts))
+            }
+        };
+        let steps = |rows: u64| Cardinality::Known(rows.div_ceil(self.size as u64));
+        Ok(rows.transpose()?.map_or(Cardinality::Unknown, steps))
     }
 
     /// Whether a rank's number of rows may differ between passes.
@@ -145,41 +150,65 @@ impl<'a> ByFile<'a> {
         let is_random = |plan: &Plan| {
             plan.steps().iter().any(|step| step.properties.random || step.has_drawn())
         };
-        self.batching.step.inputs[0].steps().into_iter().any(|step| {
+        self.all_rows().steps().into_iter().any(|step| {
             !keeps_count(step) && is_random(step) || step.properties.drops && step.is_undivided()
         })
     }
 
-    fn count(&self, pass: &Pass) -> Result<Vec<u64>> {
-        if let Some(counts) = self.counts.get() {
+    fn count(&self, shift: u64, pass: &Pass) -> Result<Vec<u64>> {
+        if let Some(counts) = self.counts.ranks.get() {
             return Ok(counts.clone());
         }
-        let count = |rank| {
-            let rows = self.rows_of(rank)?;
-            rows.cardinality()?.known().map_or_else(|| rows.open(pass)?.skip(u64::MAX), Ok)
-        };
-        let counts = pool::map(Vec::from_iter(0..self.share.ranks), count);
+        let ranks = Vec::from_iter(0..self.share.ranks);
+        let counts = pool::map(ranks, |rank| count(&self.rows_of(rank, shift)?, pass));
         let counts: Vec<_> = counts.into_iter().collect::<Result<_>>()?;
         if !self.varies() {
-            _ = self.counts.set(counts.clone());
+            _ = self.counts.ranks.set(counts.clone());
         }
         Ok(counts)
     }
 
-    pub fn open(&self, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let (mut rows, mut real) = (self.rows_of(self.share.rank)?, u64::MAX);
-        if !self.is_endless()? {
-            let counts = self.count(pass)?;
+    /// This rank's rows in a pass over finite files, and how many of them are real.
+    fn evened(&self, pass: &Pass) -> Result<(Plan, u64)> {
+        let (shift, fullest, real, total) = if let Some(files) = self.files() {
+            if self.counts.turns.get().is_none() {
+                let sizes = pool::map(files.collect(), |rows| count(&rows?, pass));
+                _ = self
+                    .counts
+                    .turns
+                    .set(self.turns(&sizes.into_iter().collect::<Result<Vec<_>>>()?)?);
+            }
+            let Turns { shifts, rows } = self.counts.turns.wait();
+            (shifts[(pass.number % shifts.len() as u64) as usize], 0, *rows, *rows)
+        } else {
+            // Where the counts vary, they are taken in each epoch anyway.
+            let is_free = self.varies() && self.counts.ranks.get().is_none();
+            let shift = if self.deals_anew() && is_free { pass.number } else { 0 };
+            let counts = self.count(shift, pass)?;
             let fullest = (0..counts.len()).max_by_key(|&rank| counts[rank]).unwrap_or(0);
             let total = self.common(&counts)?;
-            real = counts[self.share.rank].min(total);
-            let parts = Parts { inputs: vec![rows, self.rows_of(fullest)?], ..Parts::default() };
-            rows = Plan::new("distribute", Evened { real, total }, parts)?;
+            (shift, fullest, counts[self.share.rank].min(total), total)
+        };
+        let inputs = vec![self.rows_of(self.share.rank, shift)?, self.rows_of(fullest, shift)?];
+        let parts = Parts { inputs, ..Parts::default() };
+        Ok((Plan::new("distribute", Evened { real, total }, parts)?, real))
+    }
+
+    pub fn open(&self, pass: &Pass) -> Result<Box<dyn Stream>> {
+        // Each rank skips errors of its own, and one state serves them all.
+        let pass = &mut pass.clone();
+        if let Some(skips) = pass.skips.take().filter(|_| self.input.any_step(|step| step.forgives))
+        {
+            skips.raise(Doubt::Unrecorded);
         }
+        let (rows, real) = match is_endless(self.all_rows()) {
+            true => (self.rows_of(self.share.rank, 0)?, u64::MAX),
+            false => self.evened(pass)?,
+        };
         let step = self.batching.step;
         let mut parts = step.parts(vec![rows]);
         parts.params["batch_size"] = self.size.into();
-        let batches = replace(self.input, step, OPERATORS.plan(step.name, parts)?)?.open(pass)?;
+        let batches = self.input.replacing(step, OPERATORS.plan(step.name, parts)?)?.open(pass)?;
         if self.share.remainder != Some(Remainder::Pad) {
             return Ok(batches);
         }

@@ -2,9 +2,10 @@
 
 use std::num::NonZeroUsize;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::by_file::{ByFile, Counts};
+use super::local::Local;
 use super::share::{Remainder, Share};
 use super::sizes::{Batching, is_batched};
 use crate::data::stack::stack;
@@ -16,24 +17,39 @@ use crate::{
     Properties, Result, Spec, Stream, Task, Value,
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+/// What is divided among the ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum By {
-    #[default]
+pub enum By {
     Batch,
     File,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Distribute {
-    rank: usize,
-    world_size: NonZeroUsize,
-    remainder: Option<Remainder>,
-    #[serde(default)]
-    by: By,
-    #[serde(skip)]
-    counts: Counts,
+/// Which rows the steps from `batch` on are run over.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Collate {
+    /// All of them, so that every number of ranks gives the same batches.
+    Global,
+    /// The rank's own.
+    Local,
+    /// The rank's own where that is possible, since the batches are the same either way.
+    Either,
+}
+
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Distribute as "distribute" {
+        rank: usize,
+        world_size: NonZeroUsize,
+        remainder: Option<Remainder> = None,
+        by: By = By::Batch,
+        collate: Collate = Collate::Global,
+    }
+    state {
+        #[serde(skip)]
+        counts: Counts,
+    }
 }
 
 /// `plan` as a plain `batch`, whose rows can be stacked apart.
@@ -47,9 +63,17 @@ impl Distribute {
     }
 
     fn by_file<'a>(&'a self, plan: &'a Plan) -> Result<Option<ByFile<'a>>> {
-        (self.by == By::File)
-            .then(|| ByFile::new(&plan.inputs[0], self.share(), &self.counts))
-            .transpose()
+        (self.by == By::File).then(|| ByFile::new(plan, self.share(), &self.counts)).transpose()
+    }
+
+    /// How a rank batches its own rows of `input`, where that is no plain `batch`.
+    fn local<'a>(&self, input: &'a Plan) -> Option<(Batching<'a>, Local)> {
+        let batching = Batching::beneath(input).filter(|_| plain_batch(input).is_none())?;
+        let pads_globally = self.collate == Collate::Global;
+        let (top, step) = (input.clone(), batching.step.clone());
+        let is_possible = !pads_globally
+            || step.is(input) && step.operator_as::<Batch>().is_none() && self.world_size.get() > 1;
+        is_possible.then(|| (batching, Local { top, step, pads_globally, share: self.share() }))
     }
 
     /// How many batches of `input` vanish, if that is known. Then it is the last that does.
@@ -102,9 +126,8 @@ impl Distribute {
     fn own_rows(&self, batching: Batching, position: u64, pass: &Pass) -> Result<Element> {
         let (step, size) = (batching.step, batching.size as u64);
         let (input, start) = (&step.inputs[0], position.saturating_mul(size));
-        let len = input.cardinality()?.known().unwrap_or(u64::MAX);
         pass.check_fits(batching.size.saturating_mul(size_of::<u64>()), "a batch")?;
-        let rows = match self.share().rows(size.min(len - start) as usize) {
+        let rows = match self.share().rows(batching.rows_at(position)?) {
             Ok(rows) => rows,
             Err(error) => return Ok(Element { id: Id::at(start), value: Value::Failed(error) }),
         };
@@ -126,10 +149,10 @@ fn unmoved(plan: &Plan) -> &Plan {
     plan.lineage().find(|step| !moves_batches(step)).unwrap_or(plan)
 }
 
-/// The rank's rows of each batch that does not vanish.
-fn cut(chunk: Chunk, share: Share) -> Chunk {
+/// The rank's rows of each batch that does not vanish. `sizes` are the rows that each was made of.
+fn cut(chunk: Chunk, share: Share, mut sizes: impl Iterator<Item = usize>) -> Chunk {
     let cut_one = |Element { id, value }| {
-        let value = share.cut(value).transpose()?.into();
+        let value = share.cut(value, sizes.next()).transpose()?.into();
         Some(Element { id, value })
     };
     chunk.into_elements().filter_map(cut_one).collect::<Chunk>().branch(share.rank as u64)
@@ -169,6 +192,12 @@ impl Operator for Distribute {
                 return input.with_inputs(vec![plan.with_inputs(input.inputs.clone())?]).map(Some);
             }
         }
+        if self.collate == Collate::Local && Batching::beneath(input).is_none() {
+            return Err(Error::plan(
+                "collate=\"local\" needs batches of one size, with only map after them",
+            )
+            .remedy("Call distribute straight after batch or padded_batch"));
+        }
         self.check_sizes(input)?;
         self.by_file(plan).map(|_| None)
     }
@@ -195,7 +224,19 @@ impl Operator for Distribute {
         if let Some(batching) = plain_batch(input) {
             return positions.iter().map(|&at| self.own_rows(batching, at, pass)).collect();
         }
-        let chunk = cut(input.fetch(positions, pass)?, self.share());
+        if let Some((batching, local)) = self.local(input) {
+            let fetch = |&at: &u64| {
+                let start = at.saturating_mul(batching.size as u64);
+                pass.check_fits(batching.size.saturating_mul(size_of::<u64>()), "a batch")?;
+                local.fetch(plan, start, batching.rows_at(at)?, pass)
+            };
+            return positions.iter().map(fetch).collect();
+        }
+        let sizes = Batching::beneath(input)
+            .into_iter()
+            .flat_map(|batching| positions.iter().map(move |&at| batching.rows_at(at)));
+        let sizes: Vec<_> = sizes.collect::<Result<_>>()?;
+        let chunk = cut(input.fetch(positions, pass)?, self.share(), sizes.into_iter());
         if chunk.len() < positions.len() {
             return Err(Error::plan("a step after batch has left fewer rows than there are ranks")
                 .remedy("Call distribute straight after batch, or pass remainder=\"pad\""));
@@ -208,7 +249,8 @@ impl Operator for Distribute {
         if let Some(by_file) = self.by_file(plan)? {
             return by_file.open(pass);
         }
-        if let Some(Batching { step, size, drops_remainder }) = plain_batch(input) {
+        let (batching, local) = self.local(input).unzip();
+        if let Some(Batching { step, size, drops_remainder }) = batching.or(plain_batch(input)) {
             return Ok(Box::new(Stacked {
                 rows: step.inputs[0].open(pass)?,
                 step: step.clone(),
@@ -216,9 +258,12 @@ impl Operator for Distribute {
                 fewest: if drops_remainder { size } else { 1 },
                 size,
                 share,
+                local,
             }));
         }
-        let slices = each_chunk(input.open(pass)?, move |chunk| Ok(cut(chunk, share)));
+        let sizes = Batching::beneath(input).map(|batching| batching.size).into_iter().cycle();
+        let slices =
+            each_chunk(input.open(pass)?, move |chunk| Ok(cut(chunk, share, sizes.clone())));
         if self.vanishing(input)? == Some(0) {
             return Ok(slices);
         }
@@ -227,9 +272,10 @@ impl Operator for Distribute {
 
     fn spec(&self, plan: &Plan) -> Spec {
         let count = |rows: usize| self.share().count(rows).ok();
+        let is_cut = self.collate == Collate::Global || plan.inputs[0].functions.is_empty();
         let batch = plan.inputs[0].spec().map_dims(&|dims| {
             if let Some(rows) = dims.first_mut() {
-                *rows = rows.and_then(count);
+                *rows = rows.and_then(count).filter(|_| is_cut);
             }
         });
         if self.remainder != Some(Remainder::Pad) {
@@ -251,9 +297,15 @@ impl Operator for Distribute {
 
     fn explain(&self, plan: &Plan) -> Vec<String> {
         let input = &plan.inputs[0];
-        let how = match (self.by, plain_batch(input), input.is_indexed().unwrap_or(false)) {
+        let (batching, local) = self.local(input).unzip();
+        let (batching, is_indexed) =
+            (batching.or(plain_batch(input)), input.is_indexed().unwrap_or(false));
+        let how = match (self.by, batching, is_indexed) {
             (By::File, ..) => {
                 "each rank reads its own files; the order depends on the number of ranks"
+            }
+            (_, _, true) if local.is_some_and(|local| local.pads_globally) => {
+                "each rank pads only its own rows; it reads the others for their sizes, unless padded_shapes gives them all"
             }
             (_, Some(_), true) => "each rank reads and computes only its own rows",
             (_, Some(_), false) => {
@@ -281,6 +333,8 @@ struct Stacked {
     /// A last batch with fewer rows is left out.
     fewest: usize,
     share: Share,
+    /// Absent for a plain `batch`.
+    local: Option<Local>,
 }
 
 impl Stacked {
@@ -289,14 +343,24 @@ impl Stacked {
     }
 }
 
-fn stack_own(pieces: Vec<Task>, share: Share, step: &Plan, pass: &Pass) -> Result<Element> {
+fn stack_own(
+    pieces: Vec<Task>,
+    share: Share,
+    step: &Plan,
+    local: Option<Local>,
+    pass: &Pass,
+) -> Result<Element> {
     let chunk = Chunk::concat(pool::map(pieces, Task::run).into_iter().collect::<Result<_>>()?)?;
-    let failure = chunk.column.failures().min_by_key(|(_, error)| !error.is_gap());
+    let failure =
+        chunk.column.failures().min_by_key(|(_, error)| (error.is_of_element(), !error.is_gap()));
     let rows =
         match failure.map_or_else(|| share.rows(chunk.len()), |(_, error)| Err(error.clone())) {
             Ok(rows) => rows,
             Err(error) => return Ok(Element { id: chunk.ids[0], value: Value::Failed(error) }),
         };
+    if let Some(local) = local {
+        return local.batch_of(chunk, &rows, pass);
+    }
     let pace = &step.step.input_pace;
     let pieces = rows.numbers.chunks(pace.piece_of(rows.numbers.len()));
     let pieces = pieces.map(|piece| chunk.gather(piece).map(Task::Ready)).collect::<Result<_>>()?;
@@ -316,9 +380,12 @@ impl Stream for Stacked {
             return Ok(gap.map(|(row, _)| Task::Ready(chunk.slice(row..row + 1))));
         }
         let (share, step, pass) = (self.share, self.step.clone(), self.pass.clone());
-        Ok(Some(Task::new(1, move || {
-            Ok(Chunk::from_iter([stack_own(pieces, share, &step, &pass)?]))
-        })))
+        let (local, is_serial) =
+            (self.local.clone(), self.local.as_ref().is_some_and(Local::is_serial));
+        let task = Task::new(1, move || {
+            Ok(Chunk::from_iter([stack_own(pieces, share, &step, local, &pass)?]))
+        });
+        Ok(Some(if is_serial { Task::Ready(task.run()?) } else { task }))
     }
 
     fn skip(&mut self, count: u64) -> Result<u64> {

@@ -1,10 +1,22 @@
 //! What the rest of a pipeline must respect for ranks to agree.
 
-use super::distribute::Distribute;
+use super::distribute::{By, Distribute};
 use crate::{Error, Plan, Result};
 
 fn distributes(step: &Plan) -> Option<&Distribute> {
     step.operator_as::<Distribute>().filter(|distribute| distribute.share().ranks > 1)
+}
+
+/// The step of `plan` that deals files to ranks.
+pub(crate) fn dealing(plan: &Plan) -> Option<&Plan> {
+    let deals = |step: &&Plan| distributes(step).is_some_and(|step| step.by == By::File);
+    plan.steps().into_iter().find(deals)
+}
+
+/// Which rank of how many `plan` is for, as text.
+pub(crate) fn share_of(plan: &Plan) -> String {
+    let shares = plan.steps().into_iter().filter_map(distributes).map(Distribute::share);
+    shares.map(|share| format!("{}/{};", share.rank, share.ranks)).collect()
 }
 
 /// Refuses a step after `distribute` with which ranks would take unequal numbers of steps.

@@ -39,7 +39,7 @@ impl Answer {
     fn ask(plan: &Plan, pass: &Pass, mut request: Json) -> Result<Self> {
         let steps = Seeds::unseeded(&plan.as_written().inputs[0]).into_iter();
         request["seeds"] = steps.map(|step| format!("{:x}", pass.seed(step))).collect();
-        request["epoch"] = pass.epoch.into();
+        (request["epoch"], request["number"]) = (pass.epoch.into(), pass.number.into());
         let handle = call(plan, 0, Value::Str(request.to_string().into()), pass).into_result()?;
         Ok(Self { plan: plan.clone(), pass: pass.clone(), handle })
     }

@@ -34,6 +34,7 @@ enum Part {
 pub struct Served {
     /// The [`Pass::epoch`] of the pass that is served.
     epoch: u64,
+    number: u64,
     part: Part,
 }
 
@@ -69,7 +70,7 @@ impl Operator for Served {
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
         let (input, mut served) = (plan.inputs[0].clone(), pass.clone());
-        served.epoch = self.epoch;
+        (served.epoch, served.number) = (self.epoch, self.number);
         let blocks: Box<dyn Stream> = match self.part.clone() {
             Part::Positions(positions) => {
                 let len = input.cardinality()?.known().unwrap_or(u64::MAX);

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{DType, Error, Objects, Result, Tensor, Value};
+use crate::{DType, Error, Layout, Objects, Result, Tensor, Value};
 
 /// What becomes of a batch whose rows do not divide among the ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Remainder {
     /// Its last rows are left out. A batch with fewer rows than there are ranks vanishes.
@@ -70,15 +70,25 @@ impl Share {
         Ok(Value::tuple([batch, Tensor::from_bytes(DType::Bool, &[count], &mask)?.into()]))
     }
 
-    /// Cuts the rank's rows from a whole batch, unless that vanishes.
-    pub fn cut(self, batch: Value) -> Result<Option<Value>> {
+    /// Cuts the rank's rows from a whole batch, unless that vanishes. It was made of
+    /// `expected` rows, if it is not the last, and a function may have changed their number.
+    pub fn cut(self, batch: Value, expected: Option<usize>) -> Result<Option<Value>> {
         let batch = batch.into_result()?.force()?;
-        let total = count_rows(&batch)?;
+        let (total, is_listed) = match (count_rows(&batch), expected) {
+            (Ok(total), _) if Some(total) == expected => (total, false),
+            (_, Some(total)) if has_rows(&batch, total) => (total, true),
+            (Ok(total), _) => (total, false),
+            (Err(error), _) => (count_listed(&batch).ok_or(error)?, true),
+        };
         if self.vanishes(total) {
             return Ok(None);
         }
         let Rows { numbers, real } = self.rows(total)?;
-        self.deliver(take_rows(batch, &numbers)?, numbers.len(), real).map(Some)
+        let own = match is_listed {
+            true => take_listed(batch, total, &numbers, true)?,
+            false => take_rows(batch, &numbers)?,
+        };
+        self.deliver(own, numbers.len(), real).map(Some)
     }
 }
 
@@ -92,11 +102,56 @@ pub fn count_rows(batch: &Value) -> Result<usize> {
             crate::Spec::of(batch)
         ))
         .in_step("distribute")
-        .remedy("Call distribute straight after batch, before the step that makes it so")),
+        .remedy(
+            "Pass collate=\"local\", so that each rank runs the steps after batch on its own rows",
+        )),
     }
 }
 
-pub fn take_rows(batch: Value, rows: &[usize]) -> Result<Value> {
+/// Whether `value` is a list or a tuple with an item for each of `total` rows.
+fn lists_rows(value: &Value, total: usize) -> bool {
+    matches!(value, Value::Nest(Layout::Tuple | Layout::List | Layout::Parts, items) if items.len() == total)
+}
+
+fn parts_have_rows(value: &Value, total: usize) -> bool {
+    match value {
+        Value::Nest(_, items) => items.iter().all(|item| has_rows(item, total)),
+        leaf => leaf.shape().first() == Some(&total),
+    }
+}
+
+/// Whether each part has `total` rows, along its first axis or as the items of a list. Rows of
+/// unequal shapes are collated so, as in `tuple(zip(*rows))`.
+fn has_rows(value: &Value, total: usize) -> bool {
+    lists_rows(value, total) || parts_have_rows(value, total)
+}
+
+/// The length of the innermost of the first lists that the batch's other parts agree with.
+fn count_listed(batch: &Value) -> Option<usize> {
+    let Value::Nest(_, items) = batch else { return batch.shape().first().copied() };
+    let lengths = items.first().into_iter().chain([batch]).filter_map(|part| match part {
+        Value::Nest(_, items) => Some(items.len()),
+        leaf => leaf.shape().first().copied(),
+    });
+    lengths.into_iter().find(|&total| has_rows(batch, total))
+}
+
+/// Takes `rows` of a value that [has](has_rows) `total`. A batch that could be either is a tuple
+/// of parts, and a part that could be either is a list of rows.
+fn take_listed(value: Value, total: usize, rows: &[usize], is_whole: bool) -> Result<Value> {
+    let is_list = lists_rows(&value, total) && !(is_whole && parts_have_rows(&value, total));
+    let Value::Nest(layout, items) = value else { return take_rows(value, rows) };
+    let items = match is_list {
+        true => rows.iter().map(|&row| items[row].clone()).collect(),
+        false => items
+            .into_iter()
+            .map(|item| take_listed(item, total, rows, false))
+            .collect::<Result<_>>()?,
+    };
+    Ok(Value::Nest(layout, items))
+}
+
+fn take_rows(batch: Value, rows: &[usize]) -> Result<Value> {
     batch.map_leaves(&mut |leaf| {
         let Value::Objects(objects) = &leaf else {
             return Ok(leaf.to_tensor()?.gather(rows)?.into());

@@ -1,6 +1,6 @@
 //! How many rows a dataset's batches have, as far as that follows from its steps.
 
-use crate::{Plan, Result};
+use crate::{Plan, Properties, Result};
 
 /// A step that stacks a fixed number of consecutive elements.
 #[derive(Clone, Copy)]
@@ -22,6 +22,12 @@ impl<'a> Batching<'a> {
         Self::of(plan.lineage().find(|plan| !plan.properties.row_wise || plan.properties.drops)?)
     }
 
+    /// The rows of the batch at `position`, of an indexed input.
+    pub fn rows_at(self, position: u64) -> Result<usize> {
+        let (len, size) = (self.step.inputs[0].cardinality()?.known(), self.size as u64);
+        Ok(len.map_or(size, |len| size.min(len - position * size)) as usize)
+    }
+
     /// The rows of the last batch, if that is known. May build an index.
     pub fn last(self) -> Result<Option<usize>> {
         if self.drops_remainder {
@@ -39,10 +45,6 @@ impl<'a> Batching<'a> {
 
 /// Whether the first axis of the elements counts rows, and is not, say, the height of an image.
 pub fn is_batched(plan: &Plan) -> bool {
-    match plan.name {
-        "bucket_by_sequence_length" | "group_by_window" => true,
-        "unbatch" => false,
-        _ if plan.properties.batches => true,
-        _ => !plan.inputs.is_empty() && plan.inputs.iter().all(is_batched),
-    }
+    let Properties { batches, groups, unbatches, .. } = plan.properties;
+    batches || groups || !unbatches && !plan.inputs.is_empty() && plan.inputs.iter().all(is_batched)
 }

@@ -3,6 +3,7 @@
 //! Each thread keeps a ledger of its own for each pass, so that counting takes no shared lock.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
@@ -22,6 +23,8 @@ pub const STORAGE: &str = "storage";
 
 /// How many spans a traced pass records for each thread.
 const MOST_EVENTS: usize = 50_000;
+/// How many accounts are quicker searched than hashed.
+const SEARCHED: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -39,6 +42,8 @@ pub struct Ledger {
     /// What it is waiting for, in words, and for which step.
     pub note: Option<(u64, String)>,
     pub tallies: Vec<(Account, Tally)>,
+    /// Where each account is among `tallies`, beyond the few that are searched.
+    places: HashMap<(u64, usize), usize>,
     pub events: Vec<(Account, Instant, Duration)>,
     cpu_mark: Duration,
 }
@@ -47,11 +52,15 @@ impl Ledger {
     pub fn tally(&mut self, account: Account) -> &mut Tally {
         // By address, which is quicker. A name that has two is summed when it is reported.
         let is_it = |(uid, name): Account| uid == account.0 && std::ptr::eq(name, account.1);
-        let found = self.tallies.iter().position(|(known, _)| is_it(*known));
-        match found {
-            Some(index) => &mut self.tallies[index].1,
-            None => &mut self.tallies.push_mut((account, Tally::default())).1,
+        let (len, key) = (self.tallies.len(), (account.0, account.1.as_ptr().addr()));
+        let found = self.tallies.iter().take(SEARCHED).position(|(known, _)| is_it(*known));
+        let index = found.unwrap_or_else(|| {
+            if len < SEARCHED { len } else { *self.places.entry(key).or_insert(len) }
+        });
+        if index == len {
+            self.tallies.push((account, Tally::default()));
         }
+        &mut self.tallies[index].1
     }
 
     fn switch(&mut self, next: Option<Account>, traced: bool) {

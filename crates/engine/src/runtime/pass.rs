@@ -12,7 +12,7 @@ use super::pool::Pool;
 use super::positions::Turn;
 use super::{default_threads, memory_limit};
 use crate::data::buffer;
-use crate::plan::Seeds;
+use crate::plan::{Seeds, Skips};
 use crate::random::mix;
 use crate::{Call, Concurrency, Error, ErrorKind, Id, NestedDataset, Plan, Result};
 
@@ -132,6 +132,10 @@ pub struct Pass {
     pub plan: Plan,
     /// A hash of the pass number and of each enclosing `repeat` round and `flat_map` element.
     pub epoch: u64,
+    /// The pass number plus those rounds, for what goes in turns from one epoch to the next.
+    pub(crate) number: u64,
+    /// Where skipped elements are recorded, if the pass can be saved.
+    pub(crate) skips: Option<Arc<Skips>>,
     seeds: Arc<Seeds>,
     pub(super) turn: Option<Arc<Turn>>,
     /// Keeps alive the nested dataset that is being read.
@@ -170,6 +174,8 @@ impl Pass {
             run: Arc::new(run),
             plan: plan.clone(),
             epoch: mix(0, number),
+            number,
+            skips: None,
             seeds: Arc::new(seeds),
             turn: None,
             nested: None,
@@ -198,7 +204,11 @@ impl Pass {
 
     /// The pass for one round of a step that goes through its input again and again.
     pub fn round(&self, round: u64) -> Self {
-        Self { epoch: mix(self.epoch, round), ..self.clone() }
+        Self {
+            epoch: mix(self.epoch, round),
+            number: self.number.wrapping_add(round),
+            ..self.clone()
+        }
     }
 
     /// The pass for a dataset that the step `parent` made from the element `id`.
