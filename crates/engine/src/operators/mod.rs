@@ -34,6 +34,7 @@ mod take_while;
 mod unbatch;
 mod unique;
 mod weave;
+mod weighted;
 mod window;
 mod zip;
 
@@ -76,6 +77,7 @@ pub fn register(registry: &mut Registry) {
     registry.add_operator::<take_while::TakeWhile>("take_while");
     registry.add_operator::<unbatch::Unbatch>("unbatch");
     registry.add_operator::<unique::Unique>("unique");
+    registry.declare_operator::<weighted::WeightedShuffle>();
     registry.add_operator::<window::Window>("window");
     registry.add_operator::<Options>("with_options");
     registry.add_operator::<zip::Zip>("zip");

@@ -78,7 +78,7 @@ impl Operator for Pack {
 
     fn properties(&self) -> Properties {
         // What shares a row depends on the contents, so two such steps do not stay in step.
-        Properties { drops: true, ..Properties::default() }
+        Properties { drops: true, divisible: true, ..Properties::default() }
     }
 
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {

@@ -60,6 +60,10 @@ impl Operator for PaddedBatch {
         self.batch().stream_with(assemble, plan, pass)
     }
 
+    fn padded_rows(&self, plan: &Plan, rows: &Chunk) -> Result<Option<Chunk>> {
+        Padding::of(&plan.values).pad(rows.clone()).map(Some)
+    }
+
     fn spec(&self, plan: &Plan) -> Spec {
         let padded = Padding::spec(&Padding::of(&plan.values).shapes, plan.inputs[0].spec());
         padded.batched(self.drop_remainder.then_some(self.batch_size.get()))

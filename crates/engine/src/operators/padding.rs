@@ -311,7 +311,7 @@ impl Padding {
         Chunk::concat(chunks.into_iter().collect::<Result<_>>()?)
     }
 
-    fn pad(&self, chunk: Chunk) -> Result<Chunk> {
+    pub fn pad(&self, chunk: Chunk) -> Result<Chunk> {
         let chunk = Chunk { ids: chunk.ids, column: chunk.column.into_arrays() };
         if chunk.column.has_failures()
             || (self.shapes == Value::None && super::window::is_dense(&chunk.column))

@@ -67,6 +67,10 @@ impl Operator for Unbatch {
         Ok(())
     }
 
+    fn properties(&self) -> crate::Properties {
+        crate::Properties { unbatches: true, divisible: true, ..Default::default() }
+    }
+
     /// Straight after `batch`, neither has anything to do.
     fn lower(&self, plan: &Plan) -> Result<Option<Plan>> {
         let input = &plan.inputs[0];
