@@ -2,8 +2,20 @@
 
 use std::fs::File;
 use std::io;
+use std::path::{Path, PathBuf};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
+
+/// The folder at `path`, whatever the working folder later becomes.
+pub(super) fn local_folder(path: &Path) -> Result<PathBuf> {
+    // `pathlib` drops one of a URL's slashes.
+    let text = path.to_string_lossy();
+    if ["://", "http:/", "https:/"].into_iter().any(|mark| text.contains(mark)) {
+        return Err(Error::plan("the path must be a folder on a local or mounted disk")
+            .remedy("Copy the folder to or from the bucket with the bucket's own tools"));
+    }
+    Ok(std::path::absolute(path)?)
+}
 
 /// Reads what the page cache holds, and fails with `WouldBlock` rather than wait for the disk.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

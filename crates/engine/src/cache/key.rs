@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::operator::Cache;
 use crate::random::{hash_bytes, mix};
 use crate::{Error, ErrorKind, Pass, Plan, Result};
 
@@ -29,7 +28,7 @@ pub(super) fn steps_until(plan: &Plan, stop: impl Fn(&Plan) -> bool) -> Vec<&Pla
 
 /// The steps that run anew in each pass, since no cache before this one holds their results.
 pub(crate) fn live_steps(plan: &Plan) -> Vec<&Plan> {
-    steps_until(plan, |step| step.operator_as::<Cache>().is_some())
+    steps_until(plan, |step| step.properties.mixes_fully)
 }
 
 fn content_steps(plan: &Plan) -> impl Iterator<Item = &Plan> {

@@ -8,6 +8,7 @@ mod compact;
 pub mod disk;
 pub mod draft;
 mod filling;
+mod in_use;
 mod index;
 mod key;
 mod operator;
@@ -15,16 +16,17 @@ mod placement;
 mod saved;
 mod segment;
 mod sources;
+mod spec;
 mod store;
 mod wire;
 
 pub use codec::Codec;
+pub use in_use::{InUse, files_read_by, note_file, note_files_named_in};
 pub use key::RESULTS_AS_OF;
 pub(crate) use key::live_steps;
-pub use operator::InUse;
 pub use saved::{save, saving};
 pub use segment::decode;
-pub use sources::{files_read_by, note_file, note_files_named_in, set_stamper};
+pub use sources::set_stamper;
 pub use wire::{Cursor, Put};
 
 pub fn register(registry: &mut crate::Registry) {

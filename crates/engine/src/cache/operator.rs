@@ -2,61 +2,20 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
 use super::filling::{Current, Filling, FirstPass, KeyCheck, Mixed, Recording, Replay};
+use super::spec::without_objects;
 use super::store::Home;
-use super::{key, placement, sources};
+use super::{disk, key, placement, sources};
 use crate::random::mix;
 use crate::sync::Mutex;
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
 };
-
-/// The caches that one run reads or fills.
-#[derive(Default)]
-pub struct InUse {
-    fillings: Mutex<Vec<Weak<Filling>>>,
-    any: AtomicBool,
-}
-
-impl InUse {
-    fn add(&self, filling: &Arc<Filling>) {
-        // Those that were opened earlier come later in the pipeline.
-        self.filling().iter().for_each(|later| filling.store.sources.pass_on(&later.store.sources));
-        if !filling.store.is_complete() {
-            let mut fillings = self.fillings.lock();
-            fillings.retain(|filling| filling.strong_count() > 0);
-            fillings.push(Arc::downgrade(filling));
-            self.any.store(true, Relaxed);
-        }
-    }
-
-    /// Those that were not complete when the run came to them.
-    pub(super) fn filling(&self) -> Vec<Arc<Filling>> {
-        if !self.any.load(Relaxed) {
-            return Vec::new();
-        }
-        self.fillings.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-
-    /// Publishes what the run has stored, once all its elements are made.
-    pub(crate) fn settle(&self) -> Result<()> {
-        self.filling()
-            .iter()
-            .try_for_each(|filling| filling.settle())
-            .map_err(|error| error.in_step("cache"))
-    }
-
-    /// Clears their progress bars, when the run is abandoned.
-    pub(crate) fn abandon(&self) {
-        self.filling().iter().for_each(|filling| filling.store.end_progress());
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -198,7 +157,7 @@ impl Cache {
 
 impl Operator for Cache {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
-        self.path = self.path.as_deref().map(super::saved::local_folder).transpose()?;
+        self.path = self.path.as_deref().map(disk::local_folder).transpose()?;
         if self.key.is_some() && self.path.is_none() {
             return Err(Error::plan("only a cache in files has a key").remedy("Give a path too"));
         }
@@ -268,7 +227,7 @@ impl Operator for Cache {
 
     fn spec(&self, plan: &Plan) -> Spec {
         let spec = plan.inputs[0].spec();
-        if self.path.is_some() { super::saved::without_objects(spec) } else { spec }
+        if self.path.is_some() { without_objects(spec) } else { spec }
     }
 
     /// Where the elements are kept makes no difference to them.

@@ -5,70 +5,20 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::disk::local_folder;
 use super::filling::{Filling, Recording};
 use super::segment::Segment;
+use super::spec::{spec_from, spec_to, without_objects};
 use super::store::{EXTENSION, Home, Store};
 use super::wire::damaged;
 use crate::runtime::Empty;
 use crate::{
-    Cardinality, Chunk, DType, Dims, Error, ErrorKind, Id, Iter, LeafType, Operator, Parts, Pass,
-    Plan, Result, Spec, Stream, Value,
+    Cardinality, Chunk, Error, ErrorKind, Id, Iter, Operator, Parts, Pass, Plan, Result, Spec,
+    Stream,
 };
-
-/// The folder at `path`, whatever the working folder later becomes.
-pub(super) fn local_folder(path: &Path) -> Result<PathBuf> {
-    // `pathlib` drops one of a URL's slashes.
-    let text = path.to_string_lossy();
-    if ["://", "http:/", "https:/"].into_iter().any(|mark| text.contains(mark)) {
-        return Err(Error::plan("the path must be a folder on a local or mounted disk")
-            .remedy("Copy the folder to or from the bucket with the bucket's own tools"));
-    }
-    Ok(std::path::absolute(path)?)
-}
 
 fn file_in(folder: &Path) -> Result<PathBuf> {
     Ok(local_folder(folder)?.join(format!("dataset.{EXTENSION}")))
-}
-
-/// What is still sure once objects such as images have become arrays.
-pub(super) fn without_objects(spec: Spec) -> Spec {
-    match spec {
-        Spec::Nest(layout, items) => {
-            Spec::Nest(layout, items.into_iter().map(without_objects).collect())
-        }
-        Spec::Leaf(Some(LeafType::Object(_)), _) | Spec::Dataset(_) => Spec::Unknown,
-        other => other,
-    }
-}
-
-/// A spec as a nest whose leaves are JSON: the name of a type, and the sizes.
-fn spec_to(spec: &Spec) -> Value {
-    match spec {
-        Spec::Nest(layout, items) => {
-            Value::Nest(layout.clone(), items.iter().map(spec_to).collect())
-        }
-        Spec::Leaf(leaf, dims) => serde_json::json!([leaf.as_ref().map(LeafType::to_string), dims])
-            .to_string()
-            .as_str()
-            .into(),
-        _ => Value::None,
-    }
-}
-
-pub(super) fn spec_from(value: &Value) -> Spec {
-    let leaf = |name: String| match name.as_str() {
-        "bytes" => LeafType::Bytes,
-        "str" => LeafType::Str,
-        _ => DType::from_name(&name).map_or(LeafType::Object(name), LeafType::Array),
-    };
-    match value {
-        Value::Nest(layout, items) => {
-            Spec::Nest(layout.clone(), items.iter().map(spec_from).collect())
-        }
-        Value::Str(json) => serde_json::from_str::<(Option<String>, Option<Dims>)>(json)
-            .map_or(Spec::Unknown, |(name, dims)| Spec::Leaf(name.map(leaf), dims)),
-        _ => Spec::Unknown,
-    }
 }
 
 /// Writes one pass over `plan` into `folder`, in place of any dataset that was saved there.

@@ -162,7 +162,7 @@ pub fn decode(file: &[u8], checks_sums: bool) -> Result<Vec<Value>> {
     let file = Bytes::copy_from_slice(file);
     let part = |range: Range<u64>| file.slice(range.start as usize..range.end as usize);
     let (codec, footer) = Footer::read(file.len() as u64, checks_sums, |range| Ok(part(range)))?;
-    super::saved::spec_from(&footer.about);
+    super::spec::spec_from(&footer.about);
     let element = |(position, place): (u64, Place)| {
         let record = part(place.offset..place.end());
         if checks_sums {
