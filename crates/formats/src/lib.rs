@@ -14,6 +14,7 @@ pub use headrace_storage as storage;
 
 pub fn register(registry: &mut Registry) {
     headrace_engine::cache::set_stamper(|path| Ok(storage::File::stat(path)?.stamp()));
+    headrace_engine::cache::set_lister(storage::glob);
     registry.add_kernel::<raw::DecodeCompressed>("decode_compressed");
     registry.add_kernel::<raw::DecodeRaw>("decode_raw");
     registry.add_kernel::<example::EncodeExample>("encode_example");

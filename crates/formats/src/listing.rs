@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use headrace_engine::cache::{self, Access};
 use headrace_engine::random::{hash_bytes, mix};
 use headrace_engine::runtime::pool;
 use headrace_engine::{
@@ -176,6 +177,7 @@ fn check_absent(folder: &str, absent: &[&String], classes: &[String]) -> Result<
 impl Lister for Classes {
     fn list(&self, place: &Value) -> Result<(Vec<String>, Option<Vec<i64>>)> {
         let folder = place.as_str()?;
+        cache::note(Access::Pattern, &storage::join(&storage::redact(folder), "**"));
         let classes = self.class_names.clone().map_or_else(|| class_names(folder), Ok)?;
         let walk = |class: &String| match storage::walk(&storage::join(folder, class)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

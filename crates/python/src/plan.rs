@@ -9,7 +9,6 @@ use serde::Deserialize;
 use crate::errors::Raise;
 use crate::function::PyFunction;
 use crate::generator::Generator;
-use crate::interpreter::Callback;
 use crate::values::{self, Reader};
 use crate::waiting::{interruptible, released};
 use crate::{json, specs};
@@ -81,11 +80,7 @@ impl PyPlan {
     ) -> PyResult<Self> {
         let mut parts = Parts { params: json::from_python(params)?, ..Parts::default() };
         if let ("from_generator", [start]) = (name, &functions[..]) {
-            let generator = Generator {
-                start: Arc::new(Callback::new(start)?),
-                spec: specs::from_python(&start.getattr("spec")?)?,
-            };
-            return Plan::new("from_generator", generator, parts).map(Self).raise();
+            return Plan::new("from_generator", Generator::new(start)?, parts).map(Self).raise();
         }
         let (mut reader, bind) = (Reader::viewing(), |function| {
             Ok(Arc::new(PyFunction::new(function)?) as Arc<dyn Function>)

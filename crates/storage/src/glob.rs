@@ -4,13 +4,14 @@ use std::ops::RangeInclusive;
 use std::path::{PathBuf, is_separator};
 
 use globset::{GlobBuilder, GlobSet};
+use headrace_engine::cache::Access;
 use headrace_engine::runtime::{check_cancelled, pool};
 use headrace_engine::{Error, ErrorKind, Result};
 
 use crate::entry::Entry;
 use crate::file::File;
 use crate::path::{is_http, is_remote, join, redact, split_scheme};
-use crate::{local, remote};
+use crate::{local, remote, whole};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 const MOST_NUMBERED: usize = 1_000_000;
@@ -90,6 +91,7 @@ fn find(pattern: &str) -> Result<Vec<Entry>> {
         false => pattern.find(WILDCARDS),
     };
     let Some(wildcard) = wildcard else { return literal() };
+    whole::note(Access::Pattern, pattern);
     let start = pattern[..wildcard].rfind(is_separator).map_or(0, |slash| slash + 1);
     if is_remote(pattern)
         && split_scheme(&pattern[..start]).is_some_and(|(_, rest)| rest.is_empty())

@@ -2,15 +2,23 @@
 
 use bytes::Bytes;
 use headrace_engine::Result;
+use headrace_engine::cache::{self, Access};
 
 use crate::path::{is_remote, redact};
 use crate::{local, remote};
 
-/// Makes a cache that is being filled depend on a file. A path with credentials is never stored.
-pub(crate) fn note_read(path: &str) {
+/// Makes a cache that is being filled depend on a file or a pattern. A path with credentials is
+/// never stored.
+pub(crate) fn note(access: Access, path: &str) {
     if !is_remote(path) || redact(path) == path {
-        headrace_engine::cache::note_file(path);
+        cache::note(access, path);
+    } else {
+        cache::note(Access::Unseen, "reads a URL with credentials");
     }
+}
+
+pub(crate) fn note_read(path: &str) {
+    note(Access::File, path);
 }
 
 /// A whole file. Only a store's own content encoding is undone.
