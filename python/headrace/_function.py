@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
+import threading
 import time
 from collections.abc import Callable
+from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headrace import _errstate
+from headrace import _drawing, _errstate
 from headrace._errors import PipelineError, WrongTypeError
+from headrace._observing import MOST_LOOKS, Observation
 from headrace._pitfalls import Pitfalls
 from headrace._settings import AUTOTUNE
 
 if TYPE_CHECKING:
+    from headrace._compiler.analysis.effects import Effects
     from headrace._compiler.analysis.hoisting import Split
+    from headrace._compiler.analysis.keys import Identity
     from headrace._native import Trace
 
 _QUICK_CHECK_SECONDS = 200e-6
@@ -32,23 +38,22 @@ class Verdict(NamedTuple):
 class _Review:
     """What is known of a function for as long as its guards hold."""
 
-    def __init__(self, call: Callable[..., Any]) -> None:
-        from headrace._compiler.analysis.purity import examine
-        from headrace._compiler.analysis.references import reached
-        from headrace._compiler.reading.captured import Captured
-
-        self.captured = Captured()
-        obstacle, self.catches = examine(call, self.captured)
-        self.verdict = Verdict(next(_versions), obstacle)
-        self.pitfalls = Pitfalls.of(reached(call))
+    def __init__(self, effects: Effects) -> None:
+        self.effects = effects
+        self.verdict = Verdict(next(_versions), str(effects.obstacle) if effects.obstacle else None)
         self._next_check = 0.0
         self._costs: list[float] = []
+
+    @functools.cached_property
+    def pitfalls(self) -> Pitfalls:
+        reads = self.effects.reads
+        return Pitfalls.of([*reads.objects, *reads.kinds_of_text.values()])
 
     def holds(self, in_passing: bool = False) -> bool:
         start = time.perf_counter()
         if in_passing and start < self._next_check:
             return True
-        unchanged = self.captured.is_unchanged()
+        unchanged = self.effects.captured.is_unchanged()
         # Going by the quickest of three, a pause of the machine does not put off the next check.
         self._costs = [*self._costs[-2:], time.perf_counter() - start]
         cost = min(self._costs)
@@ -67,7 +72,13 @@ class Function:
         threads: How many calls may run at once, if the user has said.
         processes: How many processes to call it in, if any.
         native: Whether running as Python is an error.
+        is_automatic: Whether the user has left it to the engine where the calls run.
+        seeded: The names of the global generators that get a seed for each element.
     """
+
+    is_source = False
+    """Whether it gives the items of a `from_source` object, whose calls are taken to be
+    independent unless they are seen to keep state."""
 
     def __init__(
         self,
@@ -88,34 +99,48 @@ class Function:
         if processes == AUTOTUNE:
             processes = os.cpu_count()
         if processes is not None and processes < 0:
-            raise PipelineError("processes must be at least 1, or 0 or None for none")
+            raise PipelineError("processes must be at least 1, or 0 for none")
         self.call = call
+        self.is_automatic = num_parallel_calls is None and processes is None
         self.unpacks = unpacks
         self.name = name or name_of(call)
         self.threads = None if num_parallel_calls == 1 else num_parallel_calls
         self.processes = processes or None
         self.native = native
+        self.seeded: tuple[str, ...] = ()
+        self._with_seeds: Callable[..., Any] | None = None
+        self._looks = iter(range(MOST_LOOKS))
         self._review: _Review | None = None
         self._parts: tuple[Split, Function] | None = None
         if native and (obstacle := self.refresh().obstacle):
             raise PipelineError(f"{self.name} cannot run natively: {obstacle}")
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_review": None, "_parts": None}
+        return vars(self) | {"_review": None, "_parts": None, "_with_seeds": None}
 
     @property
     def interpreted(self) -> Callable[..., Any]:
-        """What to call where the function runs as Python."""
-        review = self._review or _Review(self.call)
-        return _errstate.applied(review.pitfalls.guard(self.call))
+        """What to call for each element that does not run natively."""
+        return self._with_seeds or _errstate.applied(self.pitfalls.guard(self.call))
+
+    @property
+    def pitfalls(self) -> Pitfalls:
+        return self._reviewed_last().pitfalls
+
+    def effects(self) -> Effects:
+        """What it does, as its captured values are now."""
+        from headrace._compiler.analysis.effects import Effects
+
+        return Effects(self.call)
 
     def split_off_draws(self) -> Function | None:
         """The function without its draws from `np.random`, if they are all that is impure in it."""
-        obstacle = self.refresh().obstacle
-        if self.threads or self.processes or "random" not in (obstacle or ""):
-            return None
         from headrace._compiler.analysis.hoisting import split
+        from headrace._compiler.reading.obstacle import Effect
 
+        obstacle = self._reviewed().effects.obstacle
+        if self.threads or self.processes or not obstacle or obstacle.effect is not Effect.DRAW:
+            return None
         # Every plan that has asked before still calls the first answer.
         if self._parts is None and (parts := split(self.call, self.unpacks)):
             rest = Function(parts.rest, name=self.name)
@@ -123,14 +148,17 @@ class Function:
         return self._parts[1] if self._parts else None
 
     def draw(self, count: int) -> tuple[Any, ...] | None:
-        """The draws that were split off, for `count` elements."""
+        """The draws that were split off, for up to `count` elements."""
         return self._parts[0].draw(count) if self._parts else None
+
+    def _reviewed(self, in_passing: bool = False) -> _Review:
+        if self._review is None or not self._review.holds(in_passing):
+            self._review = _Review(self.effects())
+        return self._review
 
     def refresh(self, in_passing: bool = False) -> Verdict:
         """Analyses the function, unless nothing that it captured has changed since last time."""
-        if self._review is None or not self._review.holds(in_passing):
-            self._review = _Review(self.call)
-        return self._review.verdict
+        return self._reviewed(in_passing).verdict
 
     def trace(self, record: Trace, version: int) -> str | None:
         """Traces the record's element, or says why it is to be interpreted instead."""
@@ -139,28 +167,67 @@ class Function:
         review, changed = self._review, "something that it captured has just changed"
         if review is None or review.verdict.version != version or not review.holds():
             return changed
-        setback = trace(self.call, self.unpacks, record, review.captured, review.catches)
+        effects = review.effects
+        setback = trace(self.call, self.unpacks, record, effects.captured, effects.catches)
         return setback if review.holds() else changed
 
-    def content_key(self) -> tuple[str, str | None]:
-        """A hash of the code and constants, or else why there can be none."""
-        from headrace._compiler.analysis.keys import UnknownContentError, content_key
+    def identity(self, has_key: bool) -> Identity:
+        from headrace._compiler.analysis.keys import identity_of
 
-        try:
-            return content_key(self.call), None
-        except UnknownContentError as error:
-            return "", str(error)
-
-    def partial_key(self) -> str:
-        """Like `content_key`, without what the function may change itself."""
-        from headrace._compiler.analysis.keys import code_key
-
-        return code_key(self.call) if self.refresh().obstacle else self.content_key()[0]
+        return identity_of(self.call, has_key)
 
     def outside_randomness(self) -> str | None:
-        from headrace._compiler.analysis.randomness import outside_randomness
+        """A source of randomness, other than headrace's, that its code shows."""
+        return next((draw.name for draw in self.effects().draws), None)
 
-        return outside_randomness(self.call)
+    def witness(self) -> Any:
+        """What a saved state keeps, to know the data behind the function again."""
+        return None
+
+    def observe(
+        self, engine: Callable[[], int], waiting: int | None, closely: bool, is_first: bool
+    ) -> Observation:
+        """Starts to watch the generators that the next calls on this thread could draw from."""
+        generators = _drawing.within_reach(self._reviewed_last().effects.reads.generators)
+        # A source's first call decides what gets seeds, which must not depend on other threads.
+        is_alone = waiting is not None and threading.active_count() == 1
+        closely |= is_first and self.is_source and self.is_automatic and not is_alone
+        return Observation(generators, engine, waiting, self._looks if closely else None)
+
+    def _reviewed_last(self) -> _Review:
+        return self._review or self._reviewed()
+
+    def settle_seeding(self, drawn: set[str]) -> bool:
+        """Decides which generators get a seed for each element, after the first call has `drawn`.
+
+        Those that its code names count too, since it may not draw from each in every call.
+        """
+        objects = self._reviewed_last().effects.reads.objects
+        owners = [it.__self__ for it in objects if isinstance(it, MethodType | BuiltinMethodType)]
+        self.seeded = tuple(
+            name
+            for name, generator in _drawing.global_generators().items()
+            if name in drawn or any(owner is generator for owner in owners)
+        )
+        return bool(self.seeded)
+
+    def draw_seed(self) -> int:
+        """The seed of one pass, which those generators give, so that seeding them fixes it."""
+        return sum(map(_drawing.draw_seed, self.seeded)) % 2**64
+
+    def lend_seeds(self, seeds: list[int]) -> Callable[[], None]:
+        """Has the next calls draw from these seeds, until the result is called."""
+        within_reach = _drawing.within_reach()
+        generators = [within_reach[name] for name in self.seeded]
+        states = [generator.get() for generator in generators]
+        self._with_seeds = _drawing.seeded(self.interpreted, generators, seeds)
+
+        def restore() -> None:
+            self._with_seeds = None
+            for generator, state in zip(generators, states, strict=True):
+                generator.set(state)
+
+        return restore
 
 
 def name_of(call: Callable[..., Any]) -> str:

@@ -65,9 +65,9 @@ EDITS = [
 def key_of(script):
     scope = {"__name__": "__main__"}
     exec(script, scope)
-    key, doubt = Function(scope["function"]).content_key()
-    assert doubt is None
-    return key
+    identity = Function(scope["function"]).identity(False)
+    assert identity.unseen is None
+    return identity.code + identity.installed
 
 
 def test_the_key_follows_code_and_constants():
@@ -80,7 +80,7 @@ def test_the_key_ignores_lines_comments_and_other_globals():
 
 
 def test_the_key_is_the_same_in_another_process():
-    script = SCRIPT + "print(hr._function.Function(function).content_key()[0])"
+    script = SCRIPT + "print(*hr._function.Function(function).identity(False)[:2], sep='')"
     environment = os.environ | {"PYTHONHASHSEED": "1"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.strip() == key_of(SCRIPT)
@@ -89,14 +89,14 @@ def test_the_key_is_the_same_in_another_process():
 def test_running_a_function_leaves_its_key_alone():
     features = {"x": hr.io.FixedLenFeature([], np.int64)}
     function = Function(lambda x: (hr.io.parse_single_example(x, features), np.random.rand()))
-    before = function.content_key()
+    before = function.identity(False)
     function.call(hr.io.encode_example({"x": 1}))
-    assert function.content_key() == before
+    assert function.identity(False) == before
 
 
 def test_there_is_no_key_for_what_cannot_be_read():
     lock = threading.Lock()
-    assert Function(lambda x: lock.locked()).content_key() == ("", "`lock` holds a _thread.lock")
+    assert Function(lambda x: lock.locked()).identity(False).unseen == "`lock` holds a _thread.lock"
 
 
 generator = np.random.default_rng()
@@ -123,13 +123,15 @@ def imports_inside(x):
     [
         (lambda x: x + np.random.uniform(), "np.random.uniform"),
         (lambda x: draw(), "np.random.normal"),
-        (lambda x: generator.normal(), "np.random.Generator"),
-        (lambda x: settings.generator.normal(), "np.random.Generator"),
+        (lambda x: generator.normal(), "np.random.normal"),
+        (lambda x: settings.generator.normal(), "np.random.normal"),
         (lambda x: [random.random() for _ in x], "random.random"),
         (functools.partial(lambda x, steps: steps[0](x), steps=[Jitter()]), "random.gauss"),
         (lambda x: Jitter()(x), "random.gauss"),
         (lambda x: os.urandom(1), "posix.urandom"),
         (imports_inside, "np.random.rand"),
+        (lambda x: np.random.default_rng().random(), "np.random.default_rng"),
+        (lambda x: np.random.default_rng(x).random(), None),
         (lambda x: x + hr.random.uniform(), None),
         (lambda x: hr.image.random_flip_left_right(x)[: settings.size], None),
         (lambda x: print(np.sum(x)), None),

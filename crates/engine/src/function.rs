@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{Call, Column, Error, Result, Spec, Value};
+use crate::{Call, Column, Json, Result, Spec, Value};
 
 /// How many calls of a function may run at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,21 @@ pub enum Concurrency {
     Serial,
 }
 
+/// What a file cache must know of a function, to tell when its results might change.
+#[derive(Default)]
+pub struct Identity {
+    /// A hash of its code and of the values that it captured.
+    pub code: String,
+    /// A hash of the installed code that it uses.
+    pub installed: String,
+    /// What it depends on that neither hash covers.
+    pub unseen: Option<String>,
+    /// Whether a cache of format 1 that was named by `code` surely holds today's results.
+    pub is_as_in_format_1: bool,
+    /// The files and folders that it names, and so might read unseen.
+    pub files: Vec<String>,
+}
+
 pub trait Function: Any + Send + Sync {
     /// Its name in plans and errors. It is part of a pipeline's identity in a saved state, so it
     /// must be the same in every process.
@@ -25,6 +40,20 @@ pub trait Function: Any + Send + Sync {
     fn apply(&self, input: Column, calls: &mut [Call]) -> Column;
 
     fn concurrency(&self) -> Concurrency;
+
+    /// Tells it that its step calls [`Function::apply_ahead`] whenever that is offered.
+    fn allow_ahead(&self) {}
+
+    /// How many calls of [`Function::apply_ahead`] may run at once just now, if any.
+    fn width(&self) -> Option<usize> {
+        None
+    }
+
+    /// Like `apply` for a serial function, but out of turn and leaving no trace. The results count
+    /// only if, once all earlier elements are made, it still has a [`Function::width`].
+    fn apply_ahead(&self, input: Column, calls: &mut [Call]) -> Column {
+        self.apply(input, calls)
+    }
 
     /// Runs `work`, which calls the function many times, so that what each call must acquire is
     /// acquired once.
@@ -49,18 +78,23 @@ pub trait Function: Any + Send + Sync {
         self.refresh();
     }
 
-    /// Text that changes whenever the function's results might, for keying a file cache.
-    fn content_key(&self) -> Result<String> {
-        Err(Error::plan(format!("cannot tell when {} changes", self.name())))
+    /// Changes when a function without side effects has come to give other results.
+    fn version(&self) -> u64 {
+        0
     }
 
-    /// What is left of the content key when the user's own key stands for whatever cannot be
-    /// known, and for whatever the function changes itself.
-    fn partial_key(&self) -> Result<String> {
-        self.content_key()
+    /// The user's key, if there is one, stands for whatever the function changes itself.
+    fn identity(&self, _has_key: bool) -> Result<Identity> {
+        Ok(Identity { unseen: Some("its code cannot be read".into()), ..Identity::default() })
     }
 
-    /// A source of randomness other than headrace's that the function uses, such as `np.random`.
+    /// See [`Operator::witness`](crate::Operator::witness).
+    fn witness(&self) -> Result<Json> {
+        Ok(Json::Null)
+    }
+
+    /// A source of randomness other than headrace's that the function uses, such as `np.random`,
+    /// as far as its code and its calls so far show. It is cheap to ask again.
     fn outside_randomness(&self) -> Option<String> {
         None
     }

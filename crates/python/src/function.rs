@@ -2,52 +2,82 @@
 
 mod compiled;
 mod interpreted;
+mod placing;
+mod seeding;
 mod trace;
 mod turnstile;
+mod watch;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use headrace_engine::cache::Identity;
 use headrace_engine::program::Results;
 use headrace_engine::runtime::generation;
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Call, Column, Concurrency, Error, Function, Layout, Result, Spec, Value};
+use headrace_engine::{
+    Call, Column, Concurrency, Error, Function, Json, Layout, Result, Spec, Value, plan,
+};
 use pyo3::intern;
 use pyo3::prelude::*;
 
 use self::compiled::{Compiled, Verdict};
-pub use self::interpreted::call_with;
+use self::seeding::Seeding;
 use self::turnstile::Turnstile;
+use self::watch::Watch;
 use crate::interpreter::{self, Callback};
-use crate::processes::Workers;
+use crate::json;
+use crate::processes::{Automatic, Workers};
 use crate::values::Reader;
 
 pub struct PyFunction {
     /// A `headrace._function.Function`.
-    callback: Callback,
+    pub callback: Callback,
     name: String,
     threads: Option<usize>,
+    /// The processes that the user asked for.
     workers: Option<Workers>,
+    /// Whether the user has left it to the engine where the calls run.
+    is_automatic: bool,
+    /// Whether its step can use that freedom.
+    may_spread: AtomicBool,
     must_be_native: bool,
     concurrency: Concurrency,
     state: Mutex<State>,
+    /// How often it has started afresh.
+    version: AtomicU64,
     /// The function without its draws from `np.random`, which it takes as an argument.
     after_draws: Option<Box<PyFunction>>,
 }
 
-/// Made anew in a forked child, where its locks may be held for ever.
 #[derive(Clone)]
 struct State {
-    generation: u32,
     compiled: Arc<Compiled>,
+    local: Arc<Local>,
+}
+
+/// Made anew in a forked child, where its locks may be held for ever.
+struct Local {
+    generation: u32,
     /// Keeps a function with side effects to one call at a time, even from several iterators, and
     /// even if it was pure when the step was built.
-    alone: Arc<Turnstile>,
+    alone: Turnstile,
+    watch: Watch,
+    seeding: Seeding,
+    automatic: Automatic,
 }
 
 impl State {
-    fn new(verdict: Verdict) -> Self {
-        let compiled = Arc::new(Compiled::new(verdict));
-        Self { generation: generation(), compiled, alone: Arc::default() }
+    /// A function that another one builds, as for each element of `flat_map`, `is_nested`.
+    fn new(verdict: Verdict, is_nested: bool, gets_seeds: bool) -> Self {
+        let local = Local {
+            generation: generation(),
+            alone: Turnstile::default(),
+            watch: Watch::new(is_nested),
+            seeding: Seeding::new(gets_seeds),
+            automatic: Automatic::default(),
+        };
+        Self { compiled: Arc::new(Compiled::new(verdict)), local: Arc::new(local) }
     }
 }
 
@@ -57,7 +87,13 @@ impl PyFunction {
         let verdict: Verdict = function.call_method0("refresh")?.extract()?;
         let processes: Option<usize> = function.getattr("processes")?.extract()?;
         let rest: Option<Bound<'_, PyAny>> = function.call_method0("split_off_draws")?.extract()?;
+        let is_nested = plan::is_in_callback();
+        let is_automatic = function.getattr("is_automatic")?.is_truthy()? && !is_nested;
+        let gets_seeds = is_automatic && function.getattr("is_source")?.is_truthy()?;
         Ok(Self {
+            is_automatic,
+            version: AtomicU64::new(0),
+            may_spread: AtomicBool::new(false),
             after_draws: rest.map(|rest| Self::new(&rest).map(Box::new)).transpose()?,
             callback: Callback::new(function)?,
             name: function.getattr("name")?.extract()?,
@@ -69,14 +105,15 @@ impl PyFunction {
                 (_, Some(threads)) => Concurrency::Limited(threads),
                 _ => Concurrency::Serial,
             },
-            state: Mutex::new(State::new(verdict)),
+            state: Mutex::new(State::new(verdict, is_nested, gets_seeds)),
         })
     }
 
     fn state(&self) -> State {
         let mut state = self.state.lock();
-        if state.generation != generation() {
-            *state = State::new(state.compiled.verdict.clone());
+        if state.local.generation != generation() {
+            let Local { watch, seeding, .. } = &*state.local;
+            *state = State::new(state.compiled.verdict.clone(), watch.is_nested, seeding.is_on);
         }
         state.clone()
     }
@@ -85,13 +122,17 @@ impl PyFunction {
         interpreter::attach(|py| question(self.callback.get(py)?))
     }
 
-    /// Starts afresh if something that the function captured has changed.
+    /// Starts afresh if something that the function captured or loaded has changed.
     fn recheck(&self, in_passing: bool) {
         let verdict = self.ask(|function| {
             function.call_method1(intern!(function.py(), "refresh"), (in_passing,))?.extract()
         });
         let verdict = verdict.unwrap_or_else(|error| Verdict::unknown(&error));
-        if verdict.version != self.state().compiled.verdict.version {
+        let compiled = self.state().compiled;
+        if verdict.version != compiled.verdict.version
+            || (!in_passing && compiled.has_stale_files())
+        {
+            self.version.fetch_add(1, Relaxed);
             let fresh = Arc::new(Compiled::new(verdict));
             // Its constants may be Python's, so it is dropped outside the lock.
             let _stale = std::mem::replace(&mut self.state.lock().compiled, fresh);
@@ -103,9 +144,14 @@ impl PyFunction {
         self.after_draws.as_deref().filter(|rest| rest.state().compiled.obstacles().is_empty())
     }
 
-    /// The draws of `count` calls. If they fail, the function is called whole and raises for itself.
+    /// Runs `work`, which runs the user's code on this thread, and notes whether that draws.
+    pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.state().local.watch.around(&self.callback, work).0
+    }
+
+    /// The draws of up to `count` calls. If they fail, the function is called whole and raises for itself.
     fn draw(&self, state: &State, count: usize) -> Option<Column> {
-        let drawn = state.alone.pass(|| {
+        let drawn = state.local.alone.pass(|| {
             self.ask(|function| {
                 Reader::copying()
                     .read(&function.call_method1(intern!(function.py(), "draw"), (count,))?)
@@ -114,23 +160,29 @@ impl PyFunction {
         Column::unstack(drawn.ok()?).ok()
     }
 
-    fn interpret(&self, state: &State, input: Column, calls: &mut [Call]) -> Column {
-        if self.must_be_native
-            && let Some(obstacle) = state.compiled.obstacles().first()
-        {
-            let error = Error::plan(format!("{} cannot run natively: {obstacle}", self.name));
-            return Column::Rows(vec![Value::Failed(error); input.len()]);
+    /// Runs `rest` on the draws that were split off and on `input`, for as long as draws come.
+    fn apply_after_draws(
+        &self,
+        rest: &Self,
+        state: &State,
+        input: &Column,
+        calls: &mut [Call],
+    ) -> Column {
+        let (mut results, mut start) = (Results::default(), 0);
+        while start < calls.len() {
+            let draws = self.draw(state, calls.len() - start);
+            let rows = start..draws.as_ref().map_or(calls.len(), |draws| start + draws.len());
+            let (part, part_calls) = (input.slice(rows.clone()), &mut calls[rows.clone()]);
+            let made = match draws {
+                Some(draws) => {
+                    rest.apply(Column::Nest(Layout::Tuple, vec![draws, part]), part_calls)
+                }
+                None => self.interpret(state, part, part_calls),
+            };
+            start = rows.end;
+            results.add(&Vec::from_iter(rows), made);
         }
-        headrace_engine::cache::note_files_named_in(&input);
-        if let Some(workers) = &self.workers {
-            return workers.call_each(&self.callback, input, calls);
-        }
-        let rows = input.into_exclusive_rows();
-        let call_each = || interpreted::call_each(&self.callback, rows, calls);
-        if state.compiled.is_pure() || self.threads.is_some() {
-            return call_each();
-        }
-        state.alone.pass(call_each)
+        results.finish()
     }
 }
 
@@ -142,12 +194,10 @@ impl Function for PyFunction {
     fn apply(&self, input: Column, calls: &mut [Call]) -> Column {
         let state = self.state();
         if !state.compiled.is_pure() {
-            if let Some(rest) = self.compiled_rest()
-                && let Some(draws) = self.draw(&state, calls.len())
-            {
-                return rest.apply(Column::Nest(Layout::Tuple, vec![draws, input]), calls);
-            }
-            return self.interpret(&state, input, calls);
+            return match self.compiled_rest() {
+                Some(rest) => self.apply_after_draws(rest, &state, &input, calls),
+                None => self.interpret(&state, input, calls),
+            };
         }
         let mut results = Results::default();
         let left = state.compiled.run(&self.callback, &input, calls, &mut results);
@@ -163,11 +213,26 @@ impl Function for PyFunction {
         results.finish()
     }
 
+    fn allow_ahead(&self) {
+        self.may_spread.store(self.is_automatic, Relaxed);
+    }
+
+    fn width(&self) -> Option<usize> {
+        let state = self.state();
+        state.local.automatic.width().filter(|_| !state.compiled.is_pure())
+    }
+
+    fn apply_ahead(&self, input: Column, calls: &mut [Call]) -> Column {
+        let results = self.call_elsewhere(&self.state(), &input.force(), calls);
+        results
+            .unwrap_or_else(|| Column::Rows(vec![Value::Failed(Error::cancelled()); calls.len()]))
+    }
+
     fn call_often(&self, work: &mut dyn FnMut()) {
         let state = self.state();
         let is_native = state.compiled.is_pure() && state.compiled.obstacles().is_empty();
         // The turnstile comes first, so that no other call holds a lock while it waits for the GIL.
-        state.alone.pass(|| {
+        state.local.alone.pass(|| {
             let holding_gil = |_py: Python<'_>| {
                 work();
                 Ok(())
@@ -187,21 +252,10 @@ impl Function for PyFunction {
     }
 
     fn explain(&self) -> Vec<String> {
-        let compiled = self.state().compiled;
-        let (paths, obstacles) = (compiled.native_paths(), compiled.explained_obstacles());
-        let schedule = match (compiled.is_pure(), self.concurrency, self.threads) {
-            (_, Concurrency::Limited(count), _) if self.workers.is_some() => {
-                let place = if obstacles.is_empty() { "threads" } else { "worker processes" };
-                format!("calls run in {count} {place}")
-            }
-            (true, Concurrency::Pure, _) if obstacles.is_empty() => "calls run on all cores".into(),
-            (true, Concurrency::Pure, _) => {
-                "calls have no side effects, and run on all cores as far as the GIL allows".into()
-            }
-            (_, _, Some(threads)) => format!("calls run on up to {threads} threads"),
-            (_, Concurrency::Pure, _) => "calls run one at a time".into(),
-            _ => "calls run one at a time, in order; num_parallel_calls= allows threads".into(),
-        };
+        let state = self.state();
+        let (paths, obstacles) =
+            (state.compiled.native_paths(), state.compiled.explained_obstacles());
+        let schedule = self.schedule(&state, obstacles.is_empty());
         let mut lines: Vec<_> = paths.iter().map(|path| format!("native: {path}")).collect();
         lines.extend(obstacles.iter().map(|obstacle| format!("Python: {obstacle}")));
         for path in
@@ -218,30 +272,36 @@ impl Function for PyFunction {
 
     fn refresh(&self) {
         self.recheck(false);
+        self.state().local.watch.begin_pass();
         self.after_draws.iter().for_each(|rest| rest.refresh());
     }
 
     fn refresh_in_passing(&self) {
+        let state = self.state();
+        state.local.watch.note_delivery();
         // An interpreted function sees changes by itself.
-        if self.state().compiled.is_pure() {
+        if state.compiled.is_pure() {
             self.recheck(true);
         }
         self.after_draws.iter().for_each(|rest| rest.refresh_in_passing());
     }
 
-    fn content_key(&self) -> Result<String> {
-        let (key, doubt): (String, Option<String>) =
-            self.ask(|function| function.call_method0("content_key")?.extract())?;
-        doubt.map_or(Ok(key), |doubt| {
-            Err(Error::plan(format!("cannot tell when {} changes, since {doubt}", self.name)))
-        })
+    fn version(&self) -> u64 {
+        if self.state().compiled.is_pure() { self.version.load(Relaxed) } else { 0 }
     }
 
-    fn partial_key(&self) -> Result<String> {
-        self.ask(|function| function.call_method0("partial_key")?.extract())
+    fn identity(&self, has_key: bool) -> Result<Identity> {
+        let (code, installed, unseen, is_as_in_format_1, files) =
+            self.ask(|function| function.call_method1("identity", (has_key,))?.extract())?;
+        Ok(Identity { code, installed, unseen, is_as_in_format_1, files })
+    }
+
+    fn witness(&self) -> Result<Json> {
+        self.ask(|function| json::from_python(&function.call_method0("witness")?))
     }
 
     fn outside_randomness(&self) -> Option<String> {
-        self.ask(|function| function.call_method0("outside_randomness")?.extract()).ok().flatten()
+        let state = self.state();
+        state.local.watch.randomness(&self.callback).filter(|_| !state.compiled.is_pure())
     }
 }

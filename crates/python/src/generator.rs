@@ -3,29 +3,67 @@
 //! Each pass runs on one thread from start to finish, as database cursors need, and hands on each
 //! element as it comes, since the next may be long in coming.
 
-use std::collections::VecDeque;
+mod agreement;
+mod channel;
+mod record;
+
 use std::sync::Arc;
 
 use headrace_engine::runtime::activity::{self, Context};
-use headrace_engine::runtime::{check_cancelled, pool, spawn_feeder};
-use headrace_engine::sync::{Condvar, Mutex};
+use headrace_engine::runtime::spawn_feeder;
+use headrace_engine::sync::Mutex;
 use headrace_engine::{
-    Cardinality, Chunk, Column, Operator, Parts, Pass, Plan, Result, Spec, Stream, Task, Value,
-    catch_panic,
+    Cardinality, Error, ErrorKind, Function, Json, Operator, Parts, Pass, Plan, Result, Spec,
+    Stream, catch_panic,
 };
 use pyo3::prelude::*;
+use pyo3::types::{PyCFunction, PyIterator};
+use serde::Deserialize;
 
+use self::agreement::{Checker, Ledger, Reading, Saved};
+use self::channel::{Channel, Receiver};
+use crate::errors::Raise;
+use crate::function::PyFunction;
 use crate::interpreter::{self, Callback};
 use crate::values::Reader;
-use crate::waiting::SLICE;
+use crate::{json, specs};
 
-const MOST_AHEAD: u64 = 2048;
-const MOST_BYTES_AHEAD: usize = 16 << 20;
+/// So many elements are watched for draws.
+const WATCHED: usize = 16;
 
 pub struct Generator {
-    /// Gives a new iterator each time it is called.
-    pub start: Arc<Callback>,
-    pub spec: Spec,
+    /// A `headrace._dataset.python_sources.Start`.
+    start: Arc<PyFunction>,
+    spec: Spec,
+    len: Option<u64>,
+    ledger: Ledger,
+    /// Of the latest run: its first pass and, under `repeat`, its last two.
+    latest: Mutex<Vec<Arc<Reading>>>,
+    /// From the state that was last loaded, for the passes of its epoch.
+    expected: Mutex<Vec<Saved>>,
+}
+
+impl Generator {
+    pub fn new(start: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let ledger = start.call_method1("share_ledger", (Ledger::default(),))?;
+        Ok(Self {
+            start: Arc::new(PyFunction::new(start)?),
+            spec: specs::from_python(&start.getattr("spec")?)?,
+            len: start.getattr("len")?.extract()?,
+            ledger: ledger.cast::<Ledger>()?.get().clone(),
+            latest: Mutex::default(),
+            expected: Mutex::default(),
+        })
+    }
+
+    fn remember(&self, reading: &Arc<Reading>) {
+        let mut latest = self.latest.lock();
+        latest.retain(|known| known.run == reading.run);
+        latest.push(reading.clone());
+        if latest.len() > 3 {
+            latest.remove(1);
+        }
+    }
 }
 
 impl Operator for Generator {
@@ -34,20 +72,30 @@ impl Operator for Generator {
     }
 
     fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
-        Ok(Cardinality::Unknown)
+        Ok(self.len.map_or(Cardinality::Unknown, Cardinality::Known))
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let channel = Arc::new(Channel::default());
-        let (sender, start, plan, pass) =
-            (channel.clone(), self.start.clone(), plan.clone(), pass.clone());
+        let (reading, channel) = (Reading::new(plan, pass), Arc::new(Channel::default()));
+        let saved = self.expected.lock().iter().find(|saved| saved.is_for(pass)).cloned();
+        self.remember(&reading);
+        self.ledger.add(&reading);
+        let ledger = self.ledger.clone();
+        let (sender, start) = (channel.clone(), self.start.clone());
+        let (plan, run) = (plan.clone(), pass.run.clone());
         spawn_feeder(move || {
-            let end = Context::of(&pass.run).enter(|| {
+            let end = Context::of(&run).enter(|| {
                 let _span = activity::step(&plan);
-                catch_panic(|| interpreter::attach(|py| sender.produce(&start.get(py)?)))
+                catch_panic(|| {
+                    let code = start.clone();
+                    let draws = Box::new(move || code.outside_randomness().is_some());
+                    let checker =
+                        Checker::new(reading.clone(), start.name(), ledger, saved.as_ref(), draws);
+                    let own = saved.map(|saved| saved.own).unwrap_or_default();
+                    interpreter::attach(|py| produce(py, &start, &own, &reading, checker, &sender))
+                })
             });
-            sender.queue.lock().end = Some(end);
-            sender.changed.notify_all();
+            sender.end(end);
         })?;
         Ok(Box::new(Receiver(channel)))
     }
@@ -56,10 +104,28 @@ impl Operator for Generator {
         self.spec.clone()
     }
 
+    fn witness(&self, _plan: &Plan) -> Result<Json> {
+        let mut saved = Vec::from_iter(self.latest.lock().iter().map(|reading| reading.saved()));
+        if saved.is_empty() {
+            saved.clone_from(&self.expected.lock());
+        }
+        Ok(if saved.is_empty() { Json::Null } else { serde_json::json!(saved) })
+    }
+
+    fn expect_witness(&self, _plan: &Plan, saved: &Json) -> Result<()> {
+        *self.expected.lock() = Vec::deserialize(saved).map_err(|error| {
+            Error::new(ErrorKind::State, format!("the record of a generator is damaged: {error}"))
+        })?;
+        self.latest.lock().clear();
+        Ok(())
+    }
+
+    fn code(&self) -> Option<&dyn Function> {
+        Some(&*self.start)
+    }
+
     fn outside_randomness(&self, _plan: &Plan) -> Option<String> {
-        interpreter::attach(|py| self.start.get(py)?.call_method0("outside_randomness")?.extract())
-            .ok()
-            .flatten()
+        self.start.outside_randomness()
     }
 
     fn explain(&self, _plan: &Plan) -> Vec<String> {
@@ -67,92 +133,60 @@ impl Operator for Generator {
     }
 }
 
-#[derive(Default)]
-struct Channel {
-    queue: Mutex<Queue>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct Queue {
-    values: VecDeque<Value>,
-    bytes: usize,
-    taken: u64,
-    end: Option<Result<()>>,
-    closed: bool,
-}
-
-impl Queue {
-    /// Reading ahead starts small, so that a short look runs little of the generator.
-    fn is_full(&self) -> bool {
-        !self.closed
-            && (self.values.len() as u64 > self.taken.min(MOST_AHEAD)
-                || self.bytes > MOST_BYTES_AHEAD)
-    }
-}
-
-impl Channel {
-    /// Returns whether the reader has gone. It wakes now and then, to leave Python if that is exiting.
-    fn wait_for_room(&self) -> bool {
-        let mut queue = self.queue.lock();
-        while queue.is_full() && !interpreter::should_stop() {
-            pool::waiting(|| self.changed.wait_for(&mut queue, SLICE));
-        }
-        queue.closed
-    }
-
-    fn produce(&self, start: &Bound<'_, PyAny>) -> PyResult<()> {
-        let mut reader = Reader::copying();
-        for object in start.call0()?.try_iter()? {
-            let value = reader.read(&object?)?;
-            let mut queue = self.queue.lock();
-            queue.bytes += value.held_bytes();
-            queue.values.push_back(value);
-            self.changed.notify_all();
-            let (is_full, mut is_closed) = (queue.is_full(), queue.closed);
-            drop(queue);
-            if is_full {
-                is_closed = start.py().detach(|| self.wait_for_room());
-            }
-            if is_closed {
-                break;
+/// Runs one pass. While it waits, only the dataset holds the iterator, so that the garbage
+/// collector can free an object that reads its own generator method.
+fn produce(
+    py: Python<'_>,
+    start: &PyFunction,
+    own: &Json,
+    reading: &Reading,
+    mut checker: Checker,
+    channel: &Arc<Channel>,
+) -> PyResult<()> {
+    // If the dataset goes first, the iterator still ends on this thread.
+    let (left, closing) = (Arc::new(Mutex::new(None)), channel.clone());
+    let heir = Arc::downgrade(&left);
+    let hand_back = PyCFunction::new_closure(py, None, None, move |arguments, _| {
+        let iterator = arguments.clone().unbind();
+        heir.upgrade()
+            .into_iter()
+            .for_each(|left| *left.lock() = Some(iterator.clone_ref(arguments.py())));
+        closing.close();
+    })?;
+    let how = (json::to_python(py, own)?, hand_back);
+    let running = start.watching(|| start.callback.get(py)?.call_method1("begin", how))?;
+    *reading.own.lock() = json::from_python(&running.getattr("saved")?)?;
+    let weak = Callback::new(&running)?;
+    drop(running);
+    let (mut reader, mut count) = (Reader::copying(), 0);
+    let mut fill = || -> PyResult<bool> {
+        let mut elements = weak.get(py)?.getattr("elements")?.cast_into::<PyIterator>()?;
+        loop {
+            count += 1;
+            let next =
+                if count <= WATCHED { start.watching(|| elements.next()) } else { elements.next() };
+            let value = next.map(|object| reader.read(&object?)).transpose()?;
+            let in_doubt = checker.see(value.as_ref()).inspect_err(|_| channel.clear()).raise()?;
+            in_doubt.into_iter().for_each(|in_doubt| channel.hold(in_doubt));
+            let Some(value) = value else { return Ok(false) };
+            if !channel.push(value) {
+                return Ok(true);
             }
             if interpreter::should_stop() {
-                return Err(crate::errors::to_python(headrace_engine::Error::cancelled()));
+                return Err(Error::cancelled()).raise();
             }
         }
-        Ok(())
-    }
-}
-
-struct Receiver(Arc<Channel>);
-
-impl Stream for Receiver {
-    fn next(&mut self, want: usize) -> Result<Option<Task>> {
-        let mut queue = self.0.queue.lock();
-        while queue.values.is_empty() {
-            if let Some(end) = &queue.end {
-                return end.clone().map(|()| None);
-            }
-            check_cancelled()?;
-            pool::waiting(|| self.0.changed.wait_for(&mut queue, SLICE));
+    };
+    let outcome = loop {
+        match fill() {
+            Ok(true) if py.detach(|| channel.wait_for_room()) => {}
+            Ok(true) => break Err(Error::cancelled()).raise(),
+            outcome => break outcome.map(drop),
         }
-        let (first, count) = (queue.taken, want.min(queue.values.len()));
-        let values: Vec<_> = queue.values.drain(..count).collect();
-        queue.taken += count as u64;
-        queue.bytes -= values.iter().map(Value::held_bytes).sum::<usize>();
-        self.0.changed.notify_all();
-        drop(queue);
-        Ok(Some(Task::Ready(Chunk::at(
-            &Vec::from_iter(first..first + count as u64),
-            Column::from_rows(values),
-        ))))
+    };
+    if let Ok(running) = weak.get(py) {
+        running.call_method0("end")?;
     }
-}
-
-impl Drop for Receiver {
-    fn drop(&mut self) {
-        self.0.queue.lock().closed = true;
-        self.0.changed.notify_all();
-    }
+    drop(left.lock().take());
+    outcome
 }

@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 use std::ffi::c_long;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use headrace_engine::runtime::{PerProcess, on_retirement};
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Error, Result, plan};
+use headrace_engine::{Call, Error, Result, plan};
 use pyo3::prelude::*;
-use pyo3::types::PyWeakrefReference;
+use pyo3::types::{PyTuple, PyWeakrefReference};
 use pyo3::{PyErr, ffi};
 
 use crate::errors;
@@ -17,8 +17,11 @@ use crate::errors;
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// The engine's threads that are in Python, or on their way in.
 static INSIDE: PerProcess<Mutex<Vec<c_long>>> = PerProcess::new();
+static ENTRIES: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
+    /// How many of [`ENTRIES`] and exits were this thread's.
+    static OWN_ENTRIES: Cell<u64> = const { Cell::new(0) };
     /// Python's identifier for this thread, if the thread is the engine's.
     static ENGINE_THREAD: Cell<Option<Option<c_long>>> = const { Cell::new(None) };
 }
@@ -29,6 +32,7 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
 
     impl Drop for Inside {
         fn drop(&mut self) {
+            count_entry();
             let mut inside = INSIDE.get().lock();
             inside
                 .iter()
@@ -45,6 +49,7 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
         state.is_null().then_some(thread as c_long)
     });
     let _inside = thread.map(|thread| Inside(*INSIDE.get().lock().push_mut(thread)));
+    count_entry();
     if thread.is_some() && is_exiting() {
         // Nothing is left to do, and an error might be reported from a later exit hook as real.
         return Err(
@@ -64,6 +69,59 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     Python::attach(|py| {
         plan::in_callback(|| work(py)).map_err(|error| errors::from_python(py, error))
     })
+}
+
+/// Calls `function` on one element, which is spread over its arguments if it `unpacks` tuples.
+pub fn call_with<'py>(
+    function: &Bound<'py, PyAny>,
+    unpacks: bool,
+    element: Bound<'py, PyAny>,
+    call: &mut Call,
+) -> PyResult<Bound<'py, PyAny>> {
+    call.scope(|| match element.cast_exact::<PyTuple>() {
+        Ok(arguments) if unpacks => function.call1(arguments),
+        _ => function.call1((&element,)),
+    })
+}
+
+fn count_entry() {
+    ENTRIES.fetch_add(1, SeqCst);
+    OWN_ENTRIES.set(OWN_ENTRIES.get() + 1);
+}
+
+/// A number that changes whenever another of the engine's threads runs Python code.
+#[pyfunction]
+pub fn activity_of_others() -> u64 {
+    let (own, inside) = (ENGINE_THREAD.get().flatten(), INSIDE.get().lock());
+    let others = inside.iter().filter(|thread| Some(**thread) != own);
+    others
+        .map(|thread| cpu_nanos(*thread))
+        .fold(ENTRIES.load(SeqCst) - OWN_ENTRIES.get(), u64::wrapping_add)
+}
+
+/// The thread must be listed in [`INSIDE`], and that locked.
+#[cfg(target_os = "linux")]
+fn cpu_nanos(thread: c_long) -> u64 {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: Python's identifier is the `pthread_t`, and the thread cannot end before it has
+    // taken itself off the locked list.
+    unsafe {
+        if libc::pthread_getcpuclockid(thread as libc::pthread_t, &mut clock) == 0 {
+            libc::clock_gettime(clock, &mut time);
+        }
+    }
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[cfg(not(target_os = "linux"))]
+fn cpu_nanos(_thread: c_long) -> u64 {
+    0
+}
+
+/// Python's identifier for this thread.
+pub fn thread_identifier() -> u64 {
+    // SAFETY: it may be called without the GIL.
+    unsafe { ffi::PyThread_get_thread_ident() as u64 }
 }
 
 /// Gives up the thread's lasting hold on its Python state, which then goes with the GIL.

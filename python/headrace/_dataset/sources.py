@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,14 +10,12 @@ import numpy as np
 from headrace import _nest
 from headrace._columns import as_columns
 from headrace._core import Core, build
+from headrace._dataset.python_sources import Items, Sampling, Start
 from headrace._errors import PipelineError, WrongTypeError
-from headrace._function import Function, name_of
-from headrace._spec import as_specs, conform
+from headrace._spec import TensorSpec, as_specs
 
 if TYPE_CHECKING:
     from headrace._dataset import Dataset
-
-_generators_read: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class Sources(Core):
@@ -59,8 +54,11 @@ class Sources(Core):
     @staticmethod
     def from_generator(
         generator: Callable[..., Iterable[Any]],
+        *positional: Any,
         output_signature: Any = None,
         args: Sequence[Any] | None = (),
+        output_types: Any = None,
+        output_shapes: Any = None,
         name: str | None = None,
     ) -> Dataset:
         """The elements that `generator(*args)` yields. It is called anew for each pass.
@@ -69,8 +67,12 @@ class Sources(Core):
 
         Args:
             generator: A function that returns an iterable.
+            positional: `output_signature, args`, or as in `tf.data`, `output_types,
+                output_shapes, args, output_signature`.
             output_signature: A nest of `TensorSpec`, to which each element is checked and cast.
             args: Passed to `generator`.
+            output_types: A nest of dtypes, in place of `output_signature`.
+            output_shapes: A nest of shapes to go with them. By default any shape will do.
             name: Ignored.
         """
         if not callable(generator):
@@ -78,29 +80,65 @@ class Sources(Core):
                 f"from_generator: a {type(generator).__name__} can be read only once. Pass the "
                 "function that makes it, without calling it."
             )
-        start = _Start(generator, tuple(args or ()), output_signature)
-        return build("from_generator", {"generator": name_of(generator)}, functions=[start])
+        first = _nest.leaves(positional[0]) if positional else []
+        is_signature = any(
+            hasattr(leaf, "shape") and hasattr(leaf, "dtype") and not isinstance(leaf, type)
+            for leaf in first
+        )
+        if is_signature or (first == [None] and len(positional) == 2):
+            output_signature, args = (*positional, args)[:2]
+        elif positional:
+            defaults = output_types, output_shapes, args, output_signature
+            output_types, output_shapes, args, output_signature = (
+                *positional,
+                *defaults[len(positional) :],
+            )[:4]
+        if output_signature is not None and not (output_types is None and output_shapes is None):
+            raise PipelineError(
+                "from_generator: give output_signature, or output_types and output_shapes, not both"
+            )
+        if output_types is None and output_shapes is not None:
+            raise PipelineError("from_generator: output_shapes needs output_types")
+        spec = None if output_signature is None else as_specs(output_signature)
+        if output_types is not None:
+            spec = _specs_of(output_types, output_shapes)
+        return _generating(Start(generator, tuple(() if args is None else args), spec))
 
     @staticmethod
     def from_source(
-        source: Any, num_parallel_calls: int | None = None, processes: int | None = None
+        source: Any,
+        num_parallel_calls: int | None = None,
+        processes: int | None = None,
+        *,
+        sampler: Iterable[Any] | None = None,
     ) -> Dataset:
         """`source[0]`, `source[1]` and so on: a PyTorch or Hugging Face dataset, or any sequence.
 
-        `num_parallel_calls` and `processes` are as in `map`.
+        Costly items are made in worker processes, unless the source is seen to keep state.
+
+        Args:
+            source: An object with `__len__` and `__getitem__`.
+            num_parallel_calls: As in `map`.
+            processes: As in `map`.
+            sampler: Gives the indices of each pass, as a PyTorch sampler does. The dataset is then
+                a stream, with the sampler's length.
         """
-        if not (hasattr(source, "__len__") and hasattr(source, "__getitem__")):
+        if not hasattr(source, "__getitem__") or (
+            sampler is None and not hasattr(source, "__len__")
+        ):
             raise WrongTypeError(
                 f"from_source: a {type(source).__name__} lacks __len__ or __getitem__. "
                 "For an iterable, use from_generator."
             )
-        function = Function(
-            _Item(source),
-            num_parallel_calls=num_parallel_calls,
-            processes=processes,
-            name=f"{type(source).__name__}.__getitem__",
-        )
-        return Sources.range(len(source))._then("map", function)
+        if sampler is not None and (
+            not isinstance(sampler, Iterable) or isinstance(sampler, Iterator)
+        ):
+            raise WrongTypeError(
+                f"from_source: a {type(sampler).__name__} cannot give indices for each pass. Pass "
+                "a sampler or a list."
+            )
+        indices = Sources.range(len(source)) if sampler is None else _generating(Sampling(sampler))
+        return indices._then("map", Items(source, num_parallel_calls, processes))
 
     @staticmethod
     def zip(
@@ -118,46 +156,21 @@ class Sources(Core):
         return build("zip", {"strict": strict}, _nest.leaves(nest), values=[structure])
 
 
-class _Start:
-    """Starts one pass over a generator."""
-
-    def __init__(
-        self, generator: Callable[..., Iterable[Any]], args: tuple[Any, ...], signature: Any
-    ) -> None:
-        self.generator = generator
-        self.args = args
-        self.spec = None if signature is None else as_specs(signature)
-
-    def __call__(self) -> Iterable[Any]:
-        elements = self.generator(*self.args)
-        if isinstance(elements, GeneratorType):
-            if elements in _generators_read:
-                elements = _rest_of(elements)
-            else:
-                _generators_read.add(elements)
-        return elements if self.spec is None else self._checked(elements)
-
-    def outside_randomness(self) -> str | None:
-        return Function(functools.partial(self.generator, *self.args)).outside_randomness()
-
-    def _checked(self, elements: Iterable[Any]) -> Iterator[Any]:
-        for index, element in enumerate(elements):
-            yield conform(element, self.spec, f"from_generator: element {index}")
+def _generating(start: Start) -> Dataset:
+    return build("from_generator", {"generator": start.name}, functions=[start])
 
 
-def _rest_of(generator: Iterator[Any]) -> Iterator[Any]:
-    """An endless generator may serve many passes. The end of any other would be a false one."""
-    for element in generator:  # noqa: UP028 (`yield from` would close it with this pass)
-        yield element
-    raise PipelineError(
-        "from_generator: the function returned a generator that an earlier pass, or a look such "
-        "as element_spec, had read from, so elements are missing. Make a new one in each call."
-    )
-
-
-class _Item:
-    def __init__(self, source: Any) -> None:
-        self.source = source
-
-    def __call__(self, index: np.int64) -> Any:
-        return self.source[int(index)]
+def _specs_of(types: Any, shapes: Any) -> Any:
+    """`shapes` has the structure of `types`, but that its leaves are sequences themselves."""
+    if isinstance(types, dict):
+        return {key: _specs_of(dtype, shapes and shapes[key]) for key, dtype in types.items()}
+    if isinstance(types, tuple | list):
+        shapes = [None] * len(types) if shapes is None else shapes
+        if len(shapes) != len(types):
+            raise PipelineError(
+                f"from_generator: there are {len(types)} types but {len(shapes)} shapes"
+            )
+        specs = list(map(_specs_of, types, shapes))
+        return _nest.rebuild(types, specs) if isinstance(types, tuple) else tuple(specs)
+    shapes = [shapes] if isinstance(shapes, int) else shapes
+    return TensorSpec(None if getattr(shapes, "rank", 0) is None else shapes, types)

@@ -7,25 +7,46 @@ import sys
 from typing import Any
 
 from headrace import _pickling
+from headrace._compiler.reading.captured import is_atom
+from headrace._errors import PipelineError
 from headrace._processes.channel import send_files
 from headrace._processes.results import pickle_results
-from headrace._processes.shipping import memory_file, pack
+from headrace._processes.settings import THREAD_COUNTS
+from headrace._processes.shipping import memory_file, pack, state_of, why_not_by_itself
 
-__all__ = ["how_to_start", "pack", "pickle_arguments", "pickle_results", "send_files"]
+__all__ = [
+    "how_to_start",
+    "pack",
+    "pickle_arguments",
+    "pickle_plain_arguments",
+    "pickle_results",
+    "send_files",
+    "state_of",
+    "why_not_by_itself",
+]
 
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; "
     "from headrace._processes.worker import serve; serve(int(sys.argv[1]))"
 )
-# The processes are the parallelism, so the libraries within them should add none.
-_THREAD_COUNTS = ("HEADRACE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def how_to_start() -> tuple[list[str], list[tuple[str, str]], int]:
     """A worker's command, the variables to set for it, and a new file for its messages."""
     command = [sys.executable, "-u", "-c", _START, str(os.getpid()), *map(str, sys.path)]
-    return command, [(name, os.environ.get(name, "1")) for name in _THREAD_COUNTS], memory_file()
+    return command, [(name, os.environ.get(name, "1")) for name in THREAD_COUNTS], memory_file()
 
 
 def pickle_arguments(objects: list[Any]) -> bytes:
+    return _pickling.dumps(objects)
+
+
+def pickle_plain_arguments(objects: list[Any]) -> bytes:
+    """Refuses an object that a function gets by reference, since it might change the original."""
+    for thing in objects:
+        is_array = hasattr(type(thing), "__array__") or hasattr(type(thing), "__array_interface__")
+        if not (is_array or is_atom(thing) or isinstance(thing, type)):
+            raise PipelineError(
+                f"its elements hold a {type(thing).__name__}, which is not plain data"
+            )
     return _pickling.dumps(objects)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
 import pickle
 import traceback
@@ -14,13 +13,16 @@ from headrace import _pickling
 
 class _Returning(_pickling.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        return _pickling.reference_to_received(value) or super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        # The parent has the original of such a class, and needs only to know which.
+        is_parents = isinstance(value, type) and value in _pickling.received_classes
+        return reduced[:2] if is_parents and reduced is not NotImplemented else reduced
 
 
 def pickle_results(objects: Any) -> bytes:
-    file = io.BytesIO()
-    _Returning(file).dump(objects)
-    return file.getvalue()
+    pickler = _Returning()
+    pickler.dump(objects)
+    return pickler.file.getvalue()
 
 
 class Raised:

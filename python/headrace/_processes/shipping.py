@@ -1,44 +1,33 @@
-"""A function, with all that it captures, as one file of shared memory.
-
-A worker imports modules afresh, so it would miss what the program has assigned in them since. The
-globals and class attributes that the function can reach in the program's own modules go with it.
-"""
+"""A function, with all that it captures, as one file of shared memory."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import io
 import mmap
 import os
 import pickle
-import random
-import site
 import sys
-import sysconfig
 import tempfile
 import types
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from headrace import _native, _pickling
+from headrace import _errstate, _pickling
+from headrace._compiler.analysis.reads import Reads
+from headrace._compiler.reading.classes import is_library
 from headrace._errors import PipelineError
+from headrace._pitfalls import Pitfalls
+from headrace._processes import handles, settings
+
+if TYPE_CHECKING:
+    from headrace._function import Function
 
 _ALIGNMENT = 64
-_GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
-_LIBRARIES = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        os.path.dirname(_pickling.__file__),
-    )
-)
+MOST_AUTOMATIC_BYTES = 1 << 30
+"""Of arrays, which all workers share. Other objects may take a quarter, since each has its own."""
 
 
 def memory_file() -> int:
@@ -49,124 +38,148 @@ def memory_file() -> int:
         return os.dup(file.fileno())
 
 
-class _Survey(_pickling.Pickler):
-    """Pickles, and notes the random generators and the program's own code that it meets."""
+class Packing(_pickling.Pickler):
+    """Keeps arrays and tensors apart, and has workers open files again.
 
-    def __init__(self) -> None:
-        self.file = io.BytesIO()
+    Where nobody asked for processes, the program's own modules go by value, since importing one
+    might do anything.
+    """
+
+    def __init__(self, is_automatic: bool) -> None:
         self.buffers: list[pickle.PickleBuffer] = []
-        super().__init__(self.file, self.buffers.append)
-        self.generators: list[Any] = []
-        self.owners: dict[Any, None] = {}
-        self.names: set[str] = set()
+        self._is_automatic = is_automatic
+        super().__init__(self.buffers.append)
+
+    def goes_by_value(self, module: types.ModuleType) -> bool:
+        is_source = str(vars(module).get("__file__")).endswith(".py")
+        is_own = self._is_automatic and is_source and not is_library(module)
+        return is_own or super().goes_by_value(module)
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
-        if isinstance(value, _GENERATORS) or (kind.__module__, kind.__name__) == _TORCH_GENERATOR:
-            self.generators.append(value)
-        else:
-            self._note_code(value)
-        return super().reducer_override(value)
-
-    def _note_code(self, value: Any) -> None:
-        if isinstance(value, types.FunctionType):
-            self.names |= _pickling.names_in(value.__code__)[1]
-            self._note_owner(sys.modules.get(value.__globals__.get("__name__", "")))
-            if (wrapped := getattr(value, "__wrapped__", None)) is not None:
-                self._note_code(wrapped)
-        elif isinstance(value, types.ModuleType):
-            self._note_owner(value)
-        elif isinstance(value, type):
-            for base in value.__mro__:
-                if base not in self.owners and _is_own(sys.modules.get(base.__module__)):
-                    self.owners[base] = None
-                    for method in vars(base).values():
-                        if _is_method(method):
-                            self._note_code(
-                                getattr(method, "__func__", getattr(method, "fget", method))
-                            )
-
-    def _note_owner(self, module: types.ModuleType | None) -> None:
-        if _is_own(module):
-            self.owners[module] = None
-
-    def settings(self) -> Iterator[tuple[Any, str, Any]]:
-        """Each owner, name and value that the code may read, including what pickling them adds."""
-        seen: set[tuple[Any, str]] = set()
-        while fresh := [
-            (owner, name)
-            for owner in self.owners
-            for name in sorted(vars(owner).keys() & self.names)
-            if (owner, name) not in seen and not name.startswith("__")
-        ]:
-            seen.update(fresh)
-            for owner, name in fresh:
-                value = vars(owner)[name]
-                if not (isinstance(owner, type) and _is_method(value)):
-                    yield owner, name, value
+        if type(value) is getattr(sys.modules.get("torch"), "Tensor", None):
+            if self._is_automatic and value.device.type != "cpu":
+                raise TypeError(f"it holds a tensor on {value.device}")
+            with contextlib.suppress(TypeError, RuntimeError):
+                return sys.modules["torch"].from_numpy, (value.numpy(),)
+        reduced = handles.reduce_database(value)
+        if reduced is NotImplemented and isinstance(value, io.IOBase):
+            reduced = NotImplemented if self._is_automatic else handles.reduce_file(value)
+            # Cloudpickle would pass a copy of a text file's contents off as the file.
+            if reduced is NotImplemented and type(value) is io.TextIOWrapper and value.fileno() > 2:
+                raise TypeError(f"it holds the open file {value.name}")
+        return super().reducer_override(value) if reduced is NotImplemented else reduced
 
     def fingerprint(self) -> str:
-        sums = [zlib.crc32(buffer.raw()) for buffer in self.buffers]
-        return hashlib.sha256(self.file.getvalue() + repr(sums).encode()).hexdigest()
+        digest = hashlib.sha256(self.file.getbuffer())
+        digest.update(repr([zlib.crc32(buffer.raw()) for buffer in self.buffers]).encode())
+        return digest.hexdigest()
 
 
-_TORCH_GENERATOR = ("torch._C", "Generator")
-
-
-def _is_method(value: Any) -> bool:
-    return hasattr(type(value), "__get__")
-
-
-def _is_own(module: types.ModuleType | None) -> bool:
-    """Whether a worker imports it by name, though it is no installed library."""
-    path = vars(module).get("__file__") if module else None
-    if not module or not path or path.startswith(_LIBRARIES):
-        return False
-    return _pickling.is_importable_module(module.__name__)
-
-
-def _survey_of(value: Any) -> _Survey | None:
-    survey = _Survey()
+def fingerprint(value: Any, is_automatic: bool) -> str | None:
+    """A hash that changes with the value's state, if it can be pickled."""
+    packing = Packing(is_automatic)
     try:
-        survey.dump(value)
+        packing.dump(value)
     except Exception:
         return None
-    return survey
+    return packing.fingerprint()
 
 
-def pack(function: Any, known: str | None) -> tuple[str, int] | None:
-    """A fingerprint and a new file for a step's function, unless the fingerprint is `known`."""
-    survey = _Survey()
+def why_not_by_itself(function: Function) -> str | None:
+    """Why calling it in processes might give other results than calling it in order."""
+    effects = function.effects()
+    if effects.writes:
+        return effects.writes[0].cause
+    if generators := effects.reads.generators:
+        return f"its calls share a {type(generators[0]).__name__}"
+    if function.is_source:
+        return None
+    if effects.draws:
+        return effects.draws[0].cause
+    return f"{effects.reads.handles[0]}, which is not plain data" if effects.reads.handles else None
+
+
+def state_of(function: Function) -> str:
+    """A fingerprint of a function that may go to processes by itself, or else why it may not."""
+    if why := why_not_by_itself(function):
+        raise PipelineError(why)
+    packing = Packing(is_automatic=True)
     try:
-        survey.dump(
-            ([os.path.abspath(path) for path in sys.path], os.getcwd(), _native.set_limits({}))
-        )
-        survey.dump((function.call, function.unpacks))
+        packing.dump(function.call)
     except Exception as error:
+        raise PipelineError(f"it cannot be pickled: {error}") from error
+    return packing.fingerprint()
+
+
+def _own_code(reads: Reads) -> list[Any]:
+    """The program's own modules and classes that the function can reach."""
+    found: list[Any] = [sys.modules.get("__main__")]
+    for thing in reads.objects:
+        if type(thing) is types.FunctionType:
+            found.append(sys.modules.get(thing.__globals__.get("__name__", "")))
+        elif isinstance(thing, type | types.ModuleType):
+            found.append(thing)
+    return [owner for owner in dict.fromkeys(found) if owner is not None and not is_library(owner)]
+
+
+def _variables(owners: list[Any], names: set[str]) -> Iterator[tuple[Any, str, Any]]:
+    """What the code may read in those that a worker imports, and so has as they were at first."""
+    for owner in owners:
+        module = sys.modules.get(owner.__module__) if isinstance(owner, type) else owner
+        if module and _pickling.is_importable(module):
+            for name in sorted(vars(owner).keys() & names):
+                value = vars(owner)[name]
+                is_method = isinstance(owner, type) and hasattr(type(value), "__get__")
+                # What cannot be pickled is left to the worker's own import.
+                if not (name.startswith("__") or is_method) and fingerprint(value, False):
+                    yield owner, name, value
+
+
+class Shipment(NamedTuple):
+    call: Any
+    unpacks: bool
+    is_automatic: bool
+    seeded: tuple[str, ...]
+    pitfalls: Pitfalls
+    errstate: dict[str, Any] | None
+
+
+def pack(function: Function, known: str | None) -> tuple[str, int] | None:
+    """A fingerprint and a new file for a step's function, unless the fingerprint is `known`."""
+    is_automatic = function.is_automatic
+    reads = Reads(function.call)
+    owners = _own_code(reads)
+    packing = Packing(is_automatic)
+    try:
+        packing.dump(settings.current(it for it in owners if isinstance(it, types.ModuleType)))
+        how = function.unpacks, is_automatic, function.seeded, function.pitfalls, _errstate.strict
+        packing.dump(Shipment(function.call, *how))
+        packing.dump([] if is_automatic else list(_variables(owners, reads.names)))
+    except Exception as error:
+        if is_automatic:
+            raise PipelineError(f"it cannot be pickled: {error}") from error
         raise PipelineError(
-            f"{function.name} cannot be sent to worker processes: {error}. Open files, locks and "
+            f"{function.name} cannot be sent to worker processes: {error}. Make locks and "
             "connections within the function, or use num_parallel_calls= for threads."
         ) from error
-    for setting in survey.settings():
-        # What cannot be pickled is left to the worker's own import.
-        if _survey_of(setting):
-            survey.dump(setting)
-    survey.dump(None)
-    fingerprint = survey.fingerprint()
-    if fingerprint == known:
+    if (found := packing.fingerprint()) == known:
         return None
-    parts = [survey.file.getbuffer(), *(buffer.raw() for buffer in survey.buffers)]
+    parts = [packing.file.getbuffer(), *(buffer.raw() for buffer in packing.buffers)]
+    if is_automatic:
+        is_large = 3 * len(parts[0]) + sum(map(len, parts)) > MOST_AUTOMATIC_BYTES
+        if why := "it holds too much to copy" if is_large else why_not_by_itself(function):
+            raise PipelineError(why)
     descriptor = memory_file()
     with open(descriptor, "wb", closefd=False) as file:
         pickle.dump([len(part) for part in parts], file)
         for part in parts:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             file.write(part)
-    return fingerprint, descriptor
+    return found, descriptor
 
 
-def unpack(descriptor: int) -> tuple[Any, bool]:
-    """The function, and whether it takes a tuple spread out. Its arrays are copied on write."""
+def unpack(descriptor: int) -> Shipment:
+    """Sets this process up as the parent is. The function's arrays are copied on write."""
     memory = mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY)
     sizes, end, parts = pickle.Unpickler(memory).load(), memory.tell(), []
     for size in sizes:
@@ -174,42 +187,13 @@ def unpack(descriptor: int) -> tuple[Any, bool]:
         end = start + size
         parts.append(memoryview(memory)[start:end])
     load = pickle.Unpickler(io.BytesIO(parts[0]), buffers=parts[1:]).load
-    sys.path[:], folder, limits = load()
-    os.chdir(folder)
-    _native.set_limits(limits)
-    call, unpacks = load()
-    in_use = [call]
-    for owner, name, value in iter(load, None):
+    settings.apply(load())
+    shipment = load()
+    _errstate.strict = shipment.errstate
+    for owner, name, value in load():
         # An equal value stays, since the module's code may know it by its identity.
-        ours, theirs = _survey_of(vars(owner).get(name)), _survey_of(value)
-        if (
-            name not in vars(owner)
-            or not (ours and theirs)
-            or ours.fingerprint() != theirs.fingerprint()
-        ):
+        ours = fingerprint(vars(owner)[name], False) if name in vars(owner) else None
+        if ours is None or ours != fingerprint(value, False):
             with contextlib.suppress(AttributeError):
                 setattr(owner, name, value)
-        in_use.append(vars(owner).get(name))
-    _reseed(
-        [
-            generator
-            for survey in map(_survey_of, in_use)
-            if survey
-            for generator in survey.generators
-        ]
-    )
-    return call, unpacks
-
-
-def _reseed(generators: list[Any]) -> None:
-    """Every worker has the same copy of each generator, and would draw the same numbers."""
-    fresh = functools.partial(random.SystemRandom().getrandbits, 63)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(fresh())
-    for generator in (np.random, random, *generators):
-        if isinstance(generator, np.random.BitGenerator):
-            generator.state = type(generator)(fresh()).state
-        elif hasattr(generator, "manual_seed"):
-            generator.manual_seed(fresh())
-        else:
-            generator.seed()
+    return shipment

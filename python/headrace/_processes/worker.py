@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from headrace import _native
 from headrace._processes.channel import Files, receive
+from headrace._processes.loaded import Automatic, Loaded, NotHereError
 from headrace._processes.results import Raised
 from headrace._processes.shipping import unpack
 
@@ -38,8 +39,15 @@ def _answer_requests(messages: Iterator[Files | bytes]) -> None:
         assert server, "files come before any request"
         doing = "load the function"
         try:
-            loaded = loaded or unpack(shipment)
+            loaded = loaded or _load(shipment)
             doing = "pass an element or a result"
-            server.answer(message, *loaded, Raised)
+            server.answer(message, loaded, Raised)
+        except NotHereError as error:
+            server.refuse(str(error))
         except Exception:
             server.refuse(f"a worker process could not {doing}:\n{traceback.format_exc().rstrip()}")
+
+
+def _load(descriptor: int) -> Loaded:
+    shipment = unpack(descriptor)
+    return Automatic(shipment) if shipment.is_automatic else Loaded(shipment)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import shutil
+import sys
 import threading
 from pathlib import Path
 
@@ -133,7 +134,22 @@ def test_a_torch_tensor_counts_by_its_contents(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-def test_a_cache_of_format_1_is_found_and_read(tmp_path):
+def contents_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_cache_of_format_1_that_may_be_anothers_is_kept_but_not_used(tmp_path):
     folder = shutil.copytree(DATA / "cache-format-1", tmp_path / "cache")
-    never_read = hr.Dataset.from_generator(lambda: iter(()))
-    assert list(never_read.batch(2).cache(folder, key="v1").unbatch()) == [0, 1, 4, 9, 16]
+    before = contents_of(folder)
+    other = hr.Dataset.from_generator(lambda: iter([7]))
+    assert list(other.batch(2).cache(folder, key="v1").unbatch()) == [7]
+    assert before.items() < contents_of(folder).items()
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="its name is a hash of bytecode")
+def test_a_cache_of_format_1_that_is_surely_this_pipelines_is_used(tmp_path):
+    folder = shutil.copytree(DATA / "cache-format-1-pure", tmp_path / "cache")
+    before = contents_of(folder)
+    squares = Dataset.range(5).map(lambda n: n * n).batch(2).cache(folder)
+    assert list(squares.unbatch()) == [0, 1, 4, 9, 16]
+    assert contents_of(folder) == before

@@ -123,8 +123,8 @@ def test_what_is_not_a_saved_dataset_is_named(tmp_path):
     with pytest.raises(hr.DataError, match=r"saved by tf\.data"):
         Dataset.load(tmp_path)
     data = (STORED / "dataset.headrace").read_bytes()
-    (tmp_path / "dataset.headrace").write_bytes(data[:8] + b"\x02" + data[9:])
-    with pytest.raises(hr.DataError, match=r"format 2.*Upgrade"):
+    (tmp_path / "dataset.headrace").write_bytes(data[:8] + b"\x03" + data[9:])
+    with pytest.raises(hr.DataError, match=r"format 3.*Upgrade"):
         Dataset.load(tmp_path)
 
 

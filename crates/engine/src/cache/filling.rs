@@ -1,40 +1,56 @@
 //! Reading a store, and making what it lacks.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Once, OnceLock};
 
+use super::key::{Names, needs_key};
 use super::placement::refuse_drawn;
+use super::sources::Access;
 use super::store::{Home, Store, into_chunk};
 use crate::random::Permutation;
 use crate::runtime::{ReadAhead, activity};
 use crate::sync::Mutex;
-use crate::{Chunk, Element, Pass, Plan, Result, Stream, Task, Value};
+use crate::{Chunk, Element, Error, Pass, Plan, Result, Stream, Task, Value};
 
 /// Less than this share of a dataset is not worth a file.
 const SMALLEST_SHARE: u64 = 64;
 
 /// Says whether the elements that were stored are still those that their key describes.
-pub(super) type KeyCheck = Arc<dyn Fn() -> Result<bool> + Send + Sync>;
+pub(super) type KeyCheck = Box<dyn Fn() -> Result<bool> + Send + Sync>;
+
+/// What may go into a store. By default, anything.
+#[derive(Default)]
+pub(super) struct Rules {
+    /// Steps that must not draw random numbers.
+    pub steady: Vec<Plan>,
+    /// The uids of the steps that must read nothing unseen.
+    pub seen: HashSet<u64>,
+    pub names: Names,
+    pub is_current: Option<KeyCheck>,
+}
 
 /// A store with the rules for adding to it.
 pub(super) struct Filling {
     pub store: Store,
-    /// Steps that must not draw random numbers.
-    watched: Vec<Plan>,
-    is_current: KeyCheck,
+    pub rules: Arc<Rules>,
     /// Whether a part of the dataset is worth publishing, for others to complete.
     pub shares_parts: bool,
     /// The epoch of the latest fetch.
     epoch: AtomicU64,
     /// Whether its elements may be of two versions of the data or the functions.
     is_spoiled: AtomicBool,
+    /// The first breach of the rules.
+    refusal: OnceLock<Error>,
+    has_noted_files: Once,
 }
 
 impl Filling {
-    pub fn new(home: Home, watched: Vec<Plan>, is_current: KeyCheck, shares_parts: bool) -> Self {
+    pub fn new(home: Home, rules: Arc<Rules>, shares_parts: bool) -> Self {
         let (store, epoch, is_spoiled) = (Store::new(home), 0.into(), false.into());
-        Self { store, watched, is_current, shares_parts, epoch, is_spoiled }
+        let (refusal, has_noted_files) = (OnceLock::new(), Once::new());
+        Self { store, rules, shares_parts, epoch, is_spoiled, refusal, has_noted_files }
     }
 
     pub fn is_usable(&self) -> bool {
@@ -43,7 +59,42 @@ impl Filling {
 
     /// An empty one with the same rules.
     pub fn afresh(&self) -> Self {
-        Self::new(self.store.home.clone(), self.watched.clone(), self.is_current.clone(), false)
+        Self::new(self.store.home.clone(), self.rules.clone(), false)
+    }
+
+    /// Stamps the files that the functions name, before they can have read them.
+    pub fn note_named_files(&self) {
+        self.has_noted_files.call_once(|| {
+            if let Home::Cache(folder, _) = &self.store.home {
+                // A function may list the folder that this one is in.
+                _ = std::fs::create_dir_all(folder);
+            }
+            for path in &self.rules.names.files {
+                let access = if Path::new(path).is_dir() { Access::Tree } else { Access::File };
+                self.store.sources.note(access, path);
+            }
+        });
+    }
+
+    pub fn note_unseen(&self, step: &Plan, access: Access, what: &str) {
+        let names_any = || self.rules.names.files.iter().any(|path| Path::new(path).exists());
+        let is_unseen = access == Access::Unseen || (access == Access::Unnamed && !names_any());
+        if is_unseen && self.rules.seen.contains(&step.step.uid) {
+            let why = || format!("cannot tell when {} changes, since it {what}", step.label());
+            self.refusal.get_or_init(|| needs_key(why()));
+        }
+    }
+
+    /// `inner` is `step` itself, or a step of a dataset that its function made.
+    pub fn note_draws(&self, step: &Plan, inner: &Plan) {
+        let is_steady = || self.rules.steady.iter().any(|it| it.step.uid == step.step.uid);
+        if !inner.is(step)
+            && is_steady()
+            && inner.operator.outside_randomness(inner).is_some()
+            && let Err(error) = refuse_drawn(inner)
+        {
+            self.refusal.get_or_init(|| error);
+        }
     }
 
     fn put(
@@ -54,7 +105,8 @@ impl Filling {
         pass: &Pass,
     ) -> Result<Chunk> {
         let chunk = chunk.force();
-        refuse_drawn(&self.watched)?;
+        self.rules.steady.iter().try_for_each(refuse_drawn)?;
+        self.refusal.get().cloned().map_or(Ok(()), Err)?;
         self.store.put(positions, chunk, expected, pass)
     }
 
@@ -68,10 +120,11 @@ impl Filling {
         };
         let new = store.unpublished();
         let is_enough = store.is_complete() || (self.shares_parts && new >= len / SMALLEST_SHARE);
-        if !is_enough || (new == 0 && len > 0) || self.is_spoiled.load(Relaxed) {
+        let is_sound = !self.is_spoiled.load(Relaxed) && self.refusal.get().is_none();
+        if !is_enough || (new == 0 && len > 0) || !is_sound {
             return Ok(());
         }
-        if (self.is_current)()? {
+        if self.rules.is_current.as_ref().map_or(Ok(true), |check| check())? {
             return store.publish(Value::None);
         }
         self.is_spoiled.store(true, Relaxed);

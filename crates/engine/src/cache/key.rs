@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::plan::hash_values;
 use crate::random::{hash_bytes, mix};
 use crate::{Error, ErrorKind, Pass, Plan, Result};
 
@@ -50,33 +51,67 @@ pub(super) fn in_process(input: &Plan) -> u64 {
     content_steps(input).map(hash).fold(0, mix)
 }
 
-/// A hash of all that decides the elements of `input`, in any process, and of `context`.
-///
-/// What cannot be known is an error, unless the user has given a `key`.
-pub(super) fn of_content(input: &Plan, key: Option<&str>, context: &str) -> Result<String> {
-    const NAME_IT: &str = "Name this version of the data, as in cache(path, key=\"v1\"), \
-        and change the key when it changes";
-    let known = |part: Result<String>| match part {
-        Err(error) if error.kind() != ErrorKind::Plan => Err(error),
-        Err(error) if key.is_none() => Err(Error::plan(error.message()).remedy(NAME_IT)),
-        part => Ok(part.unwrap_or_default()),
-    };
-    let mut hashes = HashMap::new();
+/// Changes when a function that runs to make `input` has come to give other results.
+pub(super) fn versions(input: &Plan) -> u64 {
+    content_steps(input).flat_map(|step| &step.functions).map(|it| it.version()).fold(0, mix)
+}
+
+pub(super) fn needs_key(why: impl std::fmt::Display) -> Error {
+    Error::plan(why).remedy(
+        "Name this version of the data, as in cache(path, key=\"v1\"), \
+        and change the key when it changes",
+    )
+}
+
+/// What the files of a cache go by.
+#[derive(Clone, Default)]
+pub(super) struct Names {
+    /// A hash of all that decides its elements, in any process.
+    pub key: String,
+    /// The key in format 1, if a file of that name surely holds the same elements.
+    pub older: Option<String>,
+    /// The files and folders that its functions name.
+    pub files: Vec<String>,
+}
+
+/// What cannot be known is an error, unless the user has given a `key`, which adds to the rest.
+pub(super) fn of_content(input: &Plan, key: Option<&str>, context: &str) -> Result<Names> {
+    let (mut hashes, mut added) = (HashMap::new(), Vec::new());
+    let (mut files, mut is_as_in_format_1) = (Vec::new(), true);
     let address = |plan: &Plan| std::ptr::from_ref(&**plan);
     for step in steps_until(input, |_| false) {
         let inputs: Vec<u128> = step.inputs.iter().map(|input| hashes[&address(input)]).collect();
-        let hash = if step.properties.transparent {
-            inputs[0]
-        } else {
-            let own = known(step.operator.content_key(step))?;
-            let functions = step.functions.iter().map(|function| {
-                known(if key.is_some() { function.partial_key() } else { function.content_key() })
-            });
-            let functions: Vec<_> = functions.collect::<Result<_>>()?;
-            xxh3_128(format!("{:?}", (step.name, own, functions, inputs)).as_bytes())
+        if step.properties.transparent {
+            hashes.insert(address(step), inputs[0]);
+            continue;
+        }
+        let own = match step.operator.content_key(step) {
+            Err(error) if error.kind() != ErrorKind::Plan => return Err(error),
+            Err(error) if key.is_none() => return Err(needs_key(error.message())),
+            Err(_) => {
+                added.push(format!("{} {:x}", step.params, hash_values(&step.values)));
+                is_as_in_format_1 = false;
+                String::new()
+            }
+            Ok(own) => own,
         };
+        let mut codes = Vec::new();
+        for function in step.functions.iter().map(|it| &**it).chain(step.operator.code()) {
+            let identity = function.identity(key.is_some())?;
+            if let Some(why) = identity.unseen.filter(|_| key.is_none()) {
+                let name = function.name();
+                return Err(needs_key(format!("cannot tell when {name} changes, since {why}")));
+            }
+            is_as_in_format_1 &= identity.is_as_in_format_1;
+            codes.push(identity.code);
+            added.push(identity.installed);
+            files.extend(identity.files);
+        }
+        let hash = xxh3_128(format!("{:?}", (step.name, own, codes, inputs)).as_bytes());
         hashes.insert(address(step), hash);
     }
-    let all = format!("{:?}", (RESULTS_AS_OF, hashes[&address(input)], key, context));
-    Ok(format!("{:032x}", xxh3_128(all.as_bytes())))
+    let hex = |text: String| format!("{:032x}", xxh3_128(text.as_bytes()));
+    let older = hex(format!("{:?}", (RESULTS_AS_OF, hashes[&address(input)], key, context)));
+    let key = hex(format!("{:?}", (&older, added)));
+    Ok(Names { key, older: is_as_in_format_1.then_some(older), files })
 }

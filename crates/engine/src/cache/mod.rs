@@ -21,13 +21,16 @@ mod store;
 mod wire;
 
 pub use codec::Codec;
-pub use in_use::{InUse, files_read_by, note_file, note_files_named_in};
+pub(crate) use in_use::on_behalf_of;
+pub use in_use::{InUse, is_filling, is_listening, note, note_file, note_path, notes_of};
 pub use key::RESULTS_AS_OF;
 pub(crate) use key::live_steps;
 pub use saved::{save, saving};
 pub use segment::decode;
-pub use sources::set_stamper;
+pub use sources::{Access, set_lister, set_stamper, stamp};
 pub use wire::{Cursor, Put};
+
+pub use crate::function::Identity;
 
 pub fn register(registry: &mut crate::Registry) {
     registry.add_operator::<operator::Cache>("cache");

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::filling::{Current, Filling, FirstPass, KeyCheck, Mixed, Recording, Replay};
+use super::filling::{Current, Filling, FirstPass, Mixed, Recording, Replay, Rules};
 use super::spec::without_objects;
 use super::store::Home;
 use super::{disk, key, placement, sources};
@@ -46,7 +46,7 @@ struct Slot {
     current: Current,
     /// The seeds and options that the current store is for.
     setting: u64,
-    /// A slow check of files is not repeated before this.
+    /// Before this, a look at single elements does not repeat a slow check of files.
     rest_until: Option<Instant>,
 }
 
@@ -72,9 +72,13 @@ impl Cache {
         const SLOW_CHECK: Duration = Duration::from_millis(100);
         let (current, start) = (slot.current.lock().clone(), Instant::now());
         let (order, exact) = (key::order(input, pass), pass.run.options.exact == Some(true));
-        let setting = mix(order, exact.into());
+        // The key of a cache in files covers its functions.
+        let versions = if self.path.is_none() { key::versions(input) } else { 0 };
+        let setting = mix(mix(order, exact.into()), versions);
         let current = current.filter(|current| setting == slot.setting && current.is_usable());
-        let is_resting = self.path.is_none() || slot.rest_until.is_some_and(|until| start < until);
+        let is_look = pass.run.spends.is_none() && !pass.plan.any_step(|step| step.shards);
+        let is_resting =
+            self.path.is_none() || (is_look && slot.rest_until.is_some_and(|until| start < until));
         let filling = match current {
             Some(current) if is_resting => current,
             current => {
@@ -96,7 +100,7 @@ impl Cache {
         };
         // A frozen order that this process has begun must not be finished with another's.
         if !filling.store.is_complete() && (filling.shares_parts || filling.store.stored() == 0) {
-            filling.store.adopt_published()?;
+            filling.store.adopt_published(filling.rules.names.older.as_deref())?;
         }
         pass.run.caches.add(&filling);
         slot.setting = setting;
@@ -105,22 +109,28 @@ impl Cache {
     }
 
     fn new_filling(&self, input: &Plan, order: u64, exact: bool) -> Result<Filling> {
-        let steps = key::live_steps(input);
-        let (home, is_current): (_, KeyCheck) = match &self.path {
-            None => (Home::Memory, Arc::new(|| Ok(true))),
-            Some(folder) => {
-                // A frozen cache keeps the order that was drawn first, whatever a later seed.
-                let context =
-                    format!("{:?}", (self.branch, exact, (!self.freeze).then_some(order)));
-                let (input, given) = (input.clone(), self.key.clone());
-                let find = move || key::of_content(&input, given.as_deref(), &context);
-                let key = find()?;
-                (Home::Cache(folder.clone(), key.clone()), Arc::new(move || Ok(find()? == key)))
-            }
+        // A key names one version of a source's data, however that was drawn.
+        let runs_code = |step: &&Plan| {
+            !step.functions.is_empty() || (step.operator.code().is_some() && self.key.is_none())
         };
-        let watched = steps.iter().filter(|step| !self.freeze && !step.functions.is_empty());
-        let watched = watched.map(|step| (*step).clone()).collect();
-        Ok(Filling::new(home, watched, is_current, !self.freeze || order == 0))
+        let steady =
+            key::live_steps(input).into_iter().filter(|step| !self.freeze && runs_code(step));
+        let mut rules = Rules { steady: steady.cloned().collect(), ..Rules::default() };
+        let mut home = Home::Memory;
+        if let Some(folder) = &self.path {
+            if self.key.is_none() {
+                rules.seen = input.steps().iter().map(|step| step.step.uid).collect();
+            }
+            // A frozen cache keeps the order that was drawn first, whatever a later seed.
+            let context = format!("{:?}", (self.branch, exact, (!self.freeze).then_some(order)));
+            let (input, given) = (input.clone(), self.key.clone());
+            let find = move || key::of_content(&input, given.as_deref(), &context);
+            rules.names = find()?;
+            let key = rules.names.key.clone();
+            home = Home::Cache(folder.clone(), key.clone());
+            rules.is_current = Some(Box::new(move || Ok(find()?.key == key)));
+        }
+        Ok(Filling::new(home, Arc::new(rules), !self.freeze || order == 0))
     }
 
     /// The input always sees one epoch, so that elements made in different passes belong together.

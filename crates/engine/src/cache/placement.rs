@@ -54,8 +54,8 @@ fn would_freeze(what: &str) -> Error {
 pub(super) fn refuse_random(input: &Plan, has_key: bool) -> Result<()> {
     for step in live_steps(input) {
         let is_named = has_key && step.inputs.is_empty();
-        if let Some(source) = step.operator.outside_randomness(step).filter(|_| !is_named) {
-            return Err(would_freeze(&format!("{}, which uses {source},", step.label())));
+        if !is_named {
+            refuse_drawn(step)?;
         }
         if step.properties.random {
             return Err(would_freeze(&step.label()));
@@ -64,10 +64,11 @@ pub(super) fn refuse_random(input: &Plan, has_key: bool) -> Result<()> {
     Ok(())
 }
 
-/// Refuses the elements that `steps` have just made, if any of them drew random numbers.
-pub(super) fn refuse_drawn(steps: &[Plan]) -> Result<()> {
-    steps
-        .iter()
-        .find(|step| step.has_drawn())
-        .map_or(Ok(()), |step| Err(would_freeze(&step.label())))
+/// Refuses a step whose code is known to draw random numbers.
+pub(super) fn refuse_drawn(step: &Plan) -> Result<()> {
+    match step.operator.outside_randomness(step) {
+        Some(source) => Err(would_freeze(&format!("{}, which uses {source},", step.label()))),
+        None if step.has_drawn() => Err(would_freeze(&step.label())),
+        None => Ok(()),
+    }
 }

@@ -53,7 +53,7 @@ impl Operator for Save {
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
         let home = Home::Saved(self.file.clone());
-        let filling = Arc::new(Filling::new(home, Vec::new(), Arc::new(|| Ok(true)), false));
+        let filling = Arc::new(Filling::new(home, Arc::default(), false));
         let (mut recording, mut first) = (Recording::open(filling.clone(), plan, pass)?, None);
         while let Some(chunk) = recording.next(usize::MAX)? {
             chunk.column.failures().next().map_or(Ok(()), |(_, error)| Err(error.clone()))?;

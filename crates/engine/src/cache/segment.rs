@@ -29,7 +29,8 @@ use crate::runtime::pool;
 use crate::sync::Mutex;
 use crate::{Buffer, Element, Error, Result, Value};
 
-const FORMAT: u32 = 1;
+/// Format 2 adds kinds of value to those of format 1, so both are read alike.
+const FORMAT: u32 = 2;
 const MAGIC: &[u8; 8] = b"HEADRACE";
 const KIND: &[u8; 4] = b"DATA";
 const HEADER_BYTES: u64 = 16;
@@ -120,9 +121,10 @@ impl Footer {
             return Err(Error::data("this is not a dataset that headrace wrote"));
         }
         let format = u32::from_le_bytes(header[MAGIC.len()..].as_chunks().0[0]);
-        if format != FORMAT {
-            let found =
-                format!("the file has format {format}, and this release reads format {FORMAT}");
+        if !(1..=FORMAT).contains(&format) {
+            let found = format!(
+                "the file has format {format}, and this release reads formats up to {FORMAT}"
+            );
             return Err(Error::data(found).remedy("Upgrade headrace"));
         }
         let trailer = read(size - TRAILER_BYTES..size)?;

@@ -151,19 +151,17 @@ impl Store {
     }
 
     /// Takes in what any process has published since the last time, and removes what is stale.
-    pub fn adopt_published(&self) -> Result<()> {
+    /// Files of format 1, whose names begin with `older`, are taken in too, and never removed.
+    pub fn adopt_published(&self, older: Option<&str>) -> Result<()> {
         let Home::Cache(folder, key) = &self.home else { return Ok(()) };
         draft::sweep(folder);
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        let ours = entries.filter(|entry| {
-            entry
-                .file_name()
-                .to_str()
-                .is_some_and(|name| name.starts_with(key) && name.ends_with(EXTENSION))
-        });
+        let ours = entries
+            .map(|entry| entry.path())
+            .filter(|path| is_named(path, key) || older.is_some_and(|older| is_named(path, older)));
         // The largest may well make the others needless.
         let mut found: Vec<_> =
-            ours.filter_map(|entry| Some((entry.metadata().ok()?.len(), entry.path()))).collect();
+            ours.filter_map(|path| Some((path.metadata().ok()?.len(), path))).collect();
         found.sort();
         for (_, path) in found.iter().rev() {
             if self.is_complete() || self.shelves.read().adopted.contains(path) {
@@ -176,6 +174,7 @@ impl Store {
                 {
                     self.adopt(segment, footer)
                 }
+                _ if !is_named(path, key) => {}
                 Ok(_) => _ = std::fs::remove_file(path),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => return Err(self.discard_damaged(error, path)),
@@ -186,9 +185,9 @@ impl Store {
 
     /// A cache can be made again, so its damaged file is not left to fail every run.
     fn discard_damaged(&self, error: Error, path: &Path) -> Error {
-        match self.home {
+        match &self.home {
             _ if error.kind() != ErrorKind::Data => error,
-            Home::Cache(..) if std::fs::remove_file(path).is_ok() => {
+            Home::Cache(_, key) if is_named(path, key) && std::fs::remove_file(path).is_ok() => {
                 error.remedy("It has been removed, and the next pass will make it again")
             }
             Home::Cache(..) => error.remedy("Remove it, and the next pass will make it again"),
@@ -395,6 +394,11 @@ impl Store {
         self.shelves.write().adopted.insert(path);
         Ok(())
     }
+}
+
+fn is_named(path: &Path, key: &str) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| name.starts_with(key) && name.ends_with(EXTENSION))
 }
 
 fn read_block(

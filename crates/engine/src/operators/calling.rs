@@ -1,11 +1,17 @@
 //! Calling a step's function on chunks, with as much parallelism as the function allows.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use crate::cache;
 use crate::runtime::pool::{self, Lease};
 use crate::runtime::{Pace, ReadAhead, activity};
 use crate::sync::Mutex;
-use crate::{Chunk, Column, Concurrency, Pass, Plan, Result, Stream, Task, Value};
+use crate::{
+    Call, Chunk, Column, Concurrency, Error, Function, Pass, Plan, Result, Stream, Task, Value,
+};
+
+type Apply = fn(&dyn Function, Column, &mut [Call]) -> Column;
 
 /// Calls one of a step's functions.
 #[derive(Clone, Default)]
@@ -26,6 +32,10 @@ impl Caller {
 
     /// The function's result for each element, on this thread. Failed elements stay as they are.
     pub fn call_here(&self, plan: &Plan, chunk: Chunk, pass: &Pass) -> Result<Chunk> {
+        self.apply_here(|function, input, calls| function.apply(input, calls), plan, chunk, pass)
+    }
+
+    fn apply_here(&self, apply: Apply, plan: &Plan, chunk: Chunk, pass: &Pass) -> Result<Chunk> {
         if chunk.column.has_failures() {
             let mut rows = chunk.column.into_rows();
             let sound: Vec<_> =
@@ -39,7 +49,7 @@ impl Caller {
                         .collect(),
                 ),
             };
-            let results = self.call_here(plan, input, pass)?.column.into_rows();
+            let results = self.apply_here(apply, plan, input, pass)?.column.into_rows();
             sound.into_iter().zip(results).for_each(|(row, result)| rows[row] = result);
             return Ok(Chunk { ids: chunk.ids, column: Column::Rows(rows) });
         }
@@ -47,18 +57,19 @@ impl Caller {
             return Ok(chunk);
         }
         let _span = activity::step(plan);
-        let (function, mut calls) = (&plan.functions[self.index], pass.calls(plan, &chunk.ids));
-        let column = if pass.optimizes() {
-            function.apply(chunk.column, &mut calls)
-        } else {
+        let (function, mut calls) = (&*plan.functions[self.index], pass.calls(plan, &chunk.ids));
+        let column = cache::on_behalf_of(plan, pass, || {
+            if pass.optimizes() {
+                return apply(function, chunk.column, &mut calls);
+            }
             let rows = chunk.column.into_rows().into_iter().zip(calls.chunks_mut(1));
             Column::Rows(
                 rows.flat_map(|(row, call)| {
-                    function.apply(Column::Rows(vec![row]), call).force().into_rows()
+                    apply(function, Column::Rows(vec![row]), call).force().into_rows()
                 })
                 .collect(),
             )
-        };
+        });
         if calls.iter().any(|call| call.draws > 0) {
             plan.note_draws(pass);
         }
@@ -72,23 +83,58 @@ impl Caller {
 
     /// Like `call_here`, sharing the work among threads where the function allows.
     pub fn call(&self, plan: &Plan, chunk: Chunk, pass: &Pass) -> Result<Chunk> {
+        let apply: Apply = |function, input, calls| function.apply(input, calls);
+        match self.concurrency(plan) {
+            Concurrency::Serial => self.call_here(plan, chunk, pass),
+            Concurrency::Pure => self.share(apply, None, plan, &chunk, pass),
+            Concurrency::Limited(threads) => self.share(apply, Some(threads), plan, &chunk, pass),
+        }
+    }
+
+    /// Shares the calls among so many threads of the step's own, or else among the pool's.
+    fn share(
+        &self,
+        apply: Apply,
+        threads: Option<usize>,
+        plan: &Plan,
+        chunk: &Chunk,
+        pass: &Pass,
+    ) -> Result<Chunk> {
         let pace = &plan.step.own_pace;
-        let cut = |most: usize| {
-            let size = pace.piece_of(chunk.len()).min(most);
-            (0..chunk.len())
-                .step_by(size)
-                .map(|start| chunk.slice(start..chunk.len().min(start + size)))
-                .collect()
-        };
-        let call = |piece: Chunk| paced(pace, piece.len(), || self.call_here(plan, piece, pass));
-        let results = match self.concurrency(plan) {
-            Concurrency::Serial => return self.call_here(plan, chunk, pass),
-            Concurrency::Pure => pool::map(cut(usize::MAX), call),
-            Concurrency::Limited(threads) => {
-                self.lease(threads).map(cut(chunk.len().div_ceil(threads).max(1)), call)
-            }
+        let most = chunk.len().div_ceil(threads.unwrap_or(1)).max(1);
+        let size = pace.piece_of(chunk.len()).min(most);
+        let pieces = (0..chunk.len())
+            .step_by(size)
+            .map(|start| chunk.slice(start..chunk.len().min(start + size)))
+            .collect();
+        let call =
+            |piece: Chunk| paced(pace, piece.len(), || self.apply_here(apply, plan, piece, pass));
+        let results = match threads {
+            None => pool::map(pieces, call),
+            Some(threads) => self.lease(threads).map(pieces, call),
         };
         Chunk::concat(results.into_iter().collect::<Result<_>>()?)
+    }
+
+    /// Calls a serial function once `wait_turn` returns, or ahead of that if it comes to the same.
+    fn call_in_turn(
+        &self,
+        plan: &Plan,
+        chunk: Chunk,
+        pass: &Pass,
+        wait_turn: &dyn Fn() -> Result<()>,
+    ) -> Result<Chunk> {
+        let function = &plan.functions[self.index];
+        let apply: Apply = |function, input, calls| function.apply_ahead(input, calls);
+        let ahead =
+            function.width().map(|width| self.share(apply, Some(width), plan, &chunk, pass));
+        wait_turn()?;
+        match (ahead, function.width()) {
+            (Some(results), Some(_)) => results,
+            // It has come to have a width while this thread waited.
+            (None, Some(_)) => self.call_in_turn(plan, chunk, pass, &no_wait),
+            _ => self.call_here(plan, chunk, pass),
+        }
     }
 
     fn lease(&self, threads: usize) -> Arc<Lease> {
@@ -119,7 +165,7 @@ impl Caller {
             Chunk::concat(pieces.into_iter().collect::<Result<_>>()?)?
         };
         if self.concurrency(plan) == Concurrency::Serial {
-            pass.wait_turn()?;
+            return self.call_in_turn(plan, chunk, pass, &|| pass.wait_turn());
         }
         self.call(plan, chunk, pass)
     }
@@ -147,9 +193,94 @@ impl Caller {
         if concurrency != Concurrency::Serial {
             return each_chunk(input, work);
         }
-        let forced = each_chunk(input, |chunk| Ok(chunk.force()));
-        let ahead = Box::new(ReadAhead::new(forced, plan.step.input_pace.clone(), pass));
-        Box::new(EachChunk { input: ahead, work: Arc::new(work), in_order: true })
+        let input = Box::new(made_ahead(plan, input, pass));
+        Box::new(EachChunk { input, work: Arc::new(work), in_order: true })
+    }
+
+    /// A serial function's result for each element of `input`.
+    pub(super) fn map_in_order(
+        &self,
+        plan: &Plan,
+        input: Box<dyn Stream>,
+        pass: &Pass,
+    ) -> Box<dyn Stream> {
+        let (input, caller) = (made_ahead(plan, input, pass), self.clone());
+        let (plan, pass) = (plan.clone(), pass.clone());
+        Box::new(InOrder { input, caller, plan, pass, surplus: None, error: None })
+    }
+}
+
+fn no_wait() -> Result<()> {
+    Ok(())
+}
+
+fn made_ahead(plan: &Plan, input: Box<dyn Stream>, pass: &Pass) -> ReadAhead {
+    let forced = each_chunk(input, |chunk| Ok(chunk.force()));
+    ReadAhead::new(forced, plan.step.input_pace.clone(), pass)
+}
+
+struct InOrder {
+    input: ReadAhead,
+    caller: Caller,
+    plan: Plan,
+    pass: Pass,
+    /// Results that were made before they were wanted.
+    surplus: Option<Chunk>,
+    /// What the input raised after the elements of `surplus`.
+    error: Option<Error>,
+}
+
+impl InOrder {
+    /// The next elements to call the function on: if it has a width, enough to keep that busy.
+    fn gather(&mut self, want: usize) -> Result<Option<Chunk>> {
+        /// So many for each call at once that few of them idle at the end.
+        const PIECES: usize = 8;
+        self.error.take().map_or(Ok(()), Err)?;
+        let Some(width) = self.plan.functions[self.caller.index].width() else {
+            return self.input.chunk(want);
+        };
+        self.input.start()?;
+        let mut left = want.max(width * PIECES * self.plan.step.own_pace.rows());
+        let mut chunks = Vec::new();
+        // Only the first is waited for, since a source may wait for the consumer.
+        while left > 0 && (chunks.is_empty() || self.input.wait(Duration::from_millis(1))) {
+            match self.input.chunk(left) {
+                Ok(Some(chunk)) => left -= chunks.push_mut(chunk).len(),
+                Ok(None) => break,
+                Err(error) if chunks.is_empty() => return Err(error),
+                Err(error) => (self.error, left) = (Some(error), 0),
+            }
+        }
+        (!chunks.is_empty()).then(|| Chunk::concat(chunks)).transpose()
+    }
+}
+
+impl Stream for InOrder {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        let results = match self.surplus.take() {
+            Some(results) => results,
+            None => {
+                let Some(chunk) = self.gather(want)? else { return Ok(None) };
+                self.caller.call_in_turn(&self.plan, chunk, &self.pass, &no_wait)?
+            }
+        };
+        if results.len() <= want {
+            return Ok(Some(Task::Ready(results)));
+        }
+        self.surplus = Some(results.slice(want..results.len()));
+        Ok(Some(Task::Ready(results.slice(0..want))))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        let made = self.surplus.as_ref().map_or(0, Chunk::len).min(count as usize);
+        if made > 0 {
+            self.next(made)?;
+        }
+        if made as u64 == count {
+            return Ok(count);
+        }
+        self.error.take().map_or(Ok(()), Err)?;
+        Ok(made as u64 + self.input.skip(count - made as u64)?)
     }
 }
 

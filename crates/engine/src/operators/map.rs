@@ -5,7 +5,8 @@ use serde::Deserialize;
 use super::Caller;
 use crate::runtime::ReadAhead;
 use crate::{
-    Cardinality, Chunk, Concurrency, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
+    Cardinality, Chunk, Concurrency, Error, ErrorKind, Json, Operator, Parts, Pass, Plan,
+    Properties, Result, Spec, Stream,
 };
 
 #[derive(Deserialize)]
@@ -18,6 +19,7 @@ pub struct Map {
 
 impl Operator for Map {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        parts.functions.iter().for_each(|function| function.allow_ahead());
         parts.expect(1, 1)
     }
 
@@ -42,14 +44,34 @@ impl Operator for Map {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let mapped =
-            self.caller.stream(plan, plan.inputs[0].open(pass)?, pass, |chunk, call| call(chunk));
-        Ok(match plan.functions[0].concurrency() {
+        let (input, concurrency) = (plan.inputs[0].open(pass)?, plan.functions[0].concurrency());
+        if concurrency == Concurrency::Serial {
+            return Ok(self.caller.map_in_order(plan, input, pass));
+        }
+        let mapped = self.caller.stream(plan, input, pass, |chunk, call| call(chunk));
+        Ok(match concurrency {
             Concurrency::Limited(_) => {
                 Box::new(ReadAhead::new(mapped, plan.step.output_pace.clone(), pass))
             }
             _ => mapped,
         })
+    }
+
+    fn witness(&self, plan: &Plan) -> Result<Json> {
+        plan.functions[0].witness()
+    }
+
+    fn expect_witness(&self, plan: &Plan, saved: &Json) -> Result<()> {
+        if plan.functions[0].witness()? == *saved {
+            return Ok(());
+        }
+        let name = plan.functions[0].name();
+        Err(Error::new(
+            ErrorKind::State,
+            format!("the state was saved from other data: what {name} reads has changed, or is in another order"),
+        )
+        .in_step("load_state_dict")
+        .remedy("Restore the data, or start a new pass. If the source shuffles itself, leave that to shuffle"))
     }
 
     fn spec(&self, plan: &Plan) -> Spec {

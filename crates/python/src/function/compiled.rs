@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use headrace_engine::cache::{self, Access};
 use headrace_engine::program::{Program, Results, Trace};
 use headrace_engine::runtime::{activity, pool};
 use headrace_engine::sync::Mutex;
@@ -30,6 +31,8 @@ impl Verdict {
 
 pub struct Compiled {
     pub verdict: Verdict,
+    /// The local files that tracing read, such as a vocabulary that a kernel now holds.
+    files: Mutex<Vec<(String, u64)>>,
     /// Without and with `Call::exact`.
     programs: [Mutex<Arc<Program>>; 2],
     /// Held while tracing; counts the elements that could not be traced.
@@ -41,6 +44,7 @@ impl Compiled {
     pub fn new(verdict: Verdict) -> Self {
         Self {
             verdict,
+            files: Mutex::default(),
             programs: Default::default(),
             setbacks: Mutex::new(0),
             last_setback: Mutex::new(None),
@@ -49,6 +53,10 @@ impl Compiled {
 
     pub fn is_pure(&self) -> bool {
         self.verdict.obstacle.is_none()
+    }
+
+    pub fn has_stale_files(&self) -> bool {
+        self.files.lock().clone().iter().any(|(path, stamp)| cache::stamp(path) != *stamp)
     }
 
     /// Adds the results of the rows that can run natively, and returns the others, in order.
@@ -98,7 +106,12 @@ impl Compiled {
         }
         if *setbacks < PATIENCE || setbacks.is_multiple_of(RETRY_EVERY) {
             let _span = activity::span("compile");
-            let grown = self.trace(function, element, call).and_then(|trace| {
+            let (traced, notes) = cache::notes_of(|| self.trace(function, element, call));
+            let is_local =
+                |(access, path): &(_, String)| *access == Access::File && !path.contains("://");
+            let stamped = notes.into_iter().filter(is_local).map(|(_, it)| (cache::stamp(&it), it));
+            self.files.lock().extend(stamped.map(|(stamp, path)| (path, stamp)));
+            let grown = traced.and_then(|trace| {
                 tried.with(&trace).ok_or_else(|| "an element did not follow its trace".into())
             });
             match grown {

@@ -3,24 +3,10 @@
 use headrace_engine::{Call, Column, ColumnBuilder, Error, Value};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
 use crate::errors::{self, Raise};
-use crate::interpreter::{self, Callback};
+use crate::interpreter::{self, Callback, call_with};
 use crate::values::{self, Reader};
-
-/// Calls `function` on one element, which is spread over its arguments if it `unpacks` tuples.
-pub fn call_with<'py>(
-    function: &Bound<'py, PyAny>,
-    unpacks: bool,
-    element: Bound<'py, PyAny>,
-    call: &mut Call,
-) -> PyResult<Bound<'py, PyAny>> {
-    call.scope(|| match element.cast_exact::<PyTuple>() {
-        Ok(arguments) if unpacks => function.call1(arguments),
-        _ => function.call1((&element,)),
-    })
-}
 
 /// Takes the GIL once for all of `rows`, which must be exclusive.
 pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> Column {

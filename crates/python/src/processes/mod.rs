@@ -1,8 +1,12 @@
-//! `processes=N`: calling a Python function in other interpreters.
+//! Calling a Python function in other interpreters.
 //!
 //! Workers are started afresh, never forked, so the parent's threads and devices do not matter.
 //! The parent needs the GIL only to pickle the function, and objects that are not arrays.
 
+mod asking;
+mod automatic;
+mod crew;
+mod io_counts;
 mod message;
 mod serving;
 #[cfg_attr(unix, path = "unix.rs")]
@@ -10,130 +14,8 @@ mod serving;
 mod system;
 mod worker;
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use headrace_engine::runtime::activity::{self, Context};
-use headrace_engine::runtime::{check_cancelled, generation, pool};
-use headrace_engine::sync::{Condvar, Mutex};
-use headrace_engine::{Call, Column, Error, Result, Value};
-use pyo3::prelude::*;
-
+pub use self::automatic::Automatic;
+pub use self::crew::Workers;
+pub use self::io_counts::thread_io;
 pub use self::serving::Server;
-use self::worker::{Shipment, Worker};
-use crate::interpreter::{self, Callback};
-use crate::waiting::SLICE;
-
-/// The processes of one function. They start with its first call, and end when it is dropped.
-pub struct Workers {
-    count: usize,
-    crew: Mutex<(u32, Arc<Crew>)>,
-}
-
-#[derive(Default)]
-struct Crew {
-    /// Those that are idle, and how many are not.
-    workers: Mutex<(VecDeque<Worker>, usize)>,
-    returned: Condvar,
-    latest: Mutex<Option<Latest>>,
-}
-
-/// The function as it was when it was last pickled.
-struct Latest {
-    shipment: Arc<Shipment>,
-    run: u64,
-    next_check: Instant,
-}
-
-impl Workers {
-    pub fn new(count: usize) -> Self {
-        Self { count, crew: Mutex::new((generation(), Arc::default())) }
-    }
-
-    /// The function's result for each row, from whichever worker is free.
-    pub fn call_each(&self, function: &Callback, input: Column, calls: &mut [Call]) -> Column {
-        /// A trip to a worker costs far more than one to a thread, so pieces are made this much larger.
-        const LARGER: u32 = 16;
-        let len = input.len();
-        let (results, spent) = pool::busy(|| {
-            let crew = self.crew();
-            let shipment = crew.shipment(function)?;
-            let rows = input.force().into_rows();
-            let _span = activity::span("worker processes");
-            let mut worker = crew.take(self.count)?;
-            let results = worker.call_each(&shipment, rows, calls);
-            crew.give_back(Some(worker).filter(Worker::is_sound));
-            results
-        });
-        pool::discount(spent - spent / LARGER);
-        Column::from_rows(results.unwrap_or_else(|error| vec![Value::Failed(error); len]))
-    }
-
-    /// The child of a fork starts workers of its own.
-    fn crew(&self) -> Arc<Crew> {
-        let mut crew = self.crew.lock();
-        if crew.0 != generation() {
-            std::mem::forget(std::mem::replace(&mut *crew, (generation(), Arc::default())));
-        }
-        crew.1.clone()
-    }
-}
-
-impl Crew {
-    /// Pickles the function for each new pass, and now and then within one, to notice changes.
-    fn shipment(&self, function: &Callback) -> Result<Arc<Shipment>> {
-        const SHORTEST_REST: Duration = Duration::from_millis(200);
-        const REST_PER_COST: u32 = 200;
-        let run = Context::with_run(|run| run.uid).unwrap_or(0);
-        let mut latest = self.latest.lock();
-        let (start, known) = (Instant::now(), latest.as_ref());
-        let in_this_pass = known.filter(|known| known.run >= run);
-        if let Some(known) = in_this_pass.filter(|known| start < known.next_check) {
-            return Ok(known.shipment.clone());
-        }
-        let shipment =
-            match (Shipment::of(function, known.map(|known| &known.shipment)), in_this_pass) {
-                (Ok(shipment), _) => shipment,
-                // The program may be in the middle of changing what the function captured.
-                (Err(_), Some(known)) => known.shipment.clone(),
-                (Err(error), None) => return Err(error),
-            };
-        let next_check = Instant::now() + SHORTEST_REST.max(start.elapsed() * REST_PER_COST);
-        let run = known.map_or(run, |known| known.run.max(run));
-        *latest = Some(Latest { shipment: shipment.clone(), run, next_check });
-        Ok(shipment)
-    }
-
-    fn take(&self, count: usize) -> Result<Worker> {
-        let mut workers = self.workers.lock();
-        loop {
-            check_cancelled()?;
-            let (idle, busy) = &mut *workers;
-            while idle.len() + *busy < count {
-                idle.push_back(Worker::start()?);
-            }
-            if let Some(worker) = idle.pop_front() {
-                *busy += 1;
-                return Ok(worker);
-            }
-            self.returned.wait_for(&mut workers, SLICE);
-        }
-    }
-
-    fn give_back(&self, worker: Option<Worker>) {
-        let (idle, busy) = &mut *self.workers.lock();
-        idle.extend(worker);
-        *busy -= 1;
-        self.returned.notify_one();
-    }
-}
-
-/// Calls on `headrace._processes`, whose errors are the pipeline's and no one element's.
-fn ask<T>(question: impl FnOnce(Bound<'_, PyModule>) -> PyResult<T>) -> Result<T> {
-    let answer = interpreter::attach(|py| {
-        Ok(question(py.import("headrace._processes")?)
-            .map_err(|error| Error::plan(error.value(py))))
-    });
-    check_cancelled().and(answer?)
-}
+pub use self::worker::Request;

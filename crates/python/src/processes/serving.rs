@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
 
 use headrace_engine::cache::{self, Cursor, Put};
 use headrace_engine::{Call, Result, Value, plan};
@@ -10,7 +11,8 @@ use pyo3::prelude::*;
 use super::message::{self, Header, Outgoing};
 use super::system;
 use crate::errors::Raise;
-use crate::function::call_with;
+use crate::interpreter::call_with;
+use crate::storing::{FORBIDS_WRITING, HAS_TRIED_WRITING};
 use crate::values::{self, PyObject, Reader};
 
 #[pyclass(frozen, module = "headrace._native")]
@@ -49,18 +51,21 @@ impl Server {
         Ok(std::thread::Builder::new().spawn(watch).map(drop)?)
     }
 
-    /// Answers the request that `header` announced. `carry` makes an exception fit to be pickled.
+    /// Answers the request that `header` announced. `loaded` is a `Loaded`, and `carry` makes an
+    /// exception fit to be pickled.
     fn answer(
         &self,
         header: Header,
-        function: &Bound<'_, PyAny>,
-        unpacks: bool,
+        loaded: &Bound<'_, PyAny>,
         carry: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
-        let (py, mut reader) = (function.py(), Reader::viewing());
+        let (py, mut reader) = (loaded.py(), Reader::viewing());
         let (body, codec) = message::read(&self.exchange, &header).raise()?;
         let (mut request, mut reply) = (Cursor::new(&body), Outgoing::new(&self.exchange));
-        let count = request.number().raise()?;
+        let seeds = request.list(Cursor::number).raise()?;
+        let (count, unpacks) = (seeds.len(), loaded.getattr("unpacks")?.is_truthy()?);
+        let function = &loaded.call_method1("begin", (seeds,))?;
+        FORBIDS_WRITING.store(loaded.getattr("is_automatic")?.is_truthy()?, Relaxed);
         reply.pending.put_bytes(&[]);
         let mut answer_one = || -> PyResult<()> {
             let mut call = read_call(&mut request).raise()?;
@@ -75,10 +80,19 @@ impl Server {
             });
             reply.put(&value?).raise()
         };
-        let (answered, files) = cache::files_read_by(|| (0..count).try_for_each(|_| answer_one()));
+        let (answered, notes) = cache::notes_of(|| (0..count).try_for_each(|_| answer_one()));
+        FORBIDS_WRITING.store(false, Relaxed);
+        if HAS_TRIED_WRITING.swap(false, Relaxed) {
+            return self.refuse("it writes files");
+        }
         answered?;
-        reply.pending.put_number(files.len() as u64);
-        files.iter().for_each(|path| reply.pending.put_bytes(path.as_bytes()));
+        reply.pending.put_number(notes.len() as u64);
+        for (access, text) in notes {
+            reply.pending.push(access as u8);
+            reply.pending.put_bytes(text.as_bytes());
+        }
+        let drawn: Option<String> = loaded.call_method0("end")?.extract()?;
+        reply.pending.put_bytes(drawn.unwrap_or_default().as_bytes());
         self.send(reply)
     }
 

@@ -12,8 +12,9 @@ use std::time::Duration;
 use headrace_engine::Result;
 use pyo3::prelude::*;
 
+use super::asking::ask;
 use super::message::Header;
-use super::{SLICE, ask};
+use crate::waiting::SLICE;
 
 /// Takes over a descriptor that `headrace._processes` has just opened.
 pub fn own(descriptor: i32) -> io::Result<File> {

@@ -14,8 +14,8 @@ use windows_sys::Win32::System::Threading::{
     CREATE_NEW_PROCESS_GROUP, INFINITE, OpenProcess, PROCESS_SYNCHRONIZE, WaitForSingleObject,
 };
 
-use super::SLICE;
 use super::message::Header;
+use crate::waiting::SLICE;
 
 /// Takes over a descriptor that `headrace._processes` has just opened.
 pub fn own(descriptor: i32) -> io::Result<File> {

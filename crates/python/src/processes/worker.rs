@@ -6,12 +6,12 @@ use std::process::{Child, Command};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use headrace_engine::cache::{self, Cursor, Put};
+use headrace_engine::cache::{self, Access, Cursor, Put};
 use headrace_engine::runtime::{check_cancelled, generation};
 use headrace_engine::{Call, Error, ErrorKind, Result, Value};
 use pyo3::prelude::*;
 
-use super::ask;
+use super::asking::ask;
 use super::message::{self, Header, Outgoing};
 use super::system::{self, Channel, own};
 use crate::interpreter::{self, Callback};
@@ -19,7 +19,7 @@ use crate::{errors, values};
 
 /// A pickled function, in memory that all its workers share.
 pub struct Shipment {
-    fingerprint: String,
+    pub fingerprint: String,
     file: File,
 }
 
@@ -35,6 +35,21 @@ impl Shipment {
             None => known.cloned().ok_or_else(|| Error::internal("a function was not pickled")),
         }
     }
+}
+
+/// Elements for a worker, none of them failed, with a call and a seed for each.
+pub struct Request<'a> {
+    pub rows: Vec<Value>,
+    pub calls: &'a mut [Call],
+    pub seeds: &'a [u64],
+    /// The function of `headrace._processes` that pickles the objects among them.
+    pub pickler: &'static str,
+}
+
+pub struct Reply {
+    pub rows: Vec<Value>,
+    /// A generator that the calls drew from.
+    pub drawn: Option<String>,
 }
 
 pub struct Worker {
@@ -72,23 +87,18 @@ impl Worker {
         !self.is_busy
     }
 
-    pub fn call_each(
-        &mut self,
-        shipment: &Shipment,
-        mut rows: Vec<Value>,
-        calls: &mut [Call],
-    ) -> Result<Vec<Value>> {
-        let sound: Vec<_> = (0..rows.len()).filter(|&row| rows[row].failure().is_none()).collect();
-        let mut request = Outgoing::new(&self.exchange);
-        request.pending.put_number(sound.len() as u64);
-        for &row in &sound {
-            let Call { seed, element, draws, exact } = calls[row];
+    pub fn call_each(&mut self, shipment: &Shipment, request: Request) -> Result<Reply> {
+        let Request { rows, calls, seeds, pickler } = request;
+        let mut message = Outgoing::new(&self.exchange);
+        message.pending.put_number(rows.len() as u64);
+        seeds.iter().for_each(|seed| message.pending.put_number(*seed));
+        for (row, &Call { seed, element, draws, exact }) in rows.into_iter().zip(&*calls) {
             for number in [seed, element, draws.into(), exact.into()] {
-                request.pending.put_number(number);
+                message.pending.put_number(number);
             }
-            request.put(&std::mem::replace(&mut rows[row], Value::None))?;
+            message.put(&row)?;
         }
-        let header = request.finish("pickle_arguments")?;
+        let header = message.finish(pickler)?;
         let header = self.exchange(shipment, &header)?;
 
         let (body, codec) = message::read(&self.exchange, &header)?;
@@ -97,13 +107,18 @@ impl Worker {
             "" => {}
             reason => return Err(Error::plan(reason)),
         }
-        for row in sound {
-            calls[row].draws = reply.number()? as u32;
+        let mut rows = Vec::with_capacity(calls.len());
+        for call in calls {
+            call.draws = reply.number()? as u32;
             let (raised, value) = (reply.byte()? != 0, codec.read(&mut reply)?);
-            rows[row] = if raised { Value::Failed(as_error(value)) } else { value };
+            rows.push(if raised { Value::Failed(as_error(value)) } else { value });
         }
-        reply.list(|reply| reply.text().map(cache::note_file))?;
-        Ok(rows)
+        reply.list(|reply| {
+            let access = Access::ALL[usize::from(reply.byte()?)];
+            reply.text().map(|text| cache::note(access, text))
+        })?;
+        let drawn = Some(reply.text()?.to_owned()).filter(|name| !name.is_empty());
+        Ok(Reply { rows, drawn })
     }
 
     fn exchange(&mut self, shipment: &Shipment, request: &Header) -> Result<Header> {

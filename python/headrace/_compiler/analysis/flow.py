@@ -1,4 +1,4 @@
-"""Follows every path through one call, for the purity analysis."""
+"""Follows every path through one call, for the analysis."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from headrace._compiler.reading.captured import (
     MISSING,
     is_atom,
 )
-from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle
+from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Effect, Obstacle
 
 if TYPE_CHECKING:
     from headrace._compiler.analysis.purity import Analysis
@@ -36,10 +36,19 @@ if TYPE_CHECKING:
 MOST_STEPS = 100_000
 _UNSUPPORTED = {
     "BEFORE_WITH": "a `with` block",
+    "LOAD_SPECIAL": "a `with` block",
     "DELETE_ATTR": "`del` on an attribute",
     "LOAD_BUILD_CLASS": "a class definition",
     "GET_YIELD_FROM_ITER": "`yield from`",
 }
+
+_GIVING_ONE = frozenset(
+    {"global", "attribute", "call_unpacked", "build", "load_cell", "import", "next"}
+)
+
+
+class TooLargeError(Exception):
+    pass
 
 
 class Flow:
@@ -61,24 +70,17 @@ class Flow:
             self.pending.remove(index)
             state = self.states[index]
             self.slots, self.stack = list(state[: code.slots]), list(state[code.slots :])
-            try:
-                while True:
-                    analysis.steps += 1
-                    if analysis.steps > MOST_STEPS:
-                        raise Obstacle("it is too large to analyse", OWN_MAP)
-                    if index in code.handlers:
-                        handler, depth, pushed = code.handlers[index]
-                        self.reach(handler, self.stack[:depth] + [analysis.atom] * pushed)
-                    analysis.site = code, index
-                    if not self.step(*code.ops[index]):
-                        break
-                    index += 1
-            except Obstacle as obstacle:
-                obstacle.place = obstacle.place or code.place(index)
-                if obstacle.why.startswith("it calls a method of") and self.method:
-                    obstacle.why = obstacle.why.replace("a method of", f"`.{self.method}()` on")
-                    obstacle.why = obstacle.why.replace("data that", "data, which")
-                raise
+            while True:
+                analysis.steps += 1
+                if analysis.steps > MOST_STEPS:
+                    raise TooLargeError
+                if index in code.handlers:
+                    handler, depth, pushed = code.handlers[index]
+                    self.reach(handler, self.stack[:depth] + [analysis.atom] * pushed)
+                analysis.site, analysis.place = (code, index), (code, index, self.method)
+                if not self.attempt(*code.ops[index]):
+                    break
+                index += 1
         if code.is_generator:
             analysis.site = code
             return analysis.make(list, {ANY: self.yielded})
@@ -92,6 +94,27 @@ class Flow:
             self.states[index] = state
             self.pending.add(index)
 
+    def attempt(self, name: str, argument: Any) -> bool:
+        """As `step`. After an obstacle, a thorough analysis goes on with a result that is data."""
+        analysis, place, before = self.analysis, self.analysis.place, list(self.stack)
+        try:
+            return self.step(name, argument)
+        except Obstacle as obstacle:
+            analysis.place = place
+            operands = before[len(self.stack) :] or before[-1:] * (name in ("next", "unknown"))
+            analysis.meet(obstacle, union(value for value in operands if value is not NULL))
+        results = int(name in _GIVING_ONE)
+        if name == "unpack":
+            results = argument[0] + (0 if argument[1] is None else 1 + argument[1])
+        elif name == "unknown":
+            results = argument[1]
+        self.resize(self.stack, results)
+        return True
+
+    def resize(self, stack: list[Any], by: int) -> list[Any]:
+        stack[len(stack) + min(by, 0) :] = [self.analysis.data] * by
+        return stack
+
     def step(self, name: str, argument: Any) -> bool:
         """Tells whether the next instruction follows."""
         analysis, stack, slots = self.analysis, self.stack, self.slots
@@ -100,6 +123,7 @@ class Flow:
             case "load":
                 stack.append(slots[argument])
             case "const":
+                analysis.literals.add(id(argument))
                 stack.append(analysis.outside(argument, "a constant"))
             case "store":
                 slots[argument] = stack.pop()
@@ -173,11 +197,15 @@ class Flow:
                 ))  # fmt: skip
             case "store_cell":
                 slot, variable = argument
-                if any(isinstance(cell, Outside) for cell in slots[slot]):
-                    raise Obstacle(f"it assigns to the nonlocal `{variable}`", SIDE_EFFECT)
                 analysis.hold(slots[slot], ANY, stack.pop())
+                if shared := [cell for cell in slots[slot] if isinstance(cell, Outside)]:
+                    analysis.written |= {(id(cell.thing), None) for cell in shared}
+                    why = f"it assigns to the nonlocal `{variable}`"
+                    raise Obstacle(why, SIDE_EFFECT, Effect.WRITE)
             case "store_global":
-                raise Obstacle(f"it assigns to the global `{argument}`", SIDE_EFFECT)
+                stack.pop()
+                analysis.written.add((id(self.host.__globals__), argument))
+                raise Obstacle(f"it assigns to the global `{argument}`", SIDE_EFFECT, Effect.WRITE)
             case "function":
                 key = analysis.site, id(self.host.__globals__)
                 stack.append(analysis.origin(key, Lambda, decode(argument), self.host))
@@ -195,6 +223,8 @@ class Flow:
                 return False
             case "raise":
                 return False
+            case "fork":
+                self.reach(argument[0], self.resize(list(stack), argument[1]))
             case "jump":
                 self.reach(argument[0], stack)
                 return False
@@ -204,16 +234,21 @@ class Flow:
             case "jump_if" | "jump_if_none":
                 return self.branch(name == "jump_if_none", *argument)
             case _:
-                what = _UNSUPPORTED.get(argument, "`match`" if "MATCH" in argument else argument)
+                opname = argument[0]
+                if opname == "DELETE_ATTR":
+                    analysis.change(stack[-1])
+                what = _UNSUPPORTED.get(opname, "`match`" if "MATCH" in opname else opname)
                 raise Obstacle(f"it uses {what}", OWN_MAP)
         return True
 
     def branch(self, tests_none: bool, target: int, jumps_when: bool) -> bool:
         """Only the live side of a test of a captured constant, such as `if DEBUG:`, is followed."""
         value = self.stack.pop()
-        thing = self.analysis.constant(value)
-        if not tests_none:
-            self.analysis.use(value, deep=False)
+        thing = self.analysis.constant(value) if self.analysis.folds else MISSING
+        try:
+            self.analysis.use(NOTHING if tests_none else value, deep=False)
+        except Obstacle as obstacle:
+            self.analysis.meet(obstacle, NOTHING)
         outcome = None
         if thing is not MISSING and (tests_none or is_atom(thing)):
             outcome = thing is None if tests_none else bool(thing)

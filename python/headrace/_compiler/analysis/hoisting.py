@@ -18,6 +18,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from headrace._compiler.reading.bytecode import codes_in
+
 Definition = ast.FunctionDef | ast.Lambda
 
 _DRAWS = "<draws>"
@@ -25,7 +27,8 @@ _SAMPLERS = frozenset(
     "beta exponential gamma lognormal normal rand randint randn random random_sample "  # noqa: SIM905
     "standard_normal uniform".split()
 )
-"""Each gives a Python number or an array."""
+"""Each gives a number or an array, which can be stacked with others."""
+_BYTES_AT_ONCE = 1 << 20
 _PLAIN_ARGUMENT = (ast.Constant, ast.Name, ast.Attribute, ast.Tuple, ast.BinOp, ast.UnaryOp)
 _ALWAYS_EVALUATED = (
     *(ast.Attribute, ast.BinOp, ast.Call, ast.List, ast.Slice, ast.Subscript, ast.Tuple),
@@ -60,12 +63,23 @@ class Split:
         self.rest: Callable[[Any, Any], Any] = joined
 
     def draw(self, count: int) -> tuple[Any, ...] | None:
-        """For each draw, an array of what `count` calls would get. None if the function changed."""
+        """What up to `count` calls would get, or None if the function has changed.
+
+        For each draw there is an array of its values, and one that says which were Python numbers.
+        Large draws are made for fewer calls, so that they never pile up.
+        """
         code, defaults = self._original
         if self._function.__code__ is not code or self._function.__defaults__ is not defaults:
             return None
         draw = self._draw
-        return tuple(map(np.array, zip(*[draw() for _ in range(count)], strict=True)))
+        first = draw()
+        size = sum(getattr(value, "nbytes", 8) for value in first)
+        count = min(count, _BYTES_AT_ONCE // max(size, 1))
+        columns = zip(first, *[draw() for _ in range(count - 1)], strict=True)
+        return tuple(
+            (np.array(values), np.full(len(values), not hasattr(values[0], "dtype")))
+            for values in columns
+        )
 
 
 def split(function: Any, unpacks: bool) -> Split | None:
@@ -134,7 +148,7 @@ def _compiled(definition: Definition, module: ast.Module, like: CodeType) -> Cod
     def all_code() -> list[CodeType]:
         with warnings.catch_warnings(action="ignore"):
             whole = compile(ast.fix_missing_locations(module), like.co_filename, "exec", 0, True)
-        return list(_nested(whole))
+        return list(codes_in(whole))
 
     # It is told from its neighbours by being the one to gain a marked argument.
     mark = ast.arg("<mark>")
@@ -143,13 +157,6 @@ def _compiled(definition: Definition, module: ast.Module, like: CodeType) -> Cod
     index = [mark.arg in code.co_varnames for code in all_code()].index(True)
     del definition.args.kwonlyargs[-1], definition.args.kw_defaults[-1]
     return all_code()[index]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
 
 
 def _leading_draws(definition: Definition, function: FunctionType) -> Iterator[ast.Call]:
@@ -212,9 +219,9 @@ def _take_draws_as_argument(definition: Definition, draws: list[ast.Call]) -> No
         def visit_Call(self, call: ast.Call) -> ast.AST:
             if call not in draws:
                 return self.generic_visit(call)
-            # A single draw is a Python number, which promotes differently from NumPy's.
+            # A Python number promotes differently from NumPy's.
             drawn = f"draws[{draws.index(call)}]"
-            value = ast.parse(f"{drawn} if {drawn}.ndim else {drawn}.item()", mode="eval").body
+            value = ast.parse(f"{drawn}[0].item() if {drawn}[1] else {drawn}[0]", mode="eval").body
             for node in ast.walk(value):
                 ast.copy_location(node, call)
                 if isinstance(node, ast.Name):

@@ -1,221 +1,141 @@
-"""Hashes of code and constants, by which a cache in files knows what it holds."""
+"""What a cache in files must know of a function, to tell when its results might change."""
 
 from __future__ import annotations
 
-import copyreg
-import dis
-import enum
 import functools
 import hashlib
+import importlib.util
+import marshal
 import os
+import re
 import sys
+import zlib
 from collections.abc import Iterator
-from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import Any
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
-import numpy as np
+from headrace._compiler.analysis.effects import Effects
+from headrace._compiler.analysis.reads import Reads
+from headrace._compiler.reading.bytecode import codes_in
 
-from headrace._compiler.analysis.references import codes_in, is_library, references
-from headrace._compiler.reading.captured import is_atom, is_our_record, parts_of
-from headrace._compiler.reading.obstacle import name_of
-from headrace._native import RESULTS_AS_OF
-from headrace._values import as_array
-
-_STORES = ("STORE_GLOBAL", "STORE_DEREF")
-
-
-class UnknownContentError(Exception):
-    pass
-
-
-class _Digest:
-    """Library code counts by its name and its package's version, and all else by its contents."""
-
-    def __init__(self) -> None:
-        self._hash = hashlib.sha256()
-        self._seen: dict[int, tuple[int, Any]] = {}
-        self._texts: set[str] = set()
-
-    def finish(self) -> str:
-        if id(os.getenv) in self._seen:
-            self._note(sorted(item for item in os.environ.items() if item[0] in self._texts))
-        return self._hash.hexdigest()
-
-    def _note(self, *parts: Any) -> None:
-        self._hash.update(repr(parts).encode())
-
-    def _note_library(self, module: str, name: str) -> None:
-        package = sys.modules.get(module.split(".")[0])
-        version = vars(package).get("__version__") if package else None
-        self._note(module, name, RESULTS_AS_OF if module.split(".")[0] == "headrace" else version)
-
-    def add(self, value: Any, label: str) -> None:
-        cls = type(value)
-        if cls is str:
-            self._texts.add(value)
-        if is_atom(value) and not isinstance(value, enum.Enum):
-            is_scalar = isinstance(value, np.generic)
-            return self._note(cls.__name__, value.tobytes() if is_scalar else value)
-        if cls not in (tuple, frozenset, CodeType):
-            if id(value) in self._seen:
-                return self._note("again", self._seen[id(value)][0])
-            self._seen[id(value)] = len(self._seen), value
-        self._note(cls.__qualname__)
-        for part_label, part in self._parts(value, label):
-            self.add(part, part_label)
-        self._note("end")
-
-    def _parts(self, value: Any, label: str) -> Iterator[tuple[str, Any]]:
-        cls = type(value)
-        parts: Any = ()
-        if cls in (tuple, list):
-            parts = value
-        elif cls in (dict, MappingProxyType):
-            parts = value.items()
-        elif cls in (set, frozenset):
-            parts = sorted(content_key(item) for item in value)
-        elif (
-            isinstance(value, np.ndarray)
-            and not value.dtype.hasobject
-            and cls.__module__ == "numpy"
-        ):
-            self._note(value.dtype, value.shape)
-            self._hash.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        elif cls.__module__.startswith("torch") and hasattr(cls, "detach"):
-            # Its pickle holds an address.
-            parts = [as_array(value.cpu())]
-        elif cls is CodeType:
-            counts = value.co_argcount, value.co_kwonlyargcount, value.co_flags & 0x2C
-            self._note(sys.version_info[:2], value.co_code, value.co_exceptiontable, counts)
-            parts = value.co_names, value.co_varnames[: sum(counts[:2])], value.co_consts
-        elif cls is FunctionType and is_library(value):
-            self._note_library(value.__globals__.get("__name__", ""), value.__code__.co_qualname)
-            # A decorator's wrapper holds the user's own function.
-            parts = [cell.cell_contents for cell in value.__closure__ or ()]
-            parts = parts if not hasattr(value, "__wrapped__") else [value.__wrapped__]
-        elif cls is FunctionType:
-            yield label, value.__code__
-            yield from ((f"`{name}`", found) for name, found in references(value))
-            parts = [item for item in vars(value).items() if not item[0].startswith("__")]
-        elif isinstance(value, ModuleType):
-            if is_library(value):
-                return self._note_library(value.__name__, "")
-            parts = [item for item in vars(value).items() if not item[0].startswith("__")]
-        elif isinstance(value, type):
-            if is_library(value):
-                return self._note_library(value.__module__, value.__qualname__)
-            parts = value.__qualname__, value.__bases__, _members(value)
-        elif _is_global_generator(getattr(value, "__self__", None)):
-            self._note(name_of(value))
-        elif is_our_record(value):
-            parts = parts_of(value)
-        elif cls in (MethodType, staticmethod, classmethod):
-            parts = value.__func__, getattr(value, "__self__", None)
-        elif cls in (property, functools.cached_property):
-            parts = [getattr(value, "fget", None) or value.func]
-        elif _is_library_wrapper(value):
-            parts = [value.__wrapped__]
-        else:
-            parts = self._reduced(value, label)
-        yield from ((label, part) for part in parts)
-
-    def _reduced(self, value: Any, label: str) -> list[Any]:
-        """What `pickle` would store."""
-        if type(value) is np.ufunc:
-            return [value.__name__, np.__version__]
-        try:
-            reduce = copyreg.dispatch_table.get(type(value))
-            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
-        except Exception:
-            raise UnknownContentError(f"{label} holds a {name_of(type(value))}") from None
-        if isinstance(reduced, str):
-            self._note_library(getattr(value, "__module__", None) or "", reduced)
-            return []
-        return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+_BY_VERSION = sys.stdlib_module_names | {"", "headrace", "numpy"}
+"""Packages whose version, or Python's, says all."""
+_SMALL_PACKAGE_FILES = 300
+_HASHED_BYTES = 1 << 20
+_TINY_PACKAGE_FILES = 10
+_IMPORT = re.compile(rb"^( *)(?:import|from) +(\w+)", re.MULTILINE)
+_FEW_TEXTS = 1000
 
 
-def content_key(function: Any) -> str:
-    """A hash of a function's code and constants, the same in every process."""
-    digest = _Digest()
-    try:
-        digest.add(function, "it")
-    except RecursionError:
-        raise UnknownContentError("what it captures is nested too deeply") from None
-    return digest.finish()
+class Identity(NamedTuple):
+    """As `Identity` in the engine."""
+
+    code: str
+    installed: str
+    unseen: str | None
+    is_as_in_format_1: bool
+    files: list[str]
 
 
-def _is_library_wrapper(value: Any) -> bool:
-    """Whether it stands for the function that it wraps, as an `lru_cache` does."""
-    adds_nothing = is_library(type(value)) and not isinstance(value, functools.partial)
-    return adds_nothing and callable(value) and hasattr(value, "__wrapped__")
-
-
-def _is_global_generator(owner: Any) -> bool:
-    legacy, plain = sys.modules.get("numpy.random.mtrand"), sys.modules.get("random")
-    return owner is not None and (
-        owner is getattr(legacy, "_rand", None) or owner is getattr(plain, "_inst", None)
+def identity_of(function: Any, has_key: bool) -> Identity:
+    """The user's key stands for what cannot be read, and for the function's own state."""
+    effects = Effects(function)
+    reads = effects.hashed_reads(without_own_state=has_key)
+    packages = reads.packages - _BY_VERSION
+    is_pure = effects.obstacle is None
+    return Identity(
+        code=reads.digest,
+        installed=_installed(reads.library_code, packages),
+        unseen=next(iter(reads.unreadable), None),
+        # That format knew nothing of other packages' code or files, and made arrays of lists.
+        is_as_in_format_1=is_pure and not packages and not effects.returns_lists,
+        files=[] if is_pure else sorted(set(_named_paths(reads))),
     )
-
-
-def _members(cls: type) -> dict[str, Any]:
-    """What a class of the user's defines, without what Python adds to it."""
-    return {
-        name: member
-        for name, member in vars(cls).items()
-        if name not in ("_abc_impl", "__annotate__", "__annotate_func__")
-        and not hasattr(member, "__objclass__")
-        and (
-            not name.startswith("__")
-            or isinstance(member, FunctionType | staticmethod | classmethod)
-        )
-    }
-
-
-def _is_constant(value: Any) -> bool:
-    return all(map(_is_constant, value)) if type(value) is tuple else is_atom(value)
-
-
-def code_key(function: Any) -> str:
-    """A hash of the user's code that `function` reaches, and of the constants that this names.
-
-    Lists, objects' fields and whatever the code assigns are left out: they may be its own tally.
-    """
-    found: list[FunctionType] = []
-    bound: list[tuple[Any, Any]] = []
-    seen: dict[int, Any] = {}
-    pending = [function]
-    while pending:
-        thing = pending.pop()
-        if id(thing) in seen:
-            continue
-        seen[id(thing)] = thing
-        if isinstance(thing, FunctionType) and not is_library(thing):
-            found.append(thing)
-            pending += (value for _, value in references(thing))
-            if thing.__kwdefaults__:
-                bound += (*enumerate(thing.__defaults__ or ()), *thing.__kwdefaults__.items())
-        elif isinstance(thing, MethodType | staticmethod | classmethod):
-            pending += thing.__func__, getattr(thing, "__self__", None)
-        elif isinstance(thing, functools.partial):
-            pending.append(thing.func)
-            bound += (*enumerate(thing.args), *thing.keywords.items())
-        elif isinstance(thing, type):
-            pending += () if is_library(thing) else (*thing.__bases__, *_members(thing).values())
-        else:
-            pending.append(type(thing))
-            if callable(thing):
-                pending += getattr(thing, "__dict__", {}).values()
-    steps = (op for own in found for code in codes_in(own.__code__) for op in dis.Bytecode(code))
-    assigned = {op.argval for op in steps if op.opname in _STORES}
-    named = [pair for own in found for pair in references(own) if pair[0] not in assigned]
-    constants = [value for _, value in named if _is_constant(value)]
-    constants += filter(_is_constant, bound)
-    return content_key(([own.__code__ for own in found], constants))
 
 
 def content_key_if_known(value: Any) -> str | None:
     """A hash of an object's contents, if they can be read."""
+    reads = Reads(value, hashes=True)
+    return None if reads.unreadable else reads.digest
+
+
+def _installed(functions: list[FunctionType], packages: set[str]) -> str:
+    """A hash of installed packages' files, and of these functions of theirs as they were loaded."""
+    digests: dict[str, str] = {}
+    pending = set(packages)
+    while pending:
+        name = pending.pop()
+        digests[name], imported = _package(name, tuple(sys.path))
+        pending |= imported - digests.keys() - _BY_VERSION
+    loaded = [
+        (
+            marshal.dumps([code.co_code for code in codes_in(function.__code__)], 2),
+            _options(function),
+        )
+        for function in functions
+        if str(function.__globals__.get("__name__")).split(".")[0] in packages
+    ]
+    present = sorted(item for item in digests.items() if item[1])
+    return hashlib.sha256(repr((present, loaded)).encode()).hexdigest()
+
+
+def _options(function: FunctionType) -> list[tuple[str, Any]]:
+    """The public numbers and strings of its module that it reads, which a program may have set."""
+    names = {name for code in codes_in(function.__code__) for name in code.co_names}
+    found = ((name, function.__globals__.get(name)) for name in sorted(names) if name[:1] != "_")
+    return [(name, value) for name, value in found if type(value) in (bool, int, float, str)]
+
+
+@functools.cache
+def _package(name: str, _path: tuple[str, ...]) -> tuple[str, frozenset[str]]:
+    """A hash of a package's code, and the packages that it leaves its work to if it is small."""
     try:
-        return content_key(value)
-    except UnknownContentError:
-        return None
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        spec = None
+    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    files = [found for place in places if place for found in _code_files(Path(place))]
+    digest, imported = hashlib.sha256(), set()
+    for label, path in sorted(files):
+        with open(path, "rb") as file:
+            start = file.read(_HASHED_BYTES)
+        digest.update(f"{label} {path.stat().st_size} {zlib.crc32(start)}".encode())
+        if len(files) <= _SMALL_PACKAGE_FILES and path.suffix == ".py":
+            # Within the functions of a larger package, most imports are of optional extras.
+            is_tiny = len(files) <= _TINY_PACKAGE_FILES
+            imported |= {word for indent, word in _IMPORT.findall(start) if is_tiny or not indent}
+    return digest.hexdigest() if files else "", frozenset(word.decode() for word in imported)
+
+
+def _code_files(place: Path) -> Iterator[tuple[str, Path]]:
+    if place.is_file():
+        yield place.name, place
+    for folder, _, names in os.walk(place):
+        for name in names:
+            if name.endswith((".py", ".so", ".pyd")):
+                yield Path(folder, name).relative_to(place).as_posix(), Path(folder, name)
+
+
+def _named_paths(reads: Reads) -> Iterator[str]:
+    """The files and folders that its texts name, or might once they exist."""
+    codes = (code for code in reads.objects if type(code) is CodeType)
+    literals = {value for code in codes for value in code.co_consts if type(value) is str}
+    for text in reads.texts:
+        if not re.fullmatch(r"(?!.*://)(?=.*\w)[^\0\n\ud800-\udfff]{1,4096}", text):
+            continue
+        path = os.path.expanduser(text)
+        if os.path.exists(path):
+            yield path
+            continue
+        # The start of a name that the function goes on to compute, as in f"photos/img_{n}.png".
+        start = re.split(r"[{%*?]", path)[0]
+        folder = os.path.dirname(start)
+        if (
+            (text in literals or start != path)
+            and re.search(r"\w", folder)
+            and os.path.isdir(folder)
+        ):
+            yield folder
+        elif len(reads.texts) < _FEW_TEXTS and re.search(r"\w\.\w{1,8}$", path):
+            yield path

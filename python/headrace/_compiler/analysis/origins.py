@@ -1,4 +1,4 @@
-"""The purity analysis's values: sets of the things that each value might be."""
+"""The analysis's values: sets of the things that each value might be."""
 
 from __future__ import annotations
 
@@ -22,12 +22,14 @@ from headrace._compiler.reading.captured import (
     parts_of,
     without_atoms,
 )
-from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
+from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Effect, Obstacle, unknown
 
 ANY: Any = object()
 """A key that is not known."""
 KEYS: Any = object()
 """Where a dict's keys are held."""
+MOST_ITEMS = 64
+"""How many items stand for all of a captured container, where nothing is to be proved."""
 
 
 class Origin:
@@ -105,8 +107,10 @@ _WITHOUT_OPERATORS = (
 class Heap:
     """What each container that the function makes might hold, at any time."""
 
-    def __init__(self, captured: Captured) -> None:
-        self.captured = captured
+    def __init__(self, captured: Captured, thorough: bool) -> None:
+        self.captured, self.thorough = captured, thorough
+        self.written: set[tuple[int, str | None]] = set()
+        """The id of each thing that it changes, with the name of a variable or attribute in it."""
         self.grew = False
         """Whether something was learnt that code which has been analysed already might read."""
         self.site: Hashable = None
@@ -118,6 +122,11 @@ class Heap:
         element.held[ANY] = self.data
         self.atom: Value = frozenset({Made(int)})
         """Some number or string."""
+        self.row = Made(None)
+        """The one argument, when the question is which keys are looked up in it."""
+        self.row.held[ANY] = self.data
+        self.row_keys: set[Any] = set()
+        """Those keys. `ANY` stands for every other use of the row."""
 
     def origin(self, key: Hashable, cls: type[Origin], *args: Any) -> Value:
         if key not in self._origins:
@@ -131,6 +140,7 @@ class Heap:
             if is_bound
             else 0
         )
+        self.captured.watch_class(thing)
         return self.origin(key or id(thing), Outside, thing, label)
 
     def make(self, cls: type | None, held: dict[Any, Value], part: Hashable = None) -> Value:
@@ -160,6 +170,8 @@ class Heap:
 
     def items_of(self, origin: Origin, key: Any) -> Value:
         if isinstance(origin, Made):
+            if origin is self.row:
+                self.row_keys.add(key)
             if origin.cls is int:
                 return self.atom
             self.check_class(origin.cls)
@@ -181,7 +193,8 @@ class Heap:
         if type(key) is int and isinstance(thing, list | tuple) and key < len(thing):
             return self.outside(thing[key], f"{origin.label}[{key}]")
         others = without_atoms(parts)
-        found = union(self.outside(part, f"an item of {origin.label}") for part in others)
+        taken = others[:MOST_ITEMS] if self.thorough else others
+        found = union(self.outside(part, f"an item of {origin.label}") for part in taken)
         return found | self.atom if len(others) < len(parts) else found
 
     def iterated(self, value: Value, key: Any = ANY) -> Value:
@@ -215,7 +228,9 @@ class Heap:
         while pending:
             origin = pending.pop()
             is_callable = isinstance(origin, Lambda)
-            if isinstance(origin, Made):
+            if origin is self.row:
+                self.row_keys.add(ANY)
+            elif isinstance(origin, Made):
                 self.check_class(origin.cls)
             elif isinstance(origin, Parent):
                 raise unknown(super, verb)
@@ -239,16 +254,27 @@ class Heap:
                 seen |= found
                 pending += found
 
-    def change(self, value: Value, rebinding: bool = False) -> None:
-        """Checks that a value is the function's own to change."""
+    def change(self, value: Value, rebinding: bool = False, attribute: str | None = None) -> None:
+        """Checks that a value, or just one attribute of it, is the function's own to change."""
+        foreign = [
+            origin
+            for origin in value
+            if isinstance(origin, Outside)
+            and not is_atom(origin.thing)
+            and not (rebinding and type(origin.thing) in (tuple, frozenset))
+        ]
+        for origin in foreign:
+            thing = vars(origin.thing) if type(origin.thing) is ModuleType else origin.thing
+            self.written.add((id(thing), attribute))
+        if foreign:
+            remedy = "change a copy of it" if is_array(foreign[0].thing) else SIDE_EFFECT
+            label = min(origin.label for origin in foreign)
+            raise Obstacle(f"it changes {label}, which is not its own", remedy, Effect.WRITE)
+        if self.row in value:
+            self.row_keys.add(ANY)
         for origin in value:
             if isinstance(origin, Made):
                 self.check_class(origin.cls)
-            elif isinstance(origin, Outside) and not is_atom(origin.thing):
-                if rebinding and type(origin.thing) in (tuple, frozenset):
-                    continue
-                remedy = "change a copy of it" if is_array(origin.thing) else SIDE_EFFECT
-                raise Obstacle(f"it changes {origin.label}, which is not its own", remedy)
 
     def views(self, value: Value) -> Value:
         """A view of any array among the values."""

@@ -1,28 +1,31 @@
-"""Proves, without running it, that a function has no side effects and reads only what is guarded.
+"""Finds out what a function does, without running it.
 
 The bytecode is run on sets of origins: the things that each value might be. Whatever is not
-known to be harmless is an `Obstacle`.
+known to be harmless is an `Obstacle`. The first one ends a proof of purity. A thorough analysis
+notes each, and goes on.
 """
 
 from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import operator
+import sys
 import typing
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
+from headrace._compiler.analysis.findings import Findings, effect_of_call
 from headrace._compiler.analysis.flow import Flow
 from headrace._compiler.analysis.origins import (
     ANY,
     KEYS,
     NOTHING,
     Arguments,
-    Heap,
     Lambda,
     Made,
     Method,
@@ -43,57 +46,57 @@ from headrace._compiler.reading.captured import (
     is_atom,
     is_container,
 )
-from headrace._compiler.reading.classes import ORDINARY, RECORD, construction, is_library_code
-from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, unknown
+from headrace._compiler.reading.classes import (
+    ORDINARY,
+    RECORD,
+    construction,
+    is_generator_class,
+    is_library,
+)
+from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Effect, Obstacle, unknown
 from headrace._compiler.reading.stand_ins import stand_in
 
 DEEPEST_CALL = 40
 _SIZES = frozenset({"shape", "dtype", "ndim", "size", "nbytes", "itemsize"})
 _ONLY_LOOKING = frozenset(map(id, (isinstance, issubclass, callable, type, operator.is_)))
 _TESTS = {id(test) for test in (len, bool, all, any, operator.not_, bytecode.is_in)}
-_OUT_POSITIONS = {"clip": 3, "round": 2, "around": 2, "dot": 2, "take": 3, "concatenate": 2}
-_OUT_POSITIONS |= dict.fromkeys(("sum", "prod", "mean", "std", "var", "cumsum", "cumprod"), 3)
-_OUT_POSITIONS |= dict.fromkeys(("max", "min", "amax", "amin", "any", "all", "stack"), 2)
-
-
-def examine(function: Any, captured: Captured) -> tuple[str | None, bool]:
-    """What keeps a function from being provably pure, and whether it might catch an exception."""
-    if not bytecode.IS_KNOWN_VERSION:
-        return "functions are compiled only on CPython 3.11 to 3.14", False
-    analysis = Analysis(captured)
-    try:
-        analysis.check(function)
-    except Obstacle as obstacle:
-        return str(obstacle), False
-    except Exception as error:  # An odd object must not stop the pipeline.
-        return f"it could not be analysed: {error!r}", False
-    return None, analysis.catches
+_READING_THE_FRAME = (locals, vars, eval, exec, breakpoint, sys._getframe, inspect.currentframe)
 
 
 def _is_data(origin: Origin) -> bool:
     return isinstance(origin, Made) and origin.cls in (None, dict)
 
 
-class Analysis(Heap):
-    def __init__(self, captured: Captured) -> None:
-        super().__init__(captured)
+class Analysis(Findings):
+    def __init__(self, captured: Captured, thorough: bool = False) -> None:
+        super().__init__(captured, thorough)
         self.catches = False
         """Whether the function might catch an exception."""
+        self.folds = True
+        """Whether a captured constant decides a branch."""
+        self.literals: set[int] = set()
+        """The ids of the constants in its code."""
         self.steps = self._depth = 0
         self._results: dict[Hashable, Value] = {}
         self._done: set[Hashable] = set()
 
-    def check(self, function: Any) -> None:
-        """Raises an `Obstacle` unless calling `function` on an element is pure."""
-        self.grew = True
+    def check(self, function: Any, given: Arguments) -> Value:
+        """What a call might return. Unless thorough, it raises the first `Obstacle`."""
+        self.grew, result = True, NOTHING
         while self.grew:
-            self.grew = False
+            self.grew, self.site, self.place = False, None, None
             self._done.clear()
-            result = self.call(self.outside(function, "it"), Arguments([], more=self.data))
-            self.use(result, deep=True, verb="returns")
+            result = self.call(self.outside(function, "it"), given)
+            try:
+                self.use(result, deep=True, verb="returns")
+            except Obstacle as obstacle:
+                self.meet(obstacle, result)
+        return result
 
     def get_item(self, container: Value, key: Value) -> Value:
         self.use(key, deep=True)
+        if self.row in container and id(self.constant(key)) not in self.literals:
+            self.row_keys.add(ANY)
         may_slice = any(
             origin.cls in (slice, tuple) if isinstance(origin, Made) else
             isinstance(origin, Outside) and type(origin.thing) not in (int, str)
@@ -132,6 +135,8 @@ class Analysis(Heap):
         return union(self._attribute(origin, name) for origin in value)
 
     def _attribute(self, origin: Origin, name: str) -> Value:
+        if origin is self.row:
+            self.row_keys.add(ANY)
         if isinstance(origin, Parent):
             own = origin.receiver
             cls = type(own.thing) if isinstance(own, Outside) else getattr(own, "cls", None)
@@ -166,6 +171,8 @@ class Analysis(Heap):
                 raise Obstacle(f"it calls `.{name}()` on {origin.label}", OWN_MAP)
             self.use(frozenset({origin}), deep=False)
             return method or (self.data if name in _SIZES else self.views(frozenset({origin})))
+        if is_generator_class(type(thing)):
+            raise unknown(getattr(thing, name, thing), effect=Effect.DRAW)
         found = self.captured.read_attribute(thing, name)
         label = f"{origin.label[:-1]}.{name}`" if origin.label.endswith("`") else f"`{name}`"
         is_built_in = type(found) is BuiltinMethodType or name in ("_asdict", "_replace")
@@ -179,22 +186,29 @@ class Analysis(Heap):
         return self.outside(found, label)
 
     def set_attribute(self, owner: Value, name: str, value: Value) -> None:
-        self.change(owner)
+        self.change(owner, attribute=name)
+        self.hold(owner, name, value)
         for origin in owner:
             cls = getattr(origin, "cls", None)
             is_ordinary = cls is not None and construction(cls, self.captured) == ORDINARY
             if not is_ordinary or hasattr(type(self.captured.read_hook(cls, name)), "__set__"):  # type: ignore[arg-type]
                 raise Obstacle(f"it sets the attribute `{name}`", SIDE_EFFECT)
-        self.hold(owner, name, value)
 
     # Calls
 
     def call(self, function: Value, given: Arguments) -> Value:
+        result, place = NOTHING, self.place
         self._depth += 1
-        if self._depth > DEEPEST_CALL:
-            raise Obstacle("its calls nest too deeply to follow", OWN_MAP)
-        result = union([self._call(origin, given) for origin in function])
-        self._depth -= 1
+        for origin in function:
+            try:
+                if self._depth > DEEPEST_CALL:
+                    raise Obstacle("its calls nest too deeply to follow", OWN_MAP)
+                result |= self._call(origin, given)
+            except Obstacle as obstacle:
+                self._depth, self.place = self._depth - 1, place
+                self.meet(obstacle, given.all() | {origin})
+                self._depth, result = self._depth + 1, result | self.data
+        self._depth, self.place = self._depth - 1, place
         return result
 
     def _call(self, origin: Origin, given: Arguments) -> Value:
@@ -216,7 +230,10 @@ class Analysis(Heap):
         if not isinstance(origin, Made):
             return NOTHING
         if origin.cls is None:
-            raise Obstacle("it calls a method of its data that is not known to be pure", OWN_MAP)
+            method = self.place[2] if self.place else ""
+            what = f"`.{method}()` on its data, which" if method else "its data, which"
+            effect = effect_of_call(open if method == "open" else None, given, self.constant, 0)
+            raise Obstacle(f"it calls {what} is not known to be pure", OWN_MAP, effect)
         if origin.cls is functools.partial:
             more = given.all() | origin.held.get(ANY, NOTHING)
             return self.call(origin.held.get("func", NOTHING), Arguments([], more=more))
@@ -236,6 +253,12 @@ class Analysis(Heap):
             return self._compute(function, kind, given)
         if not callable(function):
             return NOTHING
+        if (effect := effect_of_call(function, given, self.constant)) is not Effect.UNKNOWN:
+            if type(function) is BuiltinMethodType and effect is Effect.WRITE:
+                self.written.add((id(function.__self__), None))
+            raise unknown(function, effect=effect)
+        if any(function is peek for peek in _READING_THE_FRAME):
+            self.row_keys.add(ANY)
         if type(function) is FunctionType:
             return self._call_function(function, given, function)
         if type(function) is MethodType:
@@ -259,9 +282,13 @@ class Analysis(Heap):
         return self._call_function(hook, given.after(self.outside(function, label)), function)
 
     def _call_function(self, function: FunctionType, given: Arguments, callee: Any) -> Value:
-        if known.is_ours(function):
-            is_step = self.site is None
+        # A step's own wrapper, as of `from_source`, is never compiled.
+        is_step = known.is_ours(function) and self.site is None
+        if known.is_ours(function) and not (is_step and self.thorough):
             raise Obstacle("the step calls Python") if is_step else unknown(callee)
+        if self.site is not None and self.row in self.reachable(given.all()):
+            # Another function may take this one's place later, and look up other keys.
+            self.row_keys.add(ANY)
         self.captured.watch_function(function)
 
         def default(name: str, position: int | None) -> Value:
@@ -273,12 +300,17 @@ class Analysis(Heap):
             return NOTHING if found is MISSING else self.outside(found, f"the default of `{name}`")
 
         cells = [self.outside(cell, "it") for cell in function.__closure__ or ()]
+        is_foreign, outer = is_library(function) and not is_step, self.libraries
+        self.libraries = outer + 1 if is_foreign else 0
         try:
             return self._enter(decode(function.__code__), function, cells, given, default)
-        except Obstacle:
-            if is_library_code(function):
-                raise unknown(callee) from None
-            raise
+        except Obstacle as obstacle:
+            if not is_foreign:
+                raise
+            # Deeper in a library, a write is most often to a cache, and a draw behind an option.
+            raise unknown(callee, effect=Effect.UNKNOWN if outer else obstacle.effect) from None
+        finally:
+            self.libraries = outer
 
     def _construct(self, cls: type, given: Arguments) -> Value:
         how = construction(cls, self.captured)
@@ -294,13 +326,18 @@ class Analysis(Heap):
             self.call(self.outside(init, "it"), given.after(made))
         return made
 
-    def _check_outputs(self, name: str, given: Arguments, first_out: int | None) -> None:
-        self.change(self.views(given.kwargs.get("out", NOTHING)))
-        self.change(self.views(self.items(self.containers(given.kwargs.get("out", NOTHING)))))
-        if first_out is not None:
-            self.change(self.views(given.more.union(*given.args[first_out:])))
-        if "overwrite_input" in given.kwargs or (name == "nan_to_num" and len(given.all()) > 1):
+    def _check_outputs(self, function: Any, given: Arguments) -> bool:
+        """Checks what a listed function or method writes into. Tells whether it takes `copy`."""
+        names = known.parameters(function) if len(given.args) > 1 or given.more else ()
+        named = [*zip(names, given.args, strict=False), *given.kwargs.items()]
+        named += [(name, given.more) for name in names[len(given.args) :] if given.more]
+        outputs = union(value for name, value in named if name == "out")
+        self.change(self.views(outputs | self.items(self.containers(outputs))))
+        options = {name for name, _ in named}
+        in_place = function == "partition" or (function is np.nan_to_num and "copy" in options)
+        if in_place or "overwrite_input" in options:
             self.change(self.views(given.at(0)))
+        return "copy" in options
 
     def _compute(self, function: Any, kind: str, given: Arguments) -> Value:
         everything = given.all()
@@ -315,18 +352,15 @@ class Analysis(Heap):
             joined = self.make(list, {ANY: self.items(containers)}) if containers else NOTHING
             return self.data | joined
         self.use(everything, deep=True)
-        if kind != known.HEADRACE:
-            name = function.__name__
-            first_out = function.nin if type(function) is np.ufunc else _OUT_POSITIONS.get(name)
-            self._check_outputs(name, given, first_out)
-        return self.views(everything) if kind == known.VIEW or "copy" in given.kwargs else self.data
+        may_share = kind != known.HEADRACE and self._check_outputs(function, given)
+        return self.views(everything) if kind == known.VIEW or may_share else self.data
 
     def _arrange(self, function: Any, given: Arguments) -> Value:
         first, everything = given.at(0), given.all()
         if id(function) in _ONLY_LOOKING:
             return self.atom if function is not type else self.data
-        if function is bool and is_atom(self.constant(first)):
-            return self.outside(bool(self.constant(first)), "a constant")
+        if function in (bool, operator.not_) and self.folds and is_atom(self.constant(first)):
+            return self.outside(function(self.constant(first)), "a constant")
         if function is super:
             cls = self.constant(first)
             if len(given.args) != 2 or not isinstance(cls, type):
@@ -341,6 +375,8 @@ class Analysis(Heap):
             if type(name) is not str:
                 raise Obstacle("it computes the name of an attribute", "use a dict")
             found = self.attribute(first, name) | given.all(2)
+            if function is hasattr and self.thorough and self.constant(first) is not MISSING:
+                return self.outside(bool(found), "a constant")
             return found if function is getattr else self.atom
         if function is functools.partial:
             return self.make(functools.partial, {"func": first, ANY: given.all(1)})
@@ -353,6 +389,9 @@ class Analysis(Heap):
             results = self.call(first, Arguments([items] * max(len(given.args) - 1, 1)))
             self.use(results, deep=False)
             return self.make(list, {ANY: results if function is map else items})
+        if function is next and any(isinstance(getattr(o, "thing", 0), Iterator) for o in first):
+            self.written |= {(id(o.thing), None) for o in first if isinstance(o, Outside)}
+            raise unknown(self.constant(first), "advances a captured", Effect.WRITE)
         keyed = given.kwargs.get("key", NOTHING)
         self.use(everything, deep=False)
         if id(function) in _TESTS:
@@ -398,8 +437,7 @@ class Analysis(Heap):
         everything = given.all()
         if name in known.FRESH_METHODS or name in known.VIEW_METHODS:
             self.use(everything | receiver, deep=True)
-            self._check_outputs(name, given.after(receiver), _OUT_POSITIONS.get(name))
-            is_view = name in known.VIEW_METHODS or "copy" in given.kwargs
+            is_view = self._check_outputs(name, given.after(receiver)) or name in known.VIEW_METHODS
             return self.views(receiver) if is_view else self.data
         self.use(everything, deep=False)
         if name in ("get", "pop", "setdefault"):
@@ -461,8 +499,13 @@ class Analysis(Heap):
             self._done.add(key)
             self.catches |= code.catches
             site = self.site
-            result = Flow(self, code, host).run(start)
-            self.site = site
+            try:
+                result = Flow(self, code, host).run(start)
+            except Obstacle:
+                self._done.discard(key)
+                raise
+            finally:
+                self.site = site
             if not result <= self._results.get(key, NOTHING):
                 self._results[key] = self._results.get(key, NOTHING) | result
                 # Only a recursive call can have seen the smaller result.

@@ -6,7 +6,7 @@ import dis
 import functools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
@@ -201,10 +201,15 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
         case "FOR_ITER":
             # From 3.12 on, the jump passes over the instructions that would pop the iterator.
             return [("next", (value + 2 * min(VERSION[1] - 11, 2), None))]
-    return [("unknown", name)]
+    # Of any other instruction, only what it does to the depth of the stack is known.
+    effect = functools.partial(dis.stack_effect, instruction.opcode, instruction.arg)
+    unknown: Op = "unknown", (name, effect(jump=False))
+    if instruction.opcode in dis.hasjrel:
+        return [unknown, ("fork", (value, effect(jump=True) - effect(jump=False)))]
+    return [unknown]
 
 
-JUMPS = frozenset({"jump", "jump_if", "jump_if_none", "next"})
+JUMPS = frozenset({"jump", "jump_if", "jump_if_none", "next", "fork"})
 
 
 class Code:
@@ -253,7 +258,7 @@ class Code:
         """What `super()` finds in the frame: the method's class and its first argument."""
         code = self.source
         if not code.co_argcount:
-            return [("unknown", "super() outside a method")]
+            return [("unknown", ("super() outside a method", 2))]
         first, cls = code.co_varnames[0], self.first_free + code.co_freevars.index("__class__")
         own: Op = ("load_cell", (0, first)) if first in code.co_cellvars else ("load", 0)
         return [("load_cell", (cls, "__class__")), own]
@@ -299,6 +304,14 @@ def _decode(code: CodeType, _file: str) -> Code:
 def decode(code: CodeType) -> Code:
     # Code objects from different files may be equal.
     return _decode(code, code.co_filename)
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and that of the functions which it defines."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from codes_in(constant)
 
 
 def rearrange(stack: list[Any], name: str, depth: Any) -> None:

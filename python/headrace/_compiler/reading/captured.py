@@ -228,7 +228,8 @@ def _same(items: Collection[Any], snapshot: Collection[Any]) -> bool:
 class Captured:
     """Everything from outside that one analysis of a function, and its traces, have relied on."""
 
-    def __init__(self) -> None:
+    def __init__(self, watches_contents: bool = True) -> None:
+        self._watches_contents = watches_contents
         self._variables: dict[Hashable, tuple[dict[str, Any], str, Any]] = {}
         """Guards on globals and on modules' attributes, which are most, in a quicker form."""
         self._guards: dict[Hashable, Callable[[], bool]] = {}
@@ -308,6 +309,12 @@ class Captured:
             raise Obstacle(f"it imports {name}", "import it at the top of the file")
         return sys.modules[name if whole else name.partition(".")[0]]
 
+    def watch_class(self, thing: Any) -> None:
+        """Guards against an assignment to an object's `__class__`."""
+        cls = type(thing)
+        if not cls.__flags__ & _WRITTEN_IN_C:
+            self._guard((id(thing), "class"), lambda: type(thing) is cls)
+
     def watch_function(self, function: FunctionType) -> None:
         code, defaults, keywords = function.__code__, function.__defaults__, function.__kwdefaults__
         self._guard(
@@ -323,7 +330,7 @@ class Captured:
 
     def watch(self, value: Any) -> Any:
         """Guards the contents of a container, and of those within it. Arrays are guarded on use."""
-        pending = [value] if type(value) is not Getter else []
+        pending = [value] if type(value) is not Getter and self._watches_contents else []
         while pending:
             item = pending.pop()
             if id(item) in self._containers or not (is_container(item) or is_our_record(item)):

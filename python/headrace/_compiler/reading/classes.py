@@ -1,11 +1,13 @@
-"""What making an instance of a class involves, and whose code a function is."""
+"""What making an instance of a class involves, and whose code a thing is."""
 
 from __future__ import annotations
 
 import abc
 import dataclasses
 import os
-from types import FunctionType
+import sys
+from types import FunctionType, ModuleType
+from typing import Any
 
 from headrace._compiler.reading.captured import MISSING, Captured, is_generated, is_inert
 
@@ -44,6 +46,32 @@ def is_library_file(path: str) -> bool:
     return is_installed or path.startswith((_STANDARD_LIBRARY, "<frozen"))
 
 
-def is_library_code(function: FunctionType) -> bool:
-    """Whether a function comes from an installed package or from Python itself."""
-    return is_library_file(function.__code__.co_filename)
+def _is_library_module(name: Any) -> bool:
+    module = sys.modules.get(name) if isinstance(name, str) else None
+    if module is None or name == "__main__":
+        return False
+    path = getattr(module, "__dict__", {}).get("__file__")
+    return name.split(".")[0] == "headrace" or path is None or is_library_file(path)
+
+
+def is_library(thing: Any) -> bool:
+    """Whether a function, class or module comes from an installed package or from Python itself."""
+    if type(thing) is FunctionType:
+        module = thing.__globals__.get("__name__")
+        return is_library_file(thing.__code__.co_filename) or _is_library_module(module)
+    return _is_library_module(thing.__name__ if isinstance(thing, ModuleType) else thing.__module__)
+
+
+def is_generator_class(cls: type) -> bool:
+    """Whether its instances are random generators, of Python's, NumPy's or PyTorch's."""
+    homes = {
+        "_random": ("Random",),
+        "numpy.random": ("Generator", "RandomState", "BitGenerator"),
+        "torch": ("Generator",),
+    }
+    return any(
+        vars(sys.modules[home]).get(name) in cls.__mro__
+        for home, names in homes.items()
+        if home in sys.modules
+        for name in names
+    )

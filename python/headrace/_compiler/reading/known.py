@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import operator
 import posixpath
+import re
 import sys
 import typing
 from types import FunctionType
@@ -27,12 +29,13 @@ HEADRACE = "headrace"
 _KINDS: dict[int, str] = {}
 
 
-def _add(kind: str, module: Any, names: str) -> None:
+def declare(kind: str, module: Any, names: str) -> None:
+    """Adds functions of a module to the list. Each also needs a rule in the tracer."""
     found = (getattr(module, name, None) for name in names.split())
     _KINDS.update({id(function): kind for function in found if function is not None})
 
 
-_add(FRESH, np, """
+declare(FRESH, np, """
     all allclose amax amin any append arange argmax argmin argsort argwhere around array
     array_equal average bincount ceil choose clip column_stack compress concat concatenate convolve
     copy corrcoef correlate count_nonzero cov cross cumprod cumsum delete diff digitize dot dstack
@@ -43,31 +46,31 @@ _add(FRESH, np, """
     result_type roll round searchsorted select shape size sort stack std sum take take_along_axis
     tensordot tile trace tri tril triu unique unpackbits unravel_index var vstack where zeros
     zeros_like""")  # fmt: skip
-_add(VIEW, np, """
+declare(VIEW, np, """
     array_split asanyarray asarray ascontiguousarray astype atleast_1d atleast_2d atleast_3d
     broadcast_to diag diagonal dsplit einsum expand_dims flip fliplr flipud frombuffer hsplit imag
     moveaxis permute_dims ravel real reshape rollaxis rot90 split squeeze swapaxes transpose unstack
     vsplit""")  # fmt: skip
 _builtins = sys.modules["builtins"]
-_add(FRESH, _builtins, """
+declare(FRESH, _builtins, """
     abs ascii bin bytes chr complex divmod float format hex int oct ord pow range repr round
     str""")  # fmt: skip
-_add(STRUCTURE, _builtins, """
+declare(STRUCTURE, _builtins, """
     all any bool callable dict enumerate filter frozenset getattr hasattr isinstance issubclass iter
     len list map max min next reversed set slice sorted sum super tuple type zip""")  # fmt: skip
-_add(STRUCTURE, functools, "partial reduce")
-_add(STRUCTURE, typing, "cast")
-_add(STRUCTURE, operator, "getitem delitem is_ not_")
-_add(STRUCTURE, bytecode, "is_in")
-_add(FRESH, bytecode, "join_text")
-_add(FRESH, operator, "neg pos invert abs index")
-_add(
+declare(STRUCTURE, functools, "partial reduce")
+declare(STRUCTURE, typing, "cast")
+declare(STRUCTURE, operator, "getitem delitem is_ not_")
+declare(STRUCTURE, bytecode, "is_in")
+declare(FRESH, bytecode, "join_text")
+declare(FRESH, operator, "neg pos invert abs index")
+declare(
     FRESH,
     math,
     " ".join(name for name in dir(math) if name[0] != "_" and callable(getattr(math, name))),
 )
-_add(FRESH, posixpath, "basename dirname join normpath split splitext")
-_add(FRESH, sys.modules["os"], "fspath fsdecode fsencode")
+declare(FRESH, posixpath, "basename dirname join normpath split splitext")
+declare(FRESH, sys.modules["os"], "fspath fsdecode fsencode")
 _KINDS.update(
     {id(function): FRESH for function in bytecode.OPERATORS.values() if id(function) not in _KINDS}
 )
@@ -137,3 +140,23 @@ def kind_of(function: Any) -> str | None:
     if type(function) is type(np.pad) and function.__module__ in ("numpy.linalg", "numpy.fft"):
         return FRESH
     return None
+
+
+@functools.cache
+def parameters(function: Any) -> tuple[str, ...]:
+    """The names of the positional parameters of a listed function, or of a method of arrays."""
+    if type(function) is np.ufunc:
+        return ("x",) * function.nin + ("out",) * function.nout
+    if isinstance(function, str):
+        function = getattr(np.ndarray, function, None)
+    try:
+        found = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        # Before NumPy 2.4, what is written in C has its signature only in its docstring.
+        head = re.match(r"\s*(a\.)?\w+\((.*?)(\*|\)\n)", function.__doc__ or "", re.DOTALL)
+        if not head:
+            return ()
+        listed = re.sub(r"\(.*?\)", "group", head[2]).replace("[", "").replace("]", "").split(",")
+        names = (name.partition("=")[0].strip() for name in listed)
+        return (*["self"] * bool(head[1]), *filter(str.isidentifier, names))
+    return tuple(p.name for p in found if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))

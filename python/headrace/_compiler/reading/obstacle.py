@@ -2,20 +2,37 @@
 
 from __future__ import annotations
 
+import enum
 from types import ModuleType
 from typing import Any
+
+
+class Effect(enum.Enum):
+    WRITE = enum.auto()
+    """It changes something that outlives the call."""
+    DRAW = enum.auto()
+    """It draws random numbers that no seed of headrace's controls."""
+    UNKNOWN = enum.auto()
+    """It does something that cannot be seen into, which may well be harmless."""
 
 
 class Obstacle(BaseException):
     """Not an `Exception`, so that no library that it passes through can swallow it."""
 
-    def __init__(self, why: str, remedy: str | None = None) -> None:
-        self.why, self.remedy = why, remedy
+    def __init__(
+        self, why: str, remedy: str | None = None, effect: Effect = Effect.UNKNOWN
+    ) -> None:
+        self.why, self.remedy, self.effect = why, remedy, effect
         self.place: str | None = None
+        self.name: str | None = None
+        """What it calls or uses, if that has a name."""
+
+    @property
+    def cause(self) -> str:
+        return f"{self.place}: {self.why}" if self.place else self.why
 
     def __str__(self) -> str:
-        text = f"{self.place}: {self.why}" if self.place else self.why
-        return f"{text}; {self.remedy}" if self.remedy else text
+        return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
 
 
 SIDE_EFFECT = "do that outside the function, or in a map of its own"
@@ -62,8 +79,10 @@ def name_of(thing: Any) -> str:
     return f"{'np' if module.split('.')[0] == 'numpy' else module}.{thing.__name__}"
 
 
-def unknown(thing: Any, verb: str = "calls") -> Obstacle:
+def unknown(thing: Any, verb: str = "calls", effect: Effect = Effect.UNKNOWN) -> Obstacle:
     """For something that is not known to be free of side effects."""
     name = name_of(thing)
     found = (text for key, text in _REMEDIES.items() if f"{name}.".startswith(f"{key}."))
-    return Obstacle(f"it {verb} {name}", next(found, OWN_MAP))
+    obstacle = Obstacle(f"it {verb} {name}", next(found, OWN_MAP), effect)
+    obstacle.name = name
+    return obstacle

@@ -1,0 +1,124 @@
+//! The elements on their way from a generator's thread to its stream.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use headrace_engine::runtime::{check_cancelled, pool};
+use headrace_engine::sync::{Condvar, Mutex};
+use headrace_engine::{Chunk, Column, Result, Stream, Task, Value};
+
+use crate::interpreter;
+use crate::waiting::SLICE;
+
+const MOST_AHEAD: u64 = 2048;
+const MOST_BYTES_AHEAD: usize = 16 << 20;
+/// A generator may be waiting for its consumer, so elements are not held back for longer.
+const LONGEST_HOLD: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Channel {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    values: VecDeque<Value>,
+    bytes: usize,
+    taken: u64,
+    end: Option<Result<()>>,
+    closed: bool,
+    /// Since when the pass has been in doubt, the first time.
+    doubted: Option<Instant>,
+    in_doubt: bool,
+}
+
+impl Queue {
+    /// Whether its elements are kept from the reader, until the next ones show if they are right.
+    fn is_held(&self) -> bool {
+        let is_recent = self.doubted.is_some_and(|since| since.elapsed() < LONGEST_HOLD);
+        self.in_doubt && is_recent && self.end.is_none() && !self.has_its_fill()
+    }
+
+    fn has_its_fill(&self) -> bool {
+        self.values.len() as u64 > MOST_AHEAD || self.bytes > MOST_BYTES_AHEAD
+    }
+
+    /// Reading ahead starts small, so that a short look runs little of the generator.
+    fn is_full(&self) -> bool {
+        self.has_its_fill() || (self.values.len() as u64 > self.taken && !self.is_held())
+    }
+}
+
+impl Channel {
+    /// Tells whether the reader is still there. It wakes now and then, to leave Python if that is
+    /// exiting.
+    pub fn wait_for_room(&self) -> bool {
+        let mut queue = self.queue.lock();
+        while queue.is_full() && !queue.closed && !interpreter::should_stop() {
+            pool::waiting(|| self.changed.wait_for(&mut queue, SLICE));
+        }
+        !queue.closed
+    }
+
+    /// Tells whether the next is wanted at once.
+    pub fn push(&self, value: Value) -> bool {
+        let mut queue = self.queue.lock();
+        queue.bytes += value.held_bytes();
+        queue.values.push_back(value);
+        self.changed.notify_all();
+        !queue.is_full() && !queue.closed
+    }
+
+    pub fn hold(&self, in_doubt: bool) {
+        let mut queue = self.queue.lock();
+        queue.in_doubt = in_doubt;
+        queue.doubted = queue.doubted.or(in_doubt.then(Instant::now));
+    }
+
+    pub fn clear(&self) {
+        let _dropped = std::mem::take(&mut self.queue.lock().values);
+    }
+
+    pub fn end(&self, end: Result<()>) {
+        self.queue.lock().end = Some(end);
+        self.changed.notify_all();
+    }
+
+    pub fn close(&self) {
+        self.queue.lock().closed = true;
+        self.changed.notify_all();
+    }
+}
+
+pub struct Receiver(pub Arc<Channel>);
+
+impl Stream for Receiver {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        let mut queue = self.0.queue.lock();
+        while queue.values.is_empty() || queue.is_held() {
+            if let Some(end) = &queue.end {
+                return end.clone().map(|()| None);
+            }
+            check_cancelled()?;
+            pool::waiting(|| self.0.changed.wait_for(&mut queue, SLICE));
+        }
+        let (first, count) = (queue.taken, want.min(queue.values.len()));
+        let values: Vec<_> = queue.values.drain(..count).collect();
+        queue.taken += count as u64;
+        queue.bytes -= values.iter().map(Value::held_bytes).sum::<usize>();
+        self.0.changed.notify_all();
+        drop(queue);
+        Ok(Some(Task::Ready(Chunk::at(
+            &Vec::from_iter(first..first + count as u64),
+            Column::from_rows(values),
+        ))))
+    }
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
