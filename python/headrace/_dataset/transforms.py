@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dis
-import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -58,7 +56,7 @@ class Transforms(Core):
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements for which `predicate` is true."""
-        if _reads_first_item(predicate):
+        if Function(predicate).effects().uses_first_of_pair:
             self._plan.refuse_choice_by_number()
         return self._then("filter", Function(predicate))
 
@@ -154,16 +152,6 @@ class Transforms(Core):
     def apply(self, transformation_func: Callable[[Dataset], T]) -> T:
         """`transformation_func(dataset)`, for chaining."""
         return transformation_func(cast("Dataset", self))
-
-
-def _reads_first_item(function: Any) -> bool:
-    """Whether it plainly takes a pair and uses the first of the two."""
-    if not isinstance(function, types.FunctionType) or function.__code__.co_argcount < 2:
-        return False
-    code = function.__code__
-    loaded = (x.argval for x in dis.get_instructions(code) if x.opname.startswith("LOAD_FAST"))
-    names = {name for each in loaded for name in (each if isinstance(each, tuple) else [each])}
-    return code.co_varnames[0] in names.union(code.co_cellvars)
 
 
 class _Collate:

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import dis
-import inspect
-import itertools
 import os
-import types
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -14,6 +10,7 @@ from headrace._core import build
 from headrace._dataset import Dataset
 from headrace._errors import PipelineError
 from headrace._filters import as_filter
+from headrace._function import Function
 from headrace._paths import as_path
 from headrace._record_defaults import as_hints, as_list
 from headrace._sources.records import FileDataset, Files, IndexChoice, index_folder
@@ -139,7 +136,7 @@ class _KeyedDataset(FileDataset):
     """A source that gains by knowing which keys the function after it looks up."""
 
     def map(self, map_func: Callable[..., Any], *args: Any, **kwargs: Any) -> Dataset:
-        keys = _keys_looked_up(map_func)
+        keys = Function(map_func).effects().keys
         if not keys or self._recipe is None or self._recipe.inputs:
             return super().map(map_func, *args, **kwargs)
         name, params, inputs, functions, values = self._recipe
@@ -147,35 +144,6 @@ class _KeyedDataset(FileDataset):
         return narrowed.map(map_func, *args, **kwargs)
 
     map.__doc__ = Dataset.map.__doc__
-
-
-def _keys_looked_up(function: Any) -> list[str]:
-    """The keys that `function` reads, if all it does with its argument is `argument["key"]`."""
-    if not isinstance(function, types.FunctionType):
-        return []
-    code = function.__code__
-    if code.co_argcount == 0 or code.co_flags & inspect.CO_VARARGS:
-        return []
-    if {"locals", "vars", "eval", "exec", "f_locals", "breakpoint"} & set(code.co_names):
-        return []
-    argument, keys = code.co_varnames[0], set()
-    if argument in code.co_cellvars:
-        return []
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for step, key, lookup in itertools.zip_longest(steps, steps[1:], steps[2:]):
-        # One instruction may load two locals, of which only the second is what gets subscripted.
-        *others, last = (
-            step.argval if isinstance(step.argval, tuple) and step.argval else [step.argval]
-        )
-        if "FAST" not in step.opname or argument not in [*others, last]:
-            continue
-        if argument in others or "LOAD_FAST" not in step.opname or lookup is None:
-            return []
-        is_lookup = lookup.opname == "BINARY_SUBSCR" or lookup.argrepr == "[]"
-        if not (is_lookup and key.opname == "LOAD_CONST" and isinstance(key.argval, str)):
-            return []
-        keys.add(key.argval)
-    return sorted(keys)
 
 
 class _ColumnDataset(_KeyedDataset):

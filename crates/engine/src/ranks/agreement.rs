@@ -121,7 +121,8 @@ impl Plan {
                 is_sure &= step.operator.content_key(step).is_ok();
             }
             for function in &step.functions {
-                let key = function.content_key().ok();
+                let identity = function.identity(false).ok();
+                let key = identity.filter(|it| it.unseen.is_none()).map(|it| it.code);
                 is_sure &= key.is_some();
                 parts.extend(key);
             }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from types import FunctionType
 from typing import Any
 
 from headrace._compiler.analysis.flow import TooLargeError
@@ -97,6 +98,16 @@ class Effects:
         _run(analysis, self._function, Arguments([frozenset({analysis.row})]))
         keys = analysis.row_keys
         return sorted(keys) if all(type(key) is str for key in keys) else None
+
+    @property
+    def uses_first_of_pair(self) -> bool:
+        """Whether it plainly takes two arguments or more, and reads the first."""
+        function = self._function
+        if type(function) is not FunctionType or function.__code__.co_argcount < 2:
+            return False
+        return not {("load", 0), ("make_cell", 0)}.isdisjoint(
+            op for op in bytecode.decode(function.__code__).ops if type(op[1]) is int
+        )
 
     @functools.cached_property
     def reads(self) -> Reads:
