@@ -28,30 +28,34 @@ fn hash_member(key: u64, extension: &[u8]) -> u64 {
 #[derive(Default)]
 pub(super) struct Met {
     all: HashSet<u64>,
-    latest: Vec<u64>,
+    /// Those of the sample that is being cut.
+    members: Vec<u64>,
 }
 
 impl Met {
-    /// Fails, and notes nothing, if `span` holds the rest of an earlier sample. Half of that sample
-    /// is already out, so this is no error to skip.
-    pub fn add(&mut self, format: &WebDataset, span: &[u8]) -> Result<()> {
-        let (mut at, mut first) = (0, None);
-        self.latest.clear();
-        while let Next::Member(member) = member_at(span, at)? {
-            at = member.end;
-            let Some((key, extension)) = format.split(&member) else { continue };
-            let key = hash_bytes(key);
-            self.latest.push(hash_member(key, extension));
-            first.get_or_insert((key, member));
-        }
-        let Some((key, member)) = first else { return Ok(()) };
-        if !self.all.insert(key) && !self.latest.iter().any(|member| self.all.contains(member)) {
-            let path = quoted(&member.path);
+    /// Like [`WebDataset::sample_end`]. It fails, and notes nothing, if the sample is the rest of
+    /// an earlier one. Half of that is already out, so this is no error to skip.
+    pub fn sample_end(
+        &mut self,
+        format: &WebDataset,
+        data: &[u8],
+        is_last: bool,
+    ) -> Result<Option<usize>> {
+        self.members.clear();
+        let mut ours = 0;
+        let found = format.sample_end(data, is_last, |key, extension| {
+            ours = hash_bytes(key);
+            self.members.push(hash_member(ours, extension));
+        })?;
+        limits::RECORD_BYTES.check(found.as_ref().map_or(data.len(), |(_, end)| *end) as u64)?;
+        let Some((first, end)) = found else { return Ok(None) };
+        if !self.all.insert(ours) && !self.members.iter().any(|it| self.all.contains(it)) {
+            let path = quoted(&first.path);
             return Err(Error::plan(format!("{path} lies apart from the rest of its sample"))
                 .remedy("Make the archive again with tar --sort=name"));
         }
-        self.all.extend(&self.latest);
-        Ok(())
+        self.all.extend(&self.members);
+        Ok(Some(end))
     }
 }
 

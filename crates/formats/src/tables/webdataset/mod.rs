@@ -7,7 +7,7 @@ mod sample;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use headrace_engine::{Column, Error, Result, limits};
+use headrace_engine::{Column, Error, Result};
 pub use members::is_tar;
 pub use sample::WebDataset;
 
@@ -88,11 +88,7 @@ impl Reading {
     fn cut(&mut self, may_read: bool) -> Result<Option<Bytes>> {
         let mut is_last = false;
         loop {
-            let data = self.window.data();
-            let end = self.format.sample_end(data, is_last)?;
-            limits::RECORD_BYTES.check(end.unwrap_or(data.len()) as u64)?;
-            if let Some(end) = end {
-                self.met.add(&self.format, &data[..end])?;
+            if let Some(end) = self.met.sample_end(&self.format, self.window.data(), is_last)? {
                 return Ok(Some(self.window.take(end)));
             }
             if is_last || !may_read {

@@ -45,28 +45,36 @@ impl WebDataset {
         Some((&path[..dot], &path[dot + 1..]))
     }
 
-    /// A sample is known to be whole once the next has begun, or the archive has ended.
-    pub(super) fn sample_end(&self, data: &[u8], is_last: bool) -> Result<Option<usize>> {
-        let (mut at, mut first, mut end) = (0, None::<Member>, None);
+    /// The first member and the end of the sample that `data` starts with. It is known to be whole
+    /// once the next has begun, or the archive has ended. `note` is shown each key and extension.
+    pub(super) fn sample_end<'a>(
+        &self,
+        data: &'a [u8],
+        is_last: bool,
+        mut note: impl FnMut(&[u8], &[u8]),
+    ) -> Result<Option<(Member<'a>, usize)>> {
+        let (mut at, mut first, mut end) = (0, None::<Member>, 0);
         loop {
             let member = match member_at(data, at)? {
                 Next::Member(member) => member,
                 _ if !is_last => return Ok(None),
-                Next::End => return Ok(end),
+                Next::End => break,
                 Next::Short => {
                     return Err(Error::data("the archive stops without its end marker")
                         .remedy("The file is cut, or is not a tar archive; copy it again"));
                 }
             };
             at = member.end;
-            let Some((key, _)) = self.split(&member) else { continue };
-            match first.as_ref().and_then(|first| self.split(first)) {
-                Some((ours, _)) if ours != key => return Ok(end),
-                Some(_) => {}
-                None => first = Some(member),
+            let Some((key, extension)) = self.split(&member) else { continue };
+            let ours = first.as_ref().and_then(|first| self.split(first));
+            if ours.is_some_and(|(ours, _)| ours != key) {
+                break;
             }
-            end = Some(at);
+            note(key, extension);
+            first.get_or_insert(member);
+            end = at;
         }
+        Ok(first.map(|first| (first, end)))
     }
 
     /// One row for the members in each span. Rows may fail.
