@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import random
 import shutil
 import tarfile
@@ -18,6 +19,42 @@ def write_lines(path, lines):
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(b"\n".join(lines) + b"\n")
     return path
+
+
+def resumed(path, state):
+    iterator = iter(hr.TextLineDataset(path))
+    iterator.load_state_dict(state)
+    return iterator
+
+
+def state_after_one(path):
+    iterator = iter(hr.TextLineDataset(path))
+    next(iterator)
+    return iterator.state_dict()
+
+
+def test_a_state_is_refused_when_the_middle_of_a_file_changed(tmp_path):
+    state = state_after_one(path := write_lines(tmp_path / "a", LINES))
+    os.utime(path, (1, 1))
+    for same in [path, write_lines(tmp_path / "copy/a", LINES)]:
+        assert list(resumed(same, state)) == LINES[1:]
+        write_lines(same, [*LINES[:2500], b"changed", *LINES[2501:]])
+        with pytest.raises(hr.StateError, match="contents have changed"):
+            resumed(same, state)
+
+
+def test_a_state_is_refused_when_a_large_file_was_written_to(tmp_path):
+    def make(path):
+        os.truncate(write_lines(path, LINES), 3 << 30)
+        return path
+
+    state = state_after_one(path := make(tmp_path / "a"))
+    resumed(make(tmp_path / "copy/a"), state)
+    with path.open("r+b") as file:
+        file.seek(20_000)
+        file.write(b"x")
+    with pytest.raises(hr.StateError, match="written to"):
+        resumed(path, state)
 
 
 def test_a_shared_index_never_cuts_lines_in_the_wrong_places(tmp_path):

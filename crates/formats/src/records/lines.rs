@@ -180,8 +180,7 @@ impl Index for Indexed {
     }
 
     fn fetch(&self, records: &[u64]) -> Result<Column> {
-        let end = |line: &[u8]| Some(memchr::memchr(b'\n', line).map_or(line.len(), |at| at + 1));
-        let lines = self.offsets.read_lines(&self.file, records, end)?;
+        let lines = self.offsets.read_lines(&self.file, records)?;
         Ok(Column::Rows(lines.iter().map(|line| self.format.value(line, trim(line))).collect()))
     }
 }

@@ -196,18 +196,6 @@ impl<F: Format> Files<F> {
         saved.check(&self.local()?).map_err(|error| error.in_file(self.names()))
     }
 
-    /// Every `ranks`th file from number `rank`. They are a stream if the whole is.
-    pub fn deal(&self, rank: usize, ranks: usize) -> Result<Self> {
-        if self.shards.len() < ranks {
-            let count = self.shards.len();
-            return Err(Error::plan(format!("{count} file(s) cannot be dealt to {ranks} ranks"))
-                .remedy("Write the data as more files, or leave out by=\"file\""));
-        }
-        let shards = self.shards.iter().skip(rank).step_by(ranks).cloned().collect();
-        let wanted = self.why_not_indexed()?.map_or(self.wanted, |_| Some(false));
-        Ok(Self::new(self.format.clone(), shards, wanted, self.store.clone()))
-    }
-
     /// Why the files are a stream, if they are. No index on disk has a say in it.
     pub fn why_not_indexed(&self) -> Result<Option<&str>> {
         if self.why_not_indexed.get().is_none() {

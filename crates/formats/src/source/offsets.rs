@@ -56,15 +56,9 @@ impl Offsets {
         records.iter().map(|&record| self.span(record)).collect()
     }
 
-    /// The spans of a text file's records. An index from the user's folder may have been made
-    /// before the middle of the file changed, so there each span must start a line, and hold
-    /// exactly one record by `record_end`.
-    pub fn read_lines(
-        &self,
-        file: &File,
-        records: &[u64],
-        record_end: impl Fn(&[u8]) -> Option<usize>,
-    ) -> Result<Vec<Bytes>> {
+    /// The spans of a text file's lines. An index from the user's folder may have been made before
+    /// the middle of the file changed, so there each span is checked to be one whole line.
+    pub fn read_lines(&self, file: &File, records: &[u64]) -> Result<Vec<Bytes>> {
         if !self.is_borrowed {
             return file.read_ranges(&self.spans(records));
         }
@@ -77,7 +71,8 @@ impl Offsets {
         for (span, &record) in spans.iter_mut().zip(records) {
             let starts_line = record == 0 || is_end(span.split_to(span.len().min(1)).first());
             let ends_line = record + 1 == self.count() || is_end(span.last());
-            if !starts_line || !ends_line || record_end(span) != Some(span.len()) {
+            let is_one = memchr::memchr(b'\n', span).is_none_or(|at| at + 1 == span.len());
+            if !(starts_line && ends_line && is_one) {
                 return Err(Error::plan("the stored index is of an earlier version of the file")
                     .remedy("Delete the file's index from the index folder"));
             }

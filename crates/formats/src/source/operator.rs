@@ -174,12 +174,6 @@ impl<F: Format> Operator for FileSource<F> {
         Ok(Some(Box::new(Mixed::new(self.upcoming(plan, Some(key), pass)?, mix(key, 0)))))
     }
 
-    fn deal_files(&self, rank: usize, ranks: usize) -> Result<Option<Arc<dyn Operator>>> {
-        let Some(files) = &self.files else { return Ok(None) };
-        let files = Some(Arc::new(files.deal(rank, ranks)?));
-        Ok(Some(Arc::new(Self { format: self.format.clone(), index: self.index, files })))
-    }
-
     fn file_count(&self) -> Option<usize> {
         self.files.as_ref().map(|files| files.shards.len())
     }
