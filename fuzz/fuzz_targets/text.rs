@@ -4,8 +4,7 @@
 
 use std::sync::LazyLock;
 
-use headrace_engine::program::Builtin;
-use headrace_engine::{Call, Kernel, Value};
+use headrace_engine::{Call, Registry, Value};
 use headrace_formats::storage;
 use headrace_fuzz::{accepted, choice, start};
 use serde_json::json;
@@ -17,8 +16,13 @@ const OPERATIONS: &str = "concat equal contains startswith endswith len at slice
 
 /// Arguments are separated by zeros.
 fn operation(number: usize, arguments: &[u8]) -> Option<()> {
+    static KERNELS: LazyLock<Registry> = LazyLock::new(|| {
+        let mut registry = Registry::default();
+        headrace_kernels::register(&mut registry);
+        registry
+    });
     let name = OPERATIONS.split(' ').nth(number % 32)?;
-    let builtin: Builtin = serde_json::from_value(json!({"text": name})).unwrap();
+    let builtin = KERNELS.kernel("builtin", &json!({"text": name})).unwrap();
     let argument = |bytes: &[u8]| match str::from_utf8(bytes) {
         Ok("None") => Value::None,
         Ok(text) if let Some(Ok(integer)) = text.strip_prefix('#').map(str::parse::<i64>) => {

@@ -30,6 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @dataclass(eq=False)
 class Traced:
     slot: int
+    is_strided = False
 
 
 def substitute(value, lookup):

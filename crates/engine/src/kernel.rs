@@ -1,8 +1,11 @@
 //! Built-in functions of one element.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
+use crate::data::mapping;
 use crate::plan::standalone_call;
 use crate::random::{self, Rng, hash_bytes, mix};
 use crate::runtime::activity;
@@ -93,7 +96,9 @@ pub trait Kernel: Send + Sync + 'static {
     /// Does many elements at once, with exactly the results of `call`; there is one `Call` a row.
     ///
     /// Returning `None`, with `calls` untouched, has them done one by one. That is also how to
-    /// have a bad row reported.
+    /// have a bad row reported. A kernel that declines lists is offered them again as dense
+    /// columns: their flat items, without `calls`, if it [maps](ItemUse::Maps), and else the rows of
+    /// each length.
     fn call_columns(&self, _inputs: &[Column], _calls: &mut [Call]) -> Option<Column> {
         None
     }
@@ -107,9 +112,65 @@ pub trait Kernel: Send + Sync + 'static {
         ItemUse::Other
     }
 
+    /// Whether it neither draws nor reads, so that it may run once on each entry of a dictionary,
+    /// even one that no row holds.
+    fn maps_entries(&self) -> bool {
+        self.item_use() == ItemUse::Maps
+    }
+
+    /// Whether lists and the like are made [arrays](Value::into_arrays) before it sees them.
+    fn takes_arrays(&self) -> bool {
+        true
+    }
+
+    /// What to call it in plans and errors, if not by its registered name.
+    fn label(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The file that `prepare` loaded, if any.
+    fn file(&self) -> Option<&LoadedFile> {
+        None
+    }
+
     /// What is sure of the result. Types and ranks may be left out, as a sample supplies them.
     fn spec(&self, _inputs: &[Spec]) -> Spec {
         Spec::Unknown
+    }
+}
+
+/// A local file, as it was when a kernel loaded it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoadedFile {
+    path: PathBuf,
+    len: u64,
+    changed: SystemTime,
+}
+
+impl LoadedFile {
+    /// The file as it is now.
+    pub fn at(path: &Path) -> Result<Self> {
+        let metadata = std::fs::metadata(path)?;
+        if !metadata.is_file() {
+            return Err(
+                Error::plan("this is not a file").remedy("Give the path of the file itself")
+            );
+        }
+        Ok(Self { path: path.into(), len: metadata.len(), changed: metadata.modified()? })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.len
+    }
+}
+
+/// Tells one bound kernel from all others, without keeping it alive.
+#[derive(Clone)]
+struct Identity(Weak<dyn Kernel>);
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
     }
 }
 
@@ -127,6 +188,7 @@ pub struct BoundKernel {
 
 impl BoundKernel {
     pub fn new(name: &'static str, mut kernel: impl Kernel) -> Result<Self> {
+        let name = kernel.label().unwrap_or(name);
         kernel.prepare().map_err(|error| error.in_step(name))?;
         Ok(Self { name, kernel: Arc::new(kernel) })
     }
@@ -138,6 +200,7 @@ impl BoundKernel {
 
     /// The result may be lazy.
     pub fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
+        self.note_file();
         let result = if self.kernel.accepts_lazy() || !inputs.iter().any(Value::has_lazy) {
             self.kernel.call(inputs, call)
         } else {
@@ -190,7 +253,50 @@ impl BoundKernel {
             return None;
         }
         let _span = activity::span(self.name);
-        self.kernel.call_columns(inputs, calls)
+        self.note_file();
+        self.call_shaped(inputs, calls)
+    }
+
+    fn call_shaped(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
+        if !inputs.iter().any(|input| matches!(input, Column::List(_) | Column::Dictionary(_))) {
+            return self.kernel.call_columns(inputs, calls);
+        }
+        if self.kernel.maps_entries() {
+            let unused = Call { seed: 0, element: 0, draws: 0, exact: false };
+            let work = |entries: &[Column]| {
+                self.call_columns(entries, &mut vec![unused; entries[0].len()])
+            };
+            let found = mapping::on_entries(inputs, &Identity(Arc::downgrade(&self.kernel)), work);
+            if found.is_some() {
+                return found;
+            }
+        }
+        let inputs: Vec<_> = inputs.iter().map(mapping::plain).collect::<Option<_>>()?;
+        let on_dense =
+            |inputs: &[Column], calls: &mut [Call]| self.kernel.call_columns(inputs, calls);
+        on_dense(&inputs, calls)
+            .or_else(|| {
+                (self.item_use() == ItemUse::Maps).then_some(())?;
+                mapping::on_items(&inputs, |items| self.call_shaped(items, &mut []))
+            })
+            .or_else(|| mapping::by_length(&inputs, calls, on_dense))
+    }
+
+    /// Has any cache that is filling depend on the kernel's file, however long ago that was loaded.
+    fn note_file(&self) {
+        let path = self.kernel.file().and_then(|file| file.path.to_str());
+        path.into_iter().for_each(crate::cache::note_file);
+    }
+
+    /// Whether its file has changed since it was loaded, so that it should be bound again.
+    pub fn is_stale(&self) -> bool {
+        self.kernel
+            .file()
+            .is_some_and(|file| LoadedFile::at(&file.path).ok().as_ref() != Some(file))
+    }
+
+    pub(crate) fn takes_arrays(&self) -> bool {
+        self.kernel.takes_arrays()
     }
 
     pub(crate) fn item_use(&self) -> ItemUse {

@@ -32,7 +32,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use function::{Closure, Concurrency, Function};
 pub use half;
 pub use iter::{Iter, Poll};
-pub use kernel::{BoundKernel, Call, ItemUse, Kernel, input};
+pub use kernel::{BoundKernel, Call, ItemUse, Kernel, LoadedFile, input};
 pub use panics::{catch_decoder_panic, catch_panic};
 pub use parameters::{Parameters, Signature};
 pub use plan::{Cardinality, NestedDataset, Operator, Parts, Plan, Properties, State};
@@ -41,4 +41,6 @@ pub use runtime::{Options, Pass, Stream, Task};
 pub use serde_json::Value as Json;
 // For the expansion of `parameters!`.
 #[doc(hidden)]
-pub use {parameters::Given, pastey::paste, serde_json::to_value as to_json};
+pub use {
+    parameters::Given, parameters::read_argument, pastey::paste, serde_json::to_value as to_json,
+};

@@ -1,18 +1,51 @@
 //! The parameters of kernels and operators, each with its type and its default, stated once.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-use crate::Json;
+use crate::data::reading::Argument;
+use crate::{Error, Json, Result, Value};
 
 /// Each parameter's name, and its default if it has one.
 pub type Signature = Vec<(&'static str, Option<Json>)>;
 
 /// A kernel or an operator that is declared with [`parameters!`](crate::parameters!).
-pub trait Parameters {
+pub trait Parameters: Sized {
     /// Its name in the [`Registry`](crate::Registry), and in errors.
     const NAME: &'static str;
 
     fn signature() -> Signature;
+
+    /// A copy without its state, in which each parameter for which `computed` has a value takes that.
+    fn with_arguments(&self, computed: &dyn Fn(&str) -> Option<Value>) -> Result<Self>;
+}
+
+/// Reads a value that was computed for the parameter `name`.
+#[doc(hidden)]
+pub fn read_argument<T: DeserializeOwned>(name: &str, value: Value) -> Result<T> {
+    T::deserialize(Argument(value))
+        .map_err(|error| Error::plan(format!("bad argument: {name}: {error}")))
+}
+
+/// Gives a struct such as `Wrapper<T>(T)` the [`Parameters`] of what it wraps.
+#[macro_export]
+macro_rules! forward_parameters {
+    ($wrapper:ident) => {
+        impl<T: $crate::Parameters> $crate::Parameters for $wrapper<T> {
+            const NAME: &'static str = T::NAME;
+
+            fn signature() -> $crate::Signature {
+                T::signature()
+            }
+
+            fn with_arguments(
+                &self,
+                computed: &dyn Fn(&str) -> Option<$crate::Value>,
+            ) -> $crate::Result<Self> {
+                self.0.with_arguments(computed).map(Self)
+            }
+        }
+    };
 }
 
 /// A parameter that may be left out, which is not the same as `null`.
@@ -75,6 +108,20 @@ macro_rules! parameters {
 
             fn signature() -> $crate::Signature {
                 vec![$((stringify!($field), $crate::parameters!(@json $type [$($default)?]))),*]
+            }
+
+            #[allow(unused_variables)]
+            fn with_arguments(
+                &self,
+                computed: &dyn Fn(&str) -> Option<$crate::Value>,
+            ) -> $crate::Result<Self> {
+                Ok(Self {
+                    $($field: match computed(stringify!($field)) {
+                        Some(value) => $crate::read_argument(stringify!($field), value)?,
+                        None => Clone::clone(&self.$field),
+                    },)*
+                    $($($state: Default::default(),)*)?
+                })
             }
         }
 

@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    BoundKernel, Error, Json, Kernel, Operator, Parameters, Parts, Plan, Result, Signature,
+    BoundKernel, Error, Json, Kernel, Operator, Parameters, Parts, Plan, Result, Signature, Value,
 };
 
 type KernelBuilder = fn(&'static str, &Json) -> Result<BoundKernel>;
+/// A kernel that is bound once the values of its computed parameters are known.
+pub(crate) type Template =
+    Box<dyn Fn(&dyn Fn(&str) -> Option<Value>) -> Result<BoundKernel> + Send + Sync>;
+type TemplateBuilder = fn(&Json) -> Result<Template>;
 type OperatorBuilder = fn(&'static str, Parts) -> Result<Plan>;
 type Signatures = BTreeMap<&'static str, fn() -> Signature>;
 
@@ -16,6 +20,7 @@ type Signatures = BTreeMap<&'static str, fn() -> Signature>;
 pub struct Registry {
     kernels: BTreeMap<&'static str, KernelBuilder>,
     operators: BTreeMap<&'static str, OperatorBuilder>,
+    templates: BTreeMap<&'static str, TemplateBuilder>,
     kernel_signatures: Signatures,
     operator_signatures: Signatures,
 }
@@ -41,10 +46,18 @@ impl Registry {
         assert!(!taken, "two operators are named {name}");
     }
 
-    /// Adds a kernel that users call by name, with its signature.
+    /// Adds a kernel that users call by name, with its signature. Its parameters may be computed.
     pub fn declare_kernel<K: Kernel + Parameters + DeserializeOwned>(&mut self) {
         self.add_kernel::<K>(K::NAME);
         self.kernel_signatures.insert(K::NAME, K::signature);
+        self.templates.insert(K::NAME, |params| {
+            let model: K = parse(K::NAME, params)?;
+            Ok(Box::new(move |computed| {
+                BoundKernel::of(
+                    model.with_arguments(computed).map_err(|error| error.in_step(K::NAME))?,
+                )
+            }))
+        });
     }
 
     /// Adds an operator, with its signature.
@@ -67,6 +80,11 @@ impl Registry {
         let (name, build) =
             found.ok_or_else(|| Error::plan(format!("no function is named {name}")))?;
         build(name, params)
+    }
+
+    /// `params` has an example of each computed parameter. Only a declared kernel has a template.
+    pub(crate) fn template(&self, name: &str, params: &Json) -> Result<Option<Template>> {
+        self.templates.get(name).map(|build| build(params)).transpose()
     }
 
     pub fn plan(&self, name: &str, parts: Parts) -> Result<Plan> {

@@ -16,7 +16,7 @@ pub fn register(registry: &mut Registry) {
     headrace_engine::cache::set_stamper(|path| Ok(storage::File::stat(path)?.stamp()));
     headrace_engine::cache::set_lister(storage::glob);
     registry.add_kernel::<raw::DecodeCompressed>("decode_compressed");
-    registry.add_kernel::<raw::DecodeRaw>("decode_raw");
+    registry.declare_kernel::<raw::DecodeRaw>();
     registry.add_kernel::<example::EncodeExample>("encode_example");
     registry.add_kernel::<example::ParseExample>("parse_example");
     registry.add_kernel::<example::ParseSequenceExample>("parse_single_sequence_example");

@@ -65,13 +65,13 @@ impl Lazy for Unaligned {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct DecodeRaw {
-    out_type: DType,
-    little_endian: bool,
-    /// Each input is cut to this many bytes, or padded with zeros.
-    fixed_length: Option<usize>,
+headrace_engine::parameters! {
+    pub struct DecodeRaw as "decode_raw" {
+        out_type: DType,
+        little_endian: bool = true,
+        /// Each input is cut to this many bytes, or padded with zeros.
+        fixed_length: Option<usize> = None,
+    }
 }
 
 impl Kernel for DecodeRaw {

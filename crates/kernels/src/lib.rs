@@ -6,16 +6,22 @@
 mod array;
 mod math;
 mod one_hot;
+mod python;
 mod random;
 mod shape;
-mod text;
+pub mod text;
 
+pub use array::OnArrays;
 use headrace_engine::Registry;
+pub use math::Cast;
+pub use one_hot::OneHot;
+pub use shape::Transpose;
 
 pub fn register(registry: &mut Registry) {
     math::register(registry);
     shape::register(registry);
     random::register(registry);
     text::register(registry);
-    registry.add_kernel::<array::OnArrays<one_hot::OneHot>>("one_hot");
+    registry.add_kernel::<python::Builtin>("builtin");
+    registry.declare_kernel::<OnArrays<OneHot>>();
 }

@@ -1,8 +1,9 @@
 //! Class numbers as vectors.
 
 use bytemuck::{cast_slice_mut, pod_read_unaligned};
-use headrace_engine::{DType, Error, ErrorKind, Result, Shape, Spec, Tensor, input, with_word};
-use serde::Deserialize;
+use headrace_engine::{
+    DType, Error, ErrorKind, Result, Shape, Spec, Tensor, input, parameters, with_word,
+};
 
 use crate::array::{Array, ArrayKernel, dims, repeat_into};
 use crate::math::cast;
@@ -10,14 +11,14 @@ use crate::math::cast;
 /// The index of an item that belongs to no class.
 const NO_CLASS: i64 = -1;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OneHot {
-    depth: usize,
-    on_value: f64,
-    off_value: f64,
-    axis: i64,
-    dtype: DType,
+parameters! {
+    pub struct OneHot as "one_hot" {
+        depth: usize,
+        on_value: f64 = 1.0,
+        off_value: f64 = 0.0,
+        axis: i64 = -1,
+        dtype: DType = DType::F32,
+    }
 }
 
 impl OneHot {

@@ -3,7 +3,8 @@
 use bytemuck::cast_slice_mut;
 use headrace_engine::random::Rng;
 use headrace_engine::{
-    Call, Column, DType, Error, Kernel, Registry, Result, Scalar, Shape, Spec, Value, input,
+    Call, Column, DType, Error, Kernel, Registry, Result, Scalar, Shape, Spec, Value,
+    forward_parameters, input, parameters,
 };
 use rand::RngExt;
 use rand_distr::{Distribution as _, StandardNormal};
@@ -13,16 +14,45 @@ use crate::array::{Array, Rows, dims};
 use crate::math::{cast, round_to};
 
 pub fn register(registry: &mut Registry) {
-    registry.add_kernel::<Draw<Uniform>>("random_uniform");
-    registry.add_kernel::<Draw<Normal>>("random_normal");
-    registry.add_kernel::<Draw<Integers>>("random_integers");
-    registry.add_kernel::<Draw<Beta>>("random_beta");
-    registry.add_kernel::<Draw<Gamma>>("random_gamma");
+    registry.declare_kernel::<Draw<Uniform>>();
+    registry.declare_kernel::<Draw<Normal>>();
+    registry.declare_kernel::<Draw<Integers>>();
+    registry.declare_kernel::<Draw<Beta>>();
+    registry.declare_kernel::<Draw<Gamma>>();
 }
 
-trait Distribution: Send + Sync + 'static {
+/// What every distribution takes.
+trait Common {
+    fn dtype(&self) -> DType;
+
+    fn seed(&self) -> Option<u64>;
+}
+
+macro_rules! distribution {
+    ($name:ident as $registered:literal, $dtype:expr $(, $field:ident: $type:ty = $default:expr)*) => {
+        parameters! {
+            struct $name as $registered {
+                dtype: DType = $dtype,
+                $($field: $type = $default,)*
+                seed: Option<u64> = None,
+            }
+        }
+
+        impl Common for $name {
+            fn dtype(&self) -> DType {
+                self.dtype
+            }
+
+            fn seed(&self) -> Option<u64> {
+                self.seed
+            }
+        }
+    };
+}
+
+trait Distribution: Common + Send + Sync + 'static {
     /// With a seed, this picks the stream, so it must never change.
-    const NAME: &str;
+    const STREAM: &str;
     /// What parameters and draws are computed in.
     type Number: Scalar;
 
@@ -37,12 +67,10 @@ trait Distribution: Send + Sync + 'static {
 }
 
 #[derive(Deserialize)]
-struct Draw<D> {
-    dtype: DType,
-    seed: Option<u64>,
-    #[serde(flatten)]
-    distribution: D,
-}
+#[serde(transparent)]
+struct Draw<D>(D);
+
+forward_parameters!(Draw);
 
 /// The shape that NumPy's `size` argument asks for, if it asks for one.
 fn requested_shape(size: &Value) -> Result<Option<Shape>> {
@@ -81,31 +109,32 @@ impl<D: Distribution> Draw<D> {
         let (first, second): (Array, Array) = (first?, second?);
         let (firsts, seconds) = (first.tensor().items()?, second.tensor().items()?);
         let count = shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
-        let mut rngs: Vec<_> = calls.iter_mut().map(|call| call.rng(D::NAME, self.seed)).collect();
+        let mut rngs: Vec<_> =
+            calls.iter_mut().map(|call| call.rng(D::STREAM, self.0.seed())).collect();
         let draws = Array::build(rows, D::Number::DTYPE, &shape, &mut |out| {
             let elements = cast_slice_mut(out).chunks_exact_mut(count).zip(&mut rngs);
             for (row, (out, rng)) in elements.enumerate() {
                 let pairs = first.row_in(firsts, row).iter().zip(second.row_in(seconds, row));
                 for (out, (&a, &b)) in out.chunks_mut(if is_scalar { count } else { 1 }).zip(pairs)
                 {
-                    self.distribution.fill([a, b], self.dtype, rng, out)?;
+                    self.0.fill([a, b], self.0.dtype(), rng, out)?;
                 }
             }
             Ok(())
         })?;
-        cast(&draws, self.dtype)
+        cast(&draws, self.0.dtype())
     }
 }
 
 impl<D: Distribution> Kernel for Draw<D> {
     fn prepare(&mut self) -> Result<()> {
         let floats = D::Number::DTYPE.is_float();
-        if self.dtype.is_float() == floats {
+        if self.0.dtype().is_float() == floats {
             return Ok(());
         }
         let (kind, other) =
             if floats { ("a float", "integers") } else { ("an integer", "uniform") };
-        Err(Error::plan(format!("dtype must be {kind} type, not {}", self.dtype))
+        Err(Error::plan(format!("dtype must be {kind} type, not {}", self.0.dtype()))
             .remedy(format!("Use random.{other}, or cast the result")))
     }
 
@@ -135,7 +164,7 @@ impl<D: Distribution> Kernel for Draw<D> {
             }
             _ => None,
         };
-        dims::typed(self.dtype, dims)
+        dims::typed(self.0.dtype(), dims)
     }
 }
 
@@ -150,11 +179,10 @@ fn require(holds: bool, rule: &str, [a, b]: [impl std::fmt::Display; 2]) -> Resu
     if holds { Ok(()) } else { Err(Error::data(format!("{rule}, but they are {a} and {b}"))) }
 }
 
-#[derive(Deserialize)]
-struct Uniform {}
+distribution!(Uniform as "random_uniform", DType::F32);
 
 impl Distribution for Uniform {
-    const NAME: &str = "uniform";
+    const STREAM: &str = "uniform";
     type Number = f64;
 
     fn fill(&self, bounds: [f64; 2], dtype: DType, rng: &mut Rng, out: &mut [f64]) -> Result<()> {
@@ -180,11 +208,10 @@ impl Distribution for Uniform {
     }
 }
 
-#[derive(Deserialize)]
-struct Normal {}
+distribution!(Normal as "random_normal", DType::F32);
 
 impl Distribution for Normal {
-    const NAME: &str = "normal";
+    const STREAM: &str = "normal";
     type Number = f64;
 
     fn fill(&self, parameters: [f64; 2], _: DType, rng: &mut Rng, out: &mut [f64]) -> Result<()> {
@@ -195,13 +222,10 @@ impl Distribution for Normal {
     }
 }
 
-#[derive(Deserialize)]
-struct Integers {
-    endpoint: bool,
-}
+distribution!(Integers as "random_integers", DType::I64, endpoint: bool = false);
 
 impl Distribution for Integers {
-    const NAME: &str = "integers";
+    const STREAM: &str = "integers";
     type Number = i64;
 
     fn fill(&self, bounds: [i64; 2], dtype: DType, rng: &mut Rng, out: &mut [i64]) -> Result<()> {
@@ -225,11 +249,10 @@ impl Distribution for Integers {
     }
 }
 
-#[derive(Deserialize)]
-struct Beta {}
+distribution!(Beta as "random_beta", DType::F32);
 
 impl Distribution for Beta {
-    const NAME: &str = "beta";
+    const STREAM: &str = "beta";
     type Number = f64;
 
     fn fill(&self, parameters: [f64; 2], _: DType, rng: &mut Rng, out: &mut [f64]) -> Result<()> {
@@ -241,11 +264,10 @@ impl Distribution for Beta {
     }
 }
 
-#[derive(Deserialize)]
-struct Gamma {}
+distribution!(Gamma as "random_gamma", DType::F32);
 
 impl Distribution for Gamma {
-    const NAME: &str = "gamma";
+    const STREAM: &str = "gamma";
     type Number = f64;
 
     fn fill(&self, parameters: [f64; 2], _: DType, rng: &mut Rng, out: &mut [f64]) -> Result<()> {

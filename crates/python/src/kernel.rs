@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use headrace_engine::random::{hash_bytes, mix};
-use headrace_engine::{Blob, Value};
+use headrace_engine::{Blob, Signature, Value};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors::Raise;
 use crate::json;
@@ -62,4 +62,32 @@ pub fn call_kernel<'py>(
         released_with_signals(py, || headrace::call(&name, &inputs, params)?.into_exclusive())?;
     remember_file(&result);
     values::to_python(py, result)
+}
+
+/// Each declared kernel's parameters, with their defaults or else `...`.
+#[pyfunction]
+pub fn kernel_signatures(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    signatures(py, headrace::registry().kernel_signatures())
+}
+
+/// Like `kernel_signatures`, for operators.
+#[pyfunction]
+pub fn operator_signatures(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    signatures(py, headrace::registry().operator_signatures())
+}
+
+fn signatures(
+    py: Python<'_>,
+    declared: impl Iterator<Item = (&'static str, Signature)>,
+) -> PyResult<Bound<'_, PyDict>> {
+    let all = PyDict::new(py);
+    for (name, signature) in declared {
+        let defaults = PyDict::new(py);
+        for (parameter, default) in signature {
+            let default = default.map(|default| json::to_python(py, &default)).transpose()?;
+            defaults.set_item(parameter, default.unwrap_or(py.Ellipsis().into_bound(py)))?;
+        }
+        all.set_item(name, defaults)?;
+    }
+    Ok(all)
 }

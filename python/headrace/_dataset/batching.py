@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from headrace import _native, _nest
 from headrace._core import Core, build
 from headrace._errors import PipelineError
 from headrace._function import Function
@@ -46,7 +45,9 @@ class Batching(Core):
         name: str | None = None,
     ) -> Dataset:
         """Like `batch`, but a leaf with axes becomes an object array of the rows' arrays."""
-        return cast("Dataset", self).batch(batch_size, drop_remainder, collate_fn=_ragged)
+        params = {"batch_size": batch_size, "drop_remainder": bool(drop_remainder)}
+        batches = self._then("batch", **params, as_list=True, ragged=True)
+        return batches._then("map", Function(_ragged))
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The rows of each element, split along the first axis of every leaf."""
@@ -192,14 +193,6 @@ def _as_tuples(setting: Any) -> Any:
     return np.asarray(setting)[()] if hasattr(setting, "numpy") else setting
 
 
-def _ragged(rows: list[Any]) -> Any:
-    return _side_by_side(_native.as_received(tuple(rows)))
-
-
-def _side_by_side(rows: Sequence[Any]) -> Any:
-    first = rows[0]
-    if isinstance(first, tuple):
-        return _nest.rebuild(first, [_side_by_side(part) for part in zip(*rows, strict=True)])
-    if isinstance(first, dict):
-        return {key: _side_by_side([row[key] for row in rows]) for key in first}
-    return np.array(rows) if isinstance(first, np.number | np.bool_) else np.fromiter(rows, object)
+def _ragged(batch: Any) -> Any:
+    """Unwraps the batch. Stored states know `ragged_batch` by a step of this name."""
+    return batch

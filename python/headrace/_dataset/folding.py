@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace._core import Core, build
@@ -41,6 +41,39 @@ class Folding(Core):
         for element in self:
             state = reduce_func(state, element)
         return state
+
+    def summarize(
+        self,
+        quantiles: Sequence[float] = (0.25, 0.5, 0.75),
+        *,
+        by_last_axis: bool = False,
+        count_integers: bool = False,
+        max_distinct: int = 1_000_000,
+    ) -> Any:
+        """Reads the dataset once, and gives a summary of each leaf, nested like the elements.
+
+        A summary is a named tuple. `count` is the number of values, with each item of an array or
+        a list counting as one, and `nulls` the number of `None` and NaN, which are otherwise left
+        out. Numbers have a `mean`, `std`, `min`, `max` and `quantiles`. Strings have a
+        `vocabulary`, commonest first, with its `counts`. Fields that do not apply are `None`.
+
+        Args:
+            quantiles: The shares, from 0 to 1. Beyond 131,072 values, they are taken from a sample
+                of that size, which is the same whenever the elements come in the same order.
+            by_last_axis: Describes each position of an array's last axis apart, such as the
+                features of a vector or the channels of an image.
+            count_integers: Gives integers a vocabulary too.
+            max_distinct: A leaf with more distinct values than this, or with 64 MiB of them, gets
+                no vocabulary.
+        """
+        summary = self._then(
+            "summarize",
+            quantiles=quantiles,
+            by_last_axis=bool(by_last_axis),
+            count_integers=bool(count_integers),
+            max_distinct=max_distinct,
+        )
+        return summary.get_single_element()
 
     def get_single_element(self, name: str | None = None) -> Any:
         """The only element.

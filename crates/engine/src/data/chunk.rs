@@ -44,6 +44,7 @@ impl Id {
     }
 
     /// A record of the source's file number `file_number`.
+    #[inline]
     pub fn in_file(file: FileName, file_number: usize, record: u64) -> Self {
         Self { key: mix(file_number as u64, record), record, file: Some(file) }
     }

@@ -120,6 +120,7 @@ impl Column {
     pub fn into_rows(self) -> Vec<Value> {
         match self {
             Self::Rows(rows) => rows,
+            Self::Dictionary(dictionary) => dictionary.rows(),
             Self::Nest(layout, columns) => {
                 let len = columns[0].len();
                 let mut columns: Vec<_> =
@@ -187,14 +188,14 @@ impl Column {
     }
 
     /// Holds rows leaf by leaf as far as they agree: nests of one layout become a nest of
-    /// columns, and small arrays of one type and shape become one dense array.
+    /// columns, and small arrays of one type become one dense array, or lists.
     pub fn from_rows(rows: Vec<Value>) -> Self {
         const LARGE_ROW: usize = 4 << 10;
         match rows.first() {
             Some(Value::Tensor(first)) if first.bytes().len() < LARGE_ROW => {
                 let alike = |row: &Value| matches!(row, Value::Tensor(t) if t.dtype() == first.dtype() && t.origin() == first.origin() && t.shape() == first.shape());
                 if !rows.iter().all(alike) {
-                    return Self::Rows(rows);
+                    return Self::of_sequences(&rows).unwrap_or(Self::Rows(rows));
                 }
                 let (shape, size) = ([&[rows.len()], first.shape()].concat(), first.bytes().len());
                 let dense = Tensor::build_bytes(first.dtype(), &shape, |out| {

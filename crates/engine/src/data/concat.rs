@@ -1,6 +1,8 @@
 //! Joining columns end to end, in the tightest shape that holds them all.
 
-use crate::{Column, Dictionary, List, Nullable, Result, Strings, StringsBuilder, Tensor, Value};
+use crate::{
+    Column, Dictionary, List, Nullable, Offsets, Result, Strings, StringsBuilder, Tensor, Value,
+};
 
 /// Rows of this many bytes are cheaper to refer to than to copy.
 const LARGE_ROW: usize = 4 << 10;
@@ -14,6 +16,28 @@ impl Column {
     /// Joins the items of lists, which keep their type however large they are.
     pub(super) fn concat_items(columns: Vec<Column>) -> Result<Self> {
         concat(columns, usize::MAX)
+    }
+
+    /// A column of `str`, from values that all are.
+    pub(super) fn of_texts(rows: &[Value]) -> Self {
+        let mut texts = StringsBuilder::text(rows.len(), 0);
+        rows.iter().flat_map(Value::as_bytes).for_each(|text| texts.push(text));
+        texts.finish()
+    }
+
+    /// Arrays that differ only in their length, as lists, if they are short.
+    pub(super) fn of_sequences(rows: &[Value]) -> Option<Self> {
+        const LONGEST: usize = 1 << 10;
+        let tensors = rows.iter().map(|row| match row {
+            Value::Tensor(tensor) if !tensor.shape().is_empty() => Some(tensor),
+            _ => None,
+        });
+        let tensors: Vec<_> = tensors.collect::<Option<_>>()?;
+        let bytes: usize = tensors.iter().map(|tensor| tensor.bytes().len()).sum();
+        let are_alike = tensors.iter().all(|tensor| tensor.has_rows_like(tensors[0]));
+        (are_alike && bytes < LONGEST * rows.len()).then_some(())?;
+        let offsets = Offsets::from_lengths(tensors.iter().map(|tensor| tensor.shape()[0]));
+        Some(Self::list(offsets, Self::Dense(Tensor::concat(&tensors).ok()?)))
     }
 
     /// One row, in a shape that can be joined to a column of its like.

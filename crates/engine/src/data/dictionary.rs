@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 
 use crate::sync::Mutex;
-use crate::{Column, Error, Result, Value};
+use crate::{Column, Error, Result, Value, with_word};
 
 #[derive(Clone, Debug)]
 pub struct Dictionary {
@@ -105,6 +105,16 @@ impl Dictionary {
 
     /// The rows of `values`, which has one for each entry, that the keys pick.
     pub fn pick(&self, values: &Column) -> Result<Column> {
+        if let Some(all) = values.as_dense().filter(|all| all.shape().len() == 1) {
+            let picked = all.build_like(&[self.keys.len()], |out| {
+                with_word!(all.dtype().size(), W => {
+                    let from: &[W] = bytemuck::cast_slice(all.bytes());
+                    let pairs = bytemuck::cast_slice_mut(out).iter_mut().zip(&self.keys);
+                    pairs.for_each(|(out, &key): (&mut W, _)| *out = from[key as usize]);
+                });
+            });
+            return picked.map(Column::Dense);
+        }
         values.gather(&Vec::from_iter(self.keys.iter().map(|&key| key as usize)))
     }
 
@@ -115,6 +125,28 @@ impl Dictionary {
 
     pub(super) fn get(&self, row: usize) -> Value {
         self.entries.values().get(self.keys[row] as usize)
+    }
+
+    /// The rows. Those with one key share their string, which is made once for all columns.
+    pub(super) fn rows(&self) -> Vec<Value> {
+        /// More entries are unlikely to repeat often enough to earn their memory.
+        const MOST_SHARED: usize = 1 << 17;
+        let values = self.entries.values();
+        if values.len() > MOST_SHARED || !matches!(values, Column::Strings(all) if all.is_text()) {
+            return (0..self.keys.len()).map(|row| self.get(row)).collect();
+        }
+        let made = self.entries.note(|_| true, || vec![OnceLock::<Arc<str>>::new(); values.len()]);
+        let row = |&key: &u32| match made[key as usize].get() {
+            Some(text) => Value::Str(text.clone()),
+            None => {
+                let value = values.get(key as usize);
+                if let Value::Str(text) = &value {
+                    _ = made[key as usize].set(text.clone());
+                }
+                value
+            }
+        };
+        self.keys.iter().map(row).collect()
     }
 
     pub(super) fn slice(&self, rows: Range<usize>) -> Self {

@@ -38,6 +38,16 @@ impl Column {
         }
     }
 
+    /// The number of axes of each row, if all are arrays of one shape, or single strings.
+    pub(super) fn rank(&self) -> Option<usize> {
+        match self {
+            Self::Dense(rows) => Some(rows.shape().len() - 1),
+            Self::Strings(_) => Some(0),
+            Self::Dictionary(dictionary) => dictionary.entries().values().rank(),
+            _ => None,
+        }
+    }
+
     /// The array of a list of none of these rows, if they are numbers or lists of them.
     fn no_rows(&self) -> Option<Tensor> {
         match self {
@@ -89,6 +99,11 @@ impl List {
     /// What the offsets point into, which may be more than the rows hold.
     pub fn items(&self) -> &Column {
         &self.items
+    }
+
+    /// The number of axes of an item, if all items are arrays of one shape, or single strings.
+    pub fn item_rank(&self) -> Option<usize> {
+        self.items.rank()
     }
 
     /// The items of all the rows, and no others.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use crate::sync::Mutex;
 
+use super::nulls;
 use crate::runtime::{Pace, Pass, activity, pool};
 use crate::{
     Buffer, Chunk, Column, DType, Element, Error, Id, Layout, Objects, Result, Shape, Spec, Task,
@@ -17,6 +18,16 @@ const BATCH_BRANCH: u64 = 0xba7c;
 
 /// Runs `pieces`, in parallel, and stacks their elements. The batch fails if any of them does.
 pub fn stack(pieces: Vec<Task>, pace: &Pace, pass: &Pass) -> Result<Element> {
+    stack_as(pieces, &|| Spec::Unknown, pace, pass)
+}
+
+/// Like [`stack`]. The elements' `spec` says what a part stands for that is `None` in all of them.
+pub fn stack_as(
+    pieces: Vec<Task>,
+    spec: &dyn Fn() -> Spec,
+    pace: &Pace,
+    pass: &Pass,
+) -> Result<Element> {
     let rows = pieces.iter().map(Task::rows).sum();
     let batch = Batch { rows, slots: OnceLock::new(), pass };
     let mut next = 0;
@@ -26,17 +37,17 @@ pub fn stack(pieces: Vec<Task>, pace: &Pace, pass: &Pass) -> Result<Element> {
     });
     let add = |(offset, piece): (usize, Task)| {
         let (count, start) = (piece.rows(), Instant::now());
-        let (outcome, busy) = pool::busy(|| batch.add(piece.run()?, offset, count));
+        let (added, busy) = pool::busy(|| batch.add(piece.run()?, offset, count));
         pace.record_wait(start.elapsed().saturating_sub(busy));
-        pace.record(count, busy, outcome.as_ref().map_or(0, |outcome| outcome.bytes));
-        outcome
+        pace.record(count, busy, added.as_ref().map_or(0, Added::bytes));
+        added
     };
-    let outcomes = if pace.is_one_task(rows) {
+    let added = if pace.is_one_task(rows) {
         placed.map(add).collect()
     } else {
         pool::map(placed.collect(), add)
     };
-    let outcomes: Vec<_> = outcomes.into_iter().collect::<Result<_>>()?;
+    let outcomes = batch.add_rest(added.into_iter().collect::<Result<_>>()?, spec)?;
     let id = outcomes[0].first_id.branch(BATCH_BRANCH);
     Ok(Element { id, value: batch.finish(outcomes).map_err(|error| error.in_step("batch")).into() })
 }
@@ -221,6 +232,12 @@ impl Slot {
                 all.lock()[offset..][..values.len()].clone_from_slice(values);
                 Ok(())
             }
+            (Self::Objects(shape, all), _) if shape.is_empty() && column.is_strings() => {
+                let values = column.clone().into_rows();
+                let places = &mut all.lock()[offset..];
+                places.iter_mut().zip(values).for_each(|(place, value)| *place = value);
+                Ok(())
+            }
             (_, Column::Rows(values)) => values
                 .iter()
                 .enumerate()
@@ -315,18 +332,92 @@ struct Outcome {
     bytes: usize,
 }
 
+impl Outcome {
+    fn failed(first_id: Id, error: Error) -> Self {
+        Self { first_id, form: None, error: Some(error), bytes: 0 }
+    }
+}
+
+enum Added {
+    Written(Outcome),
+    /// A piece at this offset, with nulls that only the other pieces can give a type.
+    Untyped(Chunk, usize),
+}
+
+impl Added {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Written(outcome) => outcome.bytes,
+            Self::Untyped(chunk, _) => chunk.held_bytes(),
+        }
+    }
+}
+
+/// An error of the storage, or one that stands for lost elements, must outlive the others.
+fn urgency(error: &Error) -> (bool, bool) {
+    (error.is_of_element(), !error.is_gap())
+}
+
+/// The column with each of its leaves in the shape that is quickest to copy.
+fn flattened(column: Column) -> Column {
+    match column {
+        Column::Nest(layout, columns) => {
+            Column::Nest(layout, columns.into_iter().map(flattened).collect())
+        }
+        _ if column.is_strings() => column,
+        Column::List(_) | Column::Dictionary(_) => super::mapping::plain(&column).unwrap_or(column),
+        other => other,
+    }
+}
+
 impl Batch<'_> {
-    fn add(&self, mut chunk: Chunk, offset: usize, count: usize) -> Result<Outcome> {
+    fn add(&self, mut chunk: Chunk, offset: usize, count: usize) -> Result<Added> {
         if (chunk.len(), chunk.column.len()) != (count, count) {
             return Err(Error::internal("a task gave another number of elements than it promised"));
         }
         let _span = activity::span("stack");
         chunk.column = chunk.column.into_arrays();
-        let first_id = chunk.ids[0];
-        // An error that stands for lost elements must outlive the others.
-        if let Some((_, error)) = chunk.column.failures().min_by_key(|(_, error)| !error.is_gap()) {
-            return Ok(Outcome { first_id, form: None, error: Some(error.clone()), bytes: 0 });
+        if let Some((_, error)) = chunk.column.failures().min_by_key(|(_, error)| urgency(error)) {
+            return Ok(Added::Written(Outcome::failed(chunk.ids[0], error.clone())));
         }
+        if !nulls::may_hold_nulls(&chunk.column) {
+            return Ok(Added::Written(self.write(chunk, offset)));
+        }
+        Ok(match nulls::types_in(&chunk.column) {
+            types if types.is_complete() => Added::Written(self.write_as(chunk, &types, offset)),
+            _ => Added::Untyped(chunk, offset),
+        })
+    }
+
+    /// Writes the pieces that had to wait for the others.
+    fn add_rest(&self, added: Vec<Added>, spec: &dyn Fn() -> Spec) -> Result<Vec<Outcome>> {
+        let finish = |piece, types: &Spec| match piece {
+            Added::Written(outcome) => outcome,
+            Added::Untyped(chunk, offset) => self.write_as(chunk, types, offset),
+        };
+        if added.iter().all(|piece| matches!(piece, Added::Written(_))) {
+            return Ok(added.into_iter().map(|piece| finish(piece, &Spec::Unknown)).collect());
+        }
+        let shown = added.iter().filter_map(|piece| match piece {
+            Added::Written(outcome) => outcome.form.as_ref().map(Form::spec),
+            Added::Untyped(chunk, _) => Some(nulls::types_in(&chunk.column)),
+        });
+        let types = shown.fold(Spec::Unknown, nulls::or_else);
+        let types = if types.is_complete() { types } else { nulls::or_else(types, spec()) };
+        pool::map(added, |piece| Ok(finish(piece, &types))).into_iter().collect()
+    }
+
+    fn write_as(&self, chunk: Chunk, types: &Spec, offset: usize) -> Outcome {
+        let first_id = chunk.ids[0];
+        nulls::resolve(chunk, types).map_or_else(
+            |error| Outcome::failed(first_id, error),
+            |chunk| self.write(chunk, offset),
+        )
+    }
+
+    fn write(&self, mut chunk: Chunk, offset: usize) -> Outcome {
+        let (first_id, count) = (chunk.ids[0], chunk.len());
+        chunk.column = flattened(chunk.column);
         let form = Form::of(&chunk.column.get(0));
         let slots = self.slots.get_or_init(|| {
             self.pass.check_fits(form.row_bytes().saturating_mul(self.rows), "a batch")?;
@@ -346,16 +437,14 @@ impl Batch<'_> {
             }),
             Err(error) => Some(error.clone()),
         };
-        Ok(Outcome { first_id, bytes: form.row_bytes() * count, form: Some(form), error })
+        Outcome { first_id, bytes: form.row_bytes() * count, form: Some(form), error }
     }
 
     fn finish(self, outcomes: Vec<Outcome>) -> Result<Value> {
-        if let Some(gap) = outcomes
-            .iter()
-            .filter_map(|outcome| outcome.error.as_ref())
-            .find(|error| error.is_gap())
-        {
-            return Err(gap.clone());
+        let errors = outcomes.iter().filter_map(|outcome| outcome.error.as_ref());
+        let urgent = errors.filter(|error| error.is_gap() || !error.is_of_element());
+        if let Some(error) = urgent.min_by_key(|error| urgency(error)) {
+            return Err(error.clone());
         }
         let mut first: Option<Form> = None;
         for Outcome { first_id, form, error, .. } in outcomes {

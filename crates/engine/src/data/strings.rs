@@ -20,6 +20,14 @@ impl Column {
         Self::Strings(Strings::new(offsets.into(), data.into(), true))
     }
 
+    /// Whether the rows are strings that lie end to end, or are picked from such.
+    pub fn is_strings(&self) -> bool {
+        match self {
+            Self::Dictionary(dictionary) => dictionary.entries().values().is_strings(),
+            other => matches!(other, Self::Strings(_)),
+        }
+    }
+
     /// A column of `bytes`.
     pub fn binary(offsets: impl Into<Offsets>, data: impl Into<Bytes>) -> Self {
         Self::Strings(Strings::new(offsets.into(), data.into(), false))

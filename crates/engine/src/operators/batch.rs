@@ -4,7 +4,8 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
-use crate::data::stack::stack;
+use super::ragged_batch::ragged;
+use crate::data::stack::stack_as;
 use crate::runtime::{activity, pool, take_tasks};
 use crate::{
     Cardinality, Chunk, Element, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
@@ -19,6 +20,10 @@ pub struct Batch {
     /// Gives each batch as a list of its elements, for the user's own function to collate.
     #[serde(default)]
     pub as_list: bool,
+    /// With `as_list`, gives a tuple of one nest instead, whose leaves are the lists of theirs.
+    /// Single numbers are stacked.
+    #[serde(default)]
+    pub ragged: bool,
 }
 
 /// Batches that take no more bytes than this together have their elements made together.
@@ -57,10 +62,15 @@ impl Batch {
     fn assemble(&self, pieces: Vec<Task>, plan: &Plan, pass: &Pass) -> Result<Element> {
         let _span = activity::step(plan);
         if !self.as_list {
-            return stack(pieces, &plan.step.input_pace, pass);
+            return stack_as(pieces, &|| plan.inputs[0].spec(), &plan.step.input_pace, pass);
         }
         let chunks = pool::map(pieces, |piece| Ok(piece.run()?.force()));
         let chunk = Chunk::concat(chunks.into_iter().collect::<Result<_>>()?)?;
+        if self.ragged && !chunk.column.has_failures() {
+            let (id, column) = (chunk.ids[0], chunk.column.for_consumer());
+            let batch = ragged(Chunk { ids: chunk.ids, column }, &plan.inputs[0].spec(), pass);
+            return Ok(Element { id, value: batch.map(|batch| Value::tuple([batch])).into() });
+        }
         let rows: Result<_> =
             chunk.column.into_rows().into_iter().map(Value::into_result).collect();
         Ok(Element { id: chunk.ids[0], value: rows.map(Value::objects).into() })
@@ -154,6 +164,11 @@ impl Operator for Batch {
     fn spec(&self, plan: &Plan) -> Spec {
         let size = self.drop_remainder.then_some(self.batch_size.get());
         if self.as_list { Spec::Unknown } else { plan.inputs[0].spec().batched(size) }
+    }
+
+    /// Stored states know a ragged batch by the name of the function that follows it.
+    fn identity(&self, plan: &Plan) -> Result<String> {
+        Ok(plan.arguments().replace(", ragged=true", ""))
     }
 }
 

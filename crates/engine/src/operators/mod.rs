@@ -17,11 +17,13 @@ mod pack;
 mod padded_batch;
 mod padding;
 mod pairing;
+mod ragged_batch;
 mod random;
 mod range;
 mod rebatch;
 mod repeat;
 mod resample;
+mod reservoir;
 mod scan;
 mod shard;
 mod shuffle;
@@ -29,6 +31,7 @@ mod skip;
 mod slices;
 mod split;
 mod staged;
+mod statistics;
 mod take;
 mod take_while;
 mod unbatch;
@@ -41,6 +44,7 @@ mod zip;
 pub use calling::{Caller, each_chunk};
 pub(crate) use filter::Thinned;
 pub use slices::{Foreign, ForeignRows, from_column};
+pub use statistics::Summarize;
 
 use crate::{Chunk, Options, Pass, Plan, Registry, Result, Spec};
 
@@ -73,6 +77,7 @@ pub fn register(registry: &mut Registry) {
     registry.add_operator::<skip::Skip>("skip");
     registry.add_operator::<window::SlidingWindow>("sliding_window");
     registry.add_operator::<split::Split>("split");
+    registry.declare_operator::<Summarize>();
     registry.add_operator::<take::Take>("take");
     registry.add_operator::<take_while::TakeWhile>("take_while");
     registry.add_operator::<unbatch::Unbatch>("unbatch");

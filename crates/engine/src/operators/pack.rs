@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use smallvec::SmallVec;
 
 use super::padding::{fill, filler, part_of};
 use super::staged::{self, Outbox, Stage};
 use crate::runtime::activity;
 use crate::{
-    Cardinality, Chunk, DType, Element, Error, Id, Keys, Layout, Operator, Parts, Pass, Plan,
-    Properties, Result, Spec, Stream, Tensor, Value,
+    Cardinality, Chunk, Column, DType, Element, Error, Id, Keys, Layout, Operator, Parts, Pass,
+    Plan, Properties, Result, Spec, Stream, Tensor, Value,
 };
 
 /// Tells a row's id from that of its first sequence.
@@ -132,31 +134,50 @@ struct Form {
     features: Vec<Feature>,
 }
 
+#[derive(Clone)]
 struct Feature {
     /// The shape of the packed array.
     shape: Vec<usize>,
     filler: Tensor,
+    /// Whether only empty sequences have come, which have no type of their own.
+    is_guess: bool,
+}
+
+/// For each feature, a run of its array's first axis.
+type Runs = SmallVec<[Range<usize>; 2]>;
+
+/// An element's sequences, or a part of them.
+struct Segment {
+    /// An array for each feature, which other segments may share.
+    arrays: Arc<[Tensor]>,
+    runs: Runs,
 }
 
 #[derive(Default)]
 struct Row {
     id: Option<Id>,
-    /// For each segment, its part of each feature.
-    segments: Vec<Vec<Tensor>>,
+    segments: Vec<Segment>,
     /// For each feature, the places taken.
     used: Vec<usize>,
 }
 
+impl Feature {
+    fn holds(&self, sequence: &Tensor) -> bool {
+        sequence.dtype() == self.filler.dtype() && sequence.shape()[1..] == self.shape[1..]
+    }
+}
+
 impl Form {
     fn assemble(&self, row: &Row) -> Result<Value> {
-        let parts = |feature: usize| row.segments.iter().map(move |segment| &segment[feature]);
         let mut arrays = Vec::new();
-        for (index, Feature { shape, filler }) in self.features.iter().enumerate() {
+        for (index, Feature { shape, filler, .. }) in self.features.iter().enumerate() {
             arrays.push(Tensor::build_bytes(filler.dtype(), shape, |mut out| {
-                for part in parts(index) {
-                    out.split_off_mut(..part.bytes().len())
+                for Segment { arrays, runs } in &row.segments {
+                    let (array, run) = (&arrays[index], &runs[index]);
+                    let size = array.row_size();
+                    out.split_off_mut(..run.len() * size)
                         .expect("the segments fit")
-                        .copy_from_slice(part.bytes());
+                        .copy_from_slice(&array.bytes()[run.start * size..run.end * size]);
                 }
                 fill(out, filler.bytes());
                 Ok(())
@@ -165,9 +186,9 @@ impl Form {
         for (index, feature) in self.features[..self.described].iter().enumerate() {
             for is_positions in [false, true] {
                 arrays.push(Tensor::build(&feature.shape[..1], |mut out: &mut [i32]| {
-                    for (segment, part) in (1..).zip(parts(index)) {
+                    for (segment, part) in (1..).zip(&row.segments) {
                         let places =
-                            out.split_off_mut(..part.shape()[0]).expect("the segments fit");
+                            out.split_off_mut(..part.runs[index].len()).expect("the segments fit");
                         (0..).zip(places).for_each(|(position, place)| {
                             *place = if is_positions { position } else { segment }
                         });
@@ -201,18 +222,24 @@ impl Packer {
                 .remedy("Rename or remove it in map"));
         }
         let padding = self.plan.values.first().unwrap_or(&Value::None);
+        let has_tokens = |sequence: &&Tensor| sequence.shape()[0] > 0;
         let features = keys.iter().zip(sequences).enumerate().map(|(index, (key, sequence))| {
+            // An empty Python list is of floats, where the other sequences are a better guess.
+            let is_guess = !has_tokens(&sequence);
+            let model = sequences.iter().find(has_tokens);
+            let model = model.filter(|_| is_guess && sequence.dtype() == DType::F64);
+            let dtype = model.unwrap_or(sequence).dtype();
             let shape = [&[self.step.length_of(key)?], &sequence.shape()[1..]].concat();
-            self.pass.check_fits(Tensor::size_for(sequence.dtype(), &shape)?, "a packed row")?;
+            self.pass.check_fits(Tensor::size_for(dtype, &shape)?, "a packed row")?;
             let value = part_of(padding, "padding_values", &layout, index, keys.len())?;
-            Ok(Feature { shape, filler: filler(value, sequence.dtype(), &format!("'{key}'"))? })
+            Ok(Feature { shape, filler: filler(value, dtype, &format!("'{key}'"))?, is_guess })
         });
         let features = features.collect::<Result<_>>()?;
         Ok(Form { layout, row_keys, described, features })
     }
 
-    /// The element's sequences in the form's order, or `None` if it has no tokens.
-    fn read(&mut self, value: Value) -> Result<Option<(Arc<Form>, Vec<Tensor>)>> {
+    /// Adds one element, unless it has no tokens.
+    fn push_value(&mut self, id: Id, value: Value, out: &mut Outbox) -> Result<()> {
         let (keys, items) = match value.into_result()?.into_arrays()? {
             Value::Nest(Layout::Dict(keys), items) => (keys, items),
             leaf => ([TOKENS.into()].into(), vec![leaf]),
@@ -228,9 +255,41 @@ impl Packer {
         });
         let sequences: Vec<_> = sequences.collect::<Result<_>>()?;
         if sequences.iter().all(|sequence| sequence.shape()[0] == 0) {
-            return Ok(None);
+            return Ok(());
         }
-        let form = match &self.form {
+        let (form, arrays) = self.admit(&keys, sequences)?;
+        let runs = arrays.iter().map(|array| 0..array.shape()[0]).collect();
+        self.add(id, &form, Segment { arrays: arrays.into(), runs }, out)
+    }
+
+    /// Adds the rows of lists by their offsets. It declines if their types are not settled and right.
+    fn push_lists(&mut self, chunk: &Chunk, out: &mut Outbox) -> Option<()> {
+        let form = self.form.clone()?;
+        let columns = match &chunk.column {
+            Column::Nest(layout, columns) => form.layout.arrange(layout, columns.iter().collect()),
+            leaf => form.layout.arrange(&Layout::Dict([TOKENS.into()].into()), vec![leaf]),
+        };
+        let lists: Vec<_> =
+            columns.ok()?.into_iter().map(Column::to_list).collect::<Option<_>>()?;
+        let arrays = lists.iter().zip(&form.features).map(|(list, feature)| {
+            list.items().as_dense().filter(|all| !feature.is_guess && feature.holds(all)).cloned()
+        });
+        let arrays: Arc<[Tensor]> = arrays.collect::<Option<_>>()?;
+        for (row, &id) in chunk.ids.iter().enumerate() {
+            let runs: Runs = lists.iter().map(|list| list.offsets().range(row)).collect();
+            if !runs.iter().all(Range::is_empty)
+                && let Err(error) =
+                    self.add(id, &form, Segment { arrays: arrays.clone(), runs }, out)
+            {
+                out.fail(id, error, &self.plan);
+            }
+        }
+        Some(())
+    }
+
+    /// The form, and the sequences in its order, if they are of its types.
+    fn admit(&mut self, keys: &Keys, sequences: Vec<Tensor>) -> Result<(Arc<Form>, Vec<Tensor>)> {
+        let mut form = match &self.form {
             Some(form) => form.clone(),
             None => self.form.insert(Arc::new(self.new_form(keys.clone(), &sequences)?)).clone(),
         };
@@ -242,13 +301,18 @@ impl Packer {
                 ))
                 .remedy("Give every element the same keys")
             })?;
-        for ((key, sequence), Feature { shape, filler }) in
-            form.row_keys.iter().zip(&sequences).zip(&form.features)
-        {
-            let (len, first) = (sequence.shape()[0], sequences[0].shape()[0]);
-            if len > 0
-                && (sequence.dtype() != filler.dtype() || sequence.shape()[1..] != shape[1..])
-            {
+        let mut pairs = form.features.iter().zip(&sequences);
+        if pairs.any(|(feature, sequence)| feature.is_guess && sequence.shape()[0] > 0) {
+            let mut better = self.new_form(form.row_keys[..sequences.len()].into(), &sequences)?;
+            let features = better.features.iter_mut().zip(&form.features);
+            features
+                .filter(|(_, known)| !known.is_guess)
+                .for_each(|(new, known)| *new = known.clone());
+            form = self.form.insert(Arc::new(better)).clone();
+        }
+        for ((key, sequence), feature) in form.row_keys.iter().zip(&sequences).zip(&form.features) {
+            if sequence.shape()[0] > 0 && !feature.holds(sequence) {
+                let Feature { shape, filler, .. } = feature;
                 let (found, row) = (
                     Spec::array(sequence.dtype(), sequence.shape()),
                     Spec::array(filler.dtype(), shape),
@@ -258,6 +322,15 @@ impl Packer {
                 ))
                 .remedy("Cast the sequences to one dtype in map"));
             }
+        }
+        Ok((form, sequences))
+    }
+
+    fn check_lengths(&self, form: &Form, runs: &Runs) -> Result<()> {
+        for ((key, run), Feature { shape, .. }) in
+            form.row_keys.iter().zip(runs).zip(&form.features)
+        {
+            let (len, first) = (run.len(), runs[0].len());
             if self.step.is_shared() && len != first {
                 return Err(Error::data(format!("'{}' has {first} tokens but '{key}' has {len}", form.row_keys[0]))
                     .remedy("To pack sequences of different lengths side by side, pass a dict with a length for each key"));
@@ -270,43 +343,40 @@ impl Packer {
                 .remedy("Cut it in map, or filter it out"));
             }
         }
-        Ok(Some((form, sequences)))
+        Ok(())
     }
 
-    fn add(&mut self, id: Id, form: &Arc<Form>, mut sequences: Vec<Tensor>, out: &mut Outbox) {
-        let fits = |row: &Row, sequences: &[Tensor]| {
-            let mut features = form.features.iter().zip(sequences).enumerate();
-            features.all(|(index, (feature, sequence))| {
-                row.used.get(index).unwrap_or(&0) + sequence.shape()[0] <= feature.shape[0]
+    fn add(&mut self, id: Id, form: &Form, mut segment: Segment, out: &mut Outbox) -> Result<()> {
+        self.check_lengths(form, &segment.runs)?;
+        let fits = |row: &Row, runs: &Runs| {
+            form.features.iter().zip(runs).enumerate().all(|(index, (feature, run))| {
+                row.used.get(index).unwrap_or(&0) + run.len() <= feature.shape[0]
             })
         };
-        if !self.step.split && !fits(&self.row, &sequences) {
+        if !self.step.split && !fits(&self.row, &segment.runs) {
             self.emit(out);
         }
         let mut piece = 0;
-        while !fits(&self.row, &sequences) {
+        while !fits(&self.row, &segment.runs) {
             let room = form.features[0].shape[0] - self.row.used.first().unwrap_or(&0);
-            self.append(
-                id.branch(piece),
-                sequences.iter().map(|sequence| sequence.rows(0..room)).collect(),
-            );
+            let runs = segment.runs.iter().map(|run| run.start..run.start + room).collect();
+            self.append(id.branch(piece), Segment { arrays: segment.arrays.clone(), runs });
             self.emit(out);
-            sequences
-                .iter_mut()
-                .for_each(|sequence| *sequence = sequence.rows(room..sequence.shape()[0]));
+            segment.runs.iter_mut().for_each(|run| run.start += room);
             piece += 1;
         }
-        self.append(id.branch(piece), sequences);
+        self.append(id.branch(piece), segment);
         if self.row.used.iter().zip(&form.features).all(|(&used, feature)| used == feature.shape[0])
         {
             self.emit(out);
         }
+        Ok(())
     }
 
-    fn append(&mut self, id: Id, segment: Vec<Tensor>) {
-        self.row.id.get_or_insert(id.branch(ROW_BRANCH));
-        self.row.used.resize(segment.len(), 0);
-        self.row.used.iter_mut().zip(&segment).for_each(|(used, part)| *used += part.shape()[0]);
+    fn append(&mut self, id: Id, segment: Segment) {
+        self.row.id.get_or_insert_with(|| id.branch(ROW_BRANCH));
+        self.row.used.resize(segment.runs.len(), 0);
+        self.row.used.iter_mut().zip(&segment.runs).for_each(|(used, run)| *used += run.len());
         self.row.segments.push(segment);
     }
 
@@ -323,11 +393,11 @@ impl Packer {
 
 impl Stage for Packer {
     fn push(&mut self, chunk: Chunk, out: &mut Outbox) -> Result<()> {
-        for Element { id, value } in chunk.into_elements() {
-            match self.read(value) {
-                Ok(Some((form, sequences))) => self.add(id, &form, sequences, out),
-                Ok(None) => {}
-                Err(error) => out.fail(id, error, &self.plan),
+        if self.push_lists(&chunk, out).is_none() {
+            for Element { id, value } in chunk.into_elements() {
+                if let Err(error) = self.push_value(id, value, out) {
+                    out.fail(id, error, &self.plan);
+                }
             }
         }
         Ok(())

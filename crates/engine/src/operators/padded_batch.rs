@@ -22,17 +22,19 @@ pub struct PaddedBatch {
 
 impl PaddedBatch {
     fn batch(&self) -> Batch {
-        Batch { batch_size: self.batch_size, drop_remainder: self.drop_remainder, as_list: false }
+        Batch {
+            batch_size: self.batch_size,
+            drop_remainder: self.drop_remainder,
+            as_list: false,
+            ragged: false,
+        }
     }
 }
 
 fn assemble(_batch: &Batch, pieces: Vec<Task>, plan: &Plan, pass: &Pass) -> Result<Element> {
     let _span = activity::step(plan);
-    Padding::of(&plan.values).stack(
-        Padding::gather(pieces, &plan.step.input_pace)?,
-        &plan.step.own_pace,
-        pass,
-    )
+    let chunk = Padding::gather(pieces, &plan.step.input_pace)?;
+    Padding::of(&plan.values).stack(chunk, &|| plan.inputs[0].spec(), &plan.step.own_pace, pass)
 }
 
 impl Operator for PaddedBatch {
@@ -61,7 +63,7 @@ impl Operator for PaddedBatch {
     }
 
     fn padded_rows(&self, plan: &Plan, rows: &Chunk) -> Result<Option<Chunk>> {
-        Padding::of(&plan.values).pad(rows.clone()).map(Some)
+        Padding::of(&plan.values).pad(rows.clone(), &|| plan.inputs[0].spec()).map(Some)
     }
 
     fn spec(&self, plan: &Plan) -> Spec {

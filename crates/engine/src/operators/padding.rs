@@ -1,9 +1,12 @@
 //! Stacking elements whose arrays differ in size, by padding each on its way into the batch.
 
+mod columns;
+
 use std::sync::Arc;
 
 use num_traits::{AsPrimitive, NumCast};
 
+use crate::data::nulls;
 use crate::data::stack::stack;
 use crate::runtime::{Pace, pool};
 use crate::{
@@ -160,7 +163,15 @@ impl Lazy for Padded {
 
 /// What one batch's elements are padded to.
 enum Target {
-    Leaf { path: String, fixed: Dims, shape: Shape, value: Value, filler: Option<Result<Tensor>> },
+    Leaf {
+        path: String,
+        fixed: Dims,
+        shape: Shape,
+        value: Value,
+        filler: Option<Result<Tensor>>,
+        /// An item of the first array of objects that has one.
+        model: Option<Value>,
+    },
     Nest(Layout, Vec<Target>),
 }
 
@@ -177,7 +188,14 @@ impl Target {
         let Value::Nest(layout, items) = first else {
             let fixed = fixed_dims(shapes, first.shape().len(), &path)?;
             let shape = fixed.iter().map(|size| size.unwrap_or(0)).collect();
-            return Ok(Self::Leaf { path, fixed, shape, value: values.clone(), filler: None });
+            return Ok(Self::Leaf {
+                path,
+                fixed,
+                shape,
+                value: values.clone(),
+                filler: None,
+                model: None,
+            });
         };
         let parts = items.iter().enumerate().map(|(index, item)| {
             let shapes = part_of(shapes, "padded_shapes", layout, index, items.len())?;
@@ -204,7 +222,7 @@ impl Target {
                     }
                 }
             }
-            (Self::Leaf { path, fixed, shape, value, filler: item }, leaf)
+            (Self::Leaf { path, fixed, shape, value, filler: item, model }, leaf)
                 if leaf.shape().len() == shape.len() =>
             {
                 for (axis, &size) in leaf.shape().iter().enumerate() {
@@ -214,6 +232,9 @@ impl Target {
                             .remedy("Raise the padded length, use None for it, or cut the elements in map"));
                     }
                     shape[axis] = shape[axis].max(size);
+                }
+                if let (None, Value::Objects(objects)) = (&model, &leaf) {
+                    *model = objects.items.first().cloned();
                 }
                 // An empty list has no dtype of its own, so it takes that of the other rows.
                 if item.is_none() && !leaf.shape().contains(&0) {
@@ -226,7 +247,7 @@ impl Target {
     }
 
     fn pad(&self, leaf: &mut Value) -> Result<()> {
-        let (path, shape, value, item) = match (self, &mut *leaf) {
+        let (path, shape, value, item, model) = match (self, &mut *leaf) {
             (Self::Nest(layout, parts), Value::Nest(theirs, items)) => {
                 return items.iter_mut().enumerate().try_for_each(|(index, item)| {
                     let part =
@@ -234,15 +255,15 @@ impl Target {
                     part.map_or(Ok(()), |part| part.pad(item))
                 });
             }
-            (Self::Leaf { path, shape, value, filler, .. }, leaf)
+            (Self::Leaf { path, shape, value, filler, model, .. }, leaf)
                 if leaf.shape().len() == shape.len() && leaf.shape() != &shape[..] =>
             {
-                (path, shape.clone(), value, filler)
+                (path, shape.clone(), value, filler, model)
             }
             _ => return Ok(()),
         };
         if let Value::Objects(objects) = leaf {
-            let item = match (value, objects.items.first()) {
+            let item = match (value, objects.items.first().or(model.as_ref())) {
                 (Value::None, Some(Value::Str(_))) => "".into(),
                 (Value::None, _) => Value::bytes(Vec::new()),
                 (Value::Tensor(_), Some(Value::Str(_) | Value::Bytes(_))) => {
@@ -281,9 +302,16 @@ impl Padding {
     }
 
     /// Pads and stacks the elements of `chunk`. `pace` remembers what writing them costs.
-    pub fn stack(&self, chunk: Chunk, pace: &Pace, pass: &Pass) -> Result<Element> {
+    /// The elements' `spec` says what a part stands for that is `None` in all of them.
+    pub fn stack(
+        &self,
+        chunk: Chunk,
+        spec: &dyn Fn() -> Spec,
+        pace: &Pace,
+        pass: &Pass,
+    ) -> Result<Element> {
         let first = chunk.ids[0];
-        let padded = match self.pad(chunk) {
+        let padded = match self.pad(chunk, spec) {
             Ok(padded) => padded,
             Err(error) => Chunk::from_iter([Element {
                 id: first,
@@ -291,7 +319,7 @@ impl Padding {
             }]),
         };
         let size = pace.piece_of(padded.len());
-        if size >= padded.len() {
+        if size >= padded.len() || super::window::is_dense(&padded.column) {
             return stack(vec![Task::Ready(padded)], pace, pass);
         }
         let starts = (0..padded.len()).step_by(size);
@@ -311,14 +339,21 @@ impl Padding {
         Chunk::concat(chunks.into_iter().collect::<Result<_>>()?)
     }
 
-    pub fn pad(&self, chunk: Chunk) -> Result<Chunk> {
+    /// The elements in one shape. `spec` is as for `stack`.
+    pub fn pad(&self, chunk: Chunk, spec: &dyn Fn() -> Spec) -> Result<Chunk> {
         let chunk = Chunk { ids: chunk.ids, column: chunk.column.into_arrays() };
-        if chunk.column.has_failures()
-            || (self.shapes == Value::None && super::window::is_dense(&chunk.column))
-        {
+        let chunk = nulls::resolve_batch(chunk, spec)?;
+        if chunk.column.has_failures() {
             return Ok(chunk);
         }
-        let (ids, mut rows) = (chunk.ids, chunk.column.into_rows());
+        let (ids, mut column) = (chunk.ids, chunk.column);
+        if let Column::Rows(rows) = column {
+            column = Column::from_rows(rows);
+        }
+        if let Some(column) = columns::pad(&column, &self.shapes, &self.values) {
+            return Ok(Chunk { ids, column });
+        }
+        let mut rows = column.into_rows();
         let mut target = Target::new(&rows[0], &self.shapes, &self.values, "the element".into())?;
         rows.iter_mut()
             .zip(&ids)

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use serde::Deserialize;
 
 use super::staged::{self, Outbox, Stage};
-use crate::data::stack::stack;
+use crate::data::stack::stack_as;
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream, Task,
 };
@@ -80,7 +80,7 @@ impl Filling {
             self.plan.clone(),
             self.pass.clone(),
         );
-        out.later(move || stack(pieces, &plan.step.own_pace, &pass));
+        out.later(move || stack_as(pieces, &|| plan.inputs[0].spec(), &plan.step.own_pace, &pass));
         (self.rows, self.turn) = (0, (self.turn + 1) % self.step.batch_sizes.len());
     }
 }

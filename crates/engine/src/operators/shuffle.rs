@@ -1,12 +1,15 @@
 //! `shuffle`: a permutation of positions where the input is indexed, and a buffer where it is not.
 
+use std::time::Duration;
+
 use rand::RngExt;
 use serde::Deserialize;
 
+use super::reservoir::{self, Reservoir};
 use crate::random::{self, Permutation, Rng, mix};
-use crate::runtime::{ElementStream, Elements, activity, by_element};
+use crate::runtime::{ReadAhead, activity, check_cancelled};
 use crate::{
-    Cardinality, Chunk, Element, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream,
+    Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
 };
 
 #[derive(Deserialize)]
@@ -86,17 +89,11 @@ impl Operator for Shuffle {
             Some(mixed) => input.guard(mixed),
             None => input.open(pass)?,
         };
-        let detached = super::each_chunk(source, |chunk| {
-            Ok(chunk
-                .into_elements()
-                .map(|Element { id, value }| Element { id, value: value.detach().into() })
-                .collect())
-        });
-        Ok(by_element(Buffered {
-            input: Elements::new(detached, plan, pass),
+        let prepared = super::each_chunk(source, |chunk| Ok(reservoir::prepare(chunk)));
+        Ok(Box::new(Buffered {
+            input: ReadAhead::new(prepared, plan.step.input_pace.clone(), pass),
             size: self.buffer_size.unwrap_or(usize::MAX),
-            held: Vec::new(),
-            bytes: 0,
+            held: Reservoir::default(),
             stopped: None,
             rng: random::rng(key),
             pass: pass.clone(),
@@ -116,44 +113,69 @@ impl Operator for Shuffle {
 }
 
 struct Buffered {
-    input: Elements,
+    input: ReadAhead,
     size: usize,
-    held: Vec<Element>,
-    bytes: usize,
+    held: Reservoir,
     /// How the input ended. An error is raised once the elements before it are out.
     stopped: Option<Result<()>>,
     rng: Rng,
     pass: Pass,
 }
 
-impl ElementStream for Buffered {
-    fn pull(&mut self) -> Result<Option<Element>> {
-        let _note = (self.held.is_empty() && self.stopped.is_none())
-            .then(|| activity::note(format!("filling its buffer of {} elements", self.size)));
-        while self.stopped.is_none() && self.held.len() < self.size {
-            match self.input.pull() {
-                Ok(Some(element)) => {
-                    self.bytes += element.value.held_bytes();
-                    self.held.push(element);
-                }
-                end => self.stopped = Some(end.map(drop)),
-            }
-            if self.pass.check_fits(self.bytes, "").is_err() {
-                let needed =
-                    (self.bytes / self.held.len()).saturating_mul(self.size).max(self.bytes);
-                self.pass.check_fits(needed, &format!("a buffer of {} elements", self.size))?;
+impl Buffered {
+    /// Tops up the buffer. It gives up, with false, rather than hold back drawn elements by waiting.
+    #[inline]
+    fn fill(&mut self) -> Result<bool> {
+        while self.held.len() < self.size {
+            if self.held.has_waiting() {
+                self.held.admit();
+            } else if self.stopped.is_some() {
+                break;
+            } else if self.held.drawn() > 0 && !self.input.wait(Duration::ZERO) {
+                return Ok(false);
+            } else {
+                self.read()?;
             }
         }
-        if self.held.is_empty() {
-            return self.stopped.clone().unwrap_or(Ok(())).map(|()| None);
-        }
-        let element =
-            self.held.swap_remove(self.rng.random_range(0..self.held.len() as u64) as usize);
-        self.bytes = self.bytes.saturating_sub(element.value.held_bytes());
-        Ok(Some(element))
+        Ok(true)
     }
 
-    fn is_ready(&self) -> bool {
-        self.stopped.is_some() || self.input.is_ready()
+    fn read(&mut self) -> Result<()> {
+        self.check_memory()?;
+        match self.input.chunk(usize::MAX) {
+            Ok(Some(chunk)) => self.held.offer(chunk),
+            end => self.stopped = Some(end.map(drop)),
+        }
+        Ok(())
+    }
+
+    fn check_memory(&self) -> Result<()> {
+        let bytes = self.held.held_bytes();
+        if self.pass.check_fits(bytes, "").is_ok() {
+            return Ok(());
+        }
+        let needed = (bytes / self.held.len().max(1)).saturating_mul(self.size).max(bytes);
+        self.pass.check_fits(needed, &format!("a buffer of {} elements", self.size))
+    }
+}
+
+impl Stream for Buffered {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        check_cancelled()?;
+        if self.held.len() == 0 && self.stopped.is_none() {
+            let _note = activity::note(format!("filling its buffer of {} elements", self.size));
+            self.fill()?;
+            self.check_memory()?;
+        }
+        if self.stopped.is_none() {
+            self.held.compact()?;
+        }
+        while self.held.drawn() < want && self.fill()? && self.held.len() > 0 {
+            self.held.draw(self.rng.random_range(0..self.held.len() as u64) as usize);
+        }
+        if self.held.drawn() == 0 {
+            return self.stopped.clone().unwrap_or(Ok(())).map(|()| None);
+        }
+        self.held.hand_on().map(Some)
     }
 }

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use super::batch::Batch;
 use super::staged::{self, Outbox, Stage, failure};
 use crate::{
-    Cardinality, Chunk, Column, Element, Error, Layout, Operator, Parts, Pass, Plan, Result, Spec,
-    Stream,
+    Cardinality, Chunk, Column, Element, Error, Layout, Offsets, Operator, Parts, Pass, Plan,
+    Result, Spec, Stream,
 };
 
 #[derive(Deserialize)]
@@ -35,23 +35,17 @@ fn rows_of(Element { id, value }: Element) -> Result<Chunk> {
     Ok(Chunk { ids: (0..column.len() as u64).map(|row| id.branch(row)).collect(), column })
 }
 
-/// The rows of dense columns with their first two axes merged, if all agree on the second.
-fn merged(column: &Column) -> Option<Column> {
+/// The rows of all the elements, and where each element's are, if the leaves agree on that.
+fn merged(column: &Column) -> Option<(Offsets, Column)> {
     match column {
-        Column::Dense(tensor) => {
-            let [outer, inner, rest @ ..] = tensor.shape() else { return None };
-            let rows = tensor.reshape(&[&[outer * inner], rest].concat()).ok()?;
-            Some(Column::Dense(rows).into_arrays())
-        }
         Column::Nest(Layout::List, _) => None,
         Column::Nest(layout, columns) => {
-            let columns: Vec<_> = columns.iter().map(merged).collect::<Option<_>>()?;
-            columns
-                .iter()
-                .all(|column| column.len() == columns[0].len())
-                .then(|| Column::Nest(layout.clone(), columns))
+            let (offsets, columns): (Vec<_>, _) =
+                columns.iter().map(merged).collect::<Option<Vec<_>>>()?.into_iter().unzip();
+            let agree = offsets.iter().all(|other| other.lengths().eq(offsets[0].lengths()));
+            agree.then(|| (offsets[0].clone(), Column::Nest(layout.clone(), columns)))
         }
-        _ => None,
+        leaf => leaf.to_list().map(|list| (list.offsets().clone(), list.flat().into_arrays())),
     }
 }
 
@@ -130,9 +124,9 @@ struct Rows {
 
 impl Stage for Rows {
     fn push(&mut self, chunk: Chunk, out: &mut Outbox) -> Result<()> {
-        if let Some(column) = merged(&chunk.column) {
-            let width = (column.len() / chunk.len()) as u64;
-            let ids = chunk.ids.iter().flat_map(|id| (0..width).map(|row| id.branch(row)));
+        if let Some((offsets, column)) = merged(&chunk.column) {
+            let elements = chunk.ids.iter().zip(offsets.lengths());
+            let ids = elements.flat_map(|(id, rows)| (0..rows as u64).map(|row| id.branch(row)));
             out.chunk(Chunk { ids: ids.collect(), column });
             return Ok(());
         }

@@ -86,9 +86,7 @@ impl Pattern {
             (_, Column::Strings(all)) => {
                 *self == if all.is_text() { Self::Str } else { Self::Bytes }
             }
-            (_, Column::List(list)) if list.items().as_dense().is_some() => {
-                column.is_empty() || self.fits(&column.get(0))
-            }
+            (_, Column::List(list)) if list.items().as_dense().is_some() => self.fits_at(column, 0),
             (Self::Texts(1), Column::List(list))
                 if Self::Str.fits_all(list.items()) || Self::Bytes.fits_all(list.items()) =>
             {
@@ -99,7 +97,29 @@ impl Pattern {
             {
                 self.fits_all(all.entries().values())
             }
-            _ => (0..column.len()).all(|row| self.fits(&column.get(row))),
+            _ => (0..column.len()).all(|row| self.fits_at(column, row)),
+        }
+    }
+
+    /// Like `fits`, for a row that is not built.
+    fn fits_at(&self, column: &Column, row: usize) -> bool {
+        match (self, column) {
+            (Self::Nest(layout, patterns), Column::Nest(found, columns)) => {
+                layout == found
+                    && patterns.len() == columns.len()
+                    && patterns.iter().zip(columns).all(|(part, item)| part.fits_at(item, row))
+            }
+            (_, Column::Rows(rows)) => self.fits(&rows[row]),
+            (_, Column::Nullable(some)) if some.nulls().is_null(row) => *self == Self::None,
+            (_, Column::Nullable(some)) => self.fits_at(some.values(), row),
+            (_, Column::Dictionary(all)) => {
+                self.fits_at(all.entries().values(), all.keys()[row] as usize)
+            }
+            (_, Column::Dense(_) | Column::Strings(_) | Column::Same(..)) => self.fits_all(column),
+            (_, Column::List(list)) if let Some(items) = list.items().as_dense() => {
+                *self == Self::of_items(items, items.shape().len())
+            }
+            _ => self.fits(&column.get(row)),
         }
     }
 
@@ -161,8 +181,9 @@ impl Expect {
     }
 
     pub(super) fn holds_at(&self, column: &Column, row: usize) -> bool {
-        match column {
-            Column::Rows(rows) => self.holds(&rows[row]),
+        match (self, column) {
+            (Self::Type(pattern), _) => pattern.fits_at(column, row),
+            (_, Column::Rows(rows)) => self.holds(&rows[row]),
             _ => self.holds(&column.get(row)),
         }
     }

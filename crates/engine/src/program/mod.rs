@@ -4,17 +4,15 @@
 //! and each test that the element passed on the way. A [`Program`] runs the elements that pass
 //! the same tests, and hands back the others, to be traced in their turn or interpreted.
 
-mod builtin;
+mod arguments;
 mod coded;
 mod describe;
 mod evaluate;
 mod expect;
 mod op;
-mod text;
 mod trace;
 mod tree;
 
-pub use builtin::Builtin;
 pub use evaluate::{Outcome, Results};
 pub use expect::{Expect, Pattern};
 pub use op::{Hole, KernelCall, OnError, Op, Register};

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::{
-    BoundKernel, Call, Column, DType, Error, Json, Layout, Origin, Registry, Result, Spec, Value,
-};
+use super::arguments::Arguments;
+use crate::{BoundKernel, Call, Column, Json, Layout, Origin, Spec, Value};
 
 /// Names a value. The input is register 0, and each [`Op`] on a path fills the next.
 pub type Register = usize;
@@ -41,7 +40,8 @@ pub struct KernelCall {
     pub kernel: BoundKernel,
     pub params: Json,
     pub holes: Vec<Hole>,
-    pub registry: &'static Registry,
+    /// Binds it anew for each element, if there are holes.
+    pub(super) arguments: Option<Arguments>,
     pub inputs: Vec<Register>,
     pub on_error: OnError,
 }
@@ -134,63 +134,9 @@ impl PartialEq for Op {
 impl KernelCall {
     fn run(&self, operands: &[Column], calls: &mut [Call]) -> Column {
         let (inputs, fillings) = operands.split_at(self.inputs.len());
-        if fillings.is_empty() {
-            return self.kernel.call_columns(inputs, calls);
+        match &self.arguments {
+            Some(arguments) => arguments.call(inputs, fillings, calls),
+            None => self.kernel.call_columns(inputs, calls),
         }
-        // Neighbours with equal parameters share a kernel, and stay a column.
-        let filling = |row| fillings.iter().map(|column| column.get(row)).collect::<Vec<_>>();
-        let (mut start, mut parts) = (0, Vec::new());
-        while start < calls.len() {
-            let values = filling(start);
-            let end = (start + 1..calls.len()).find(|&row| filling(row) != values);
-            let rows = start..end.unwrap_or(calls.len());
-            start = rows.end;
-            parts.push(
-                match bind(self.registry, self.kernel.name, &self.params, &self.holes, &values) {
-                    Ok(kernel) => {
-                        let inputs: Vec<_> =
-                            inputs.iter().map(|all| all.slice(rows.clone())).collect();
-                        kernel.call_columns(&inputs, &mut calls[rows])
-                    }
-                    Err(error) => Column::Rows(vec![Value::Failed(error); rows.len()]),
-                },
-            );
-        }
-        Column::concat(parts)
-            .unwrap_or_else(|error| Column::Rows(vec![Value::Failed(error); calls.len()]))
     }
-}
-
-/// The kernel, with `values` in the holes of its parameters.
-pub(super) fn bind(
-    registry: &Registry,
-    name: &str,
-    params: &Json,
-    holes: &[Hole],
-    values: &[Value],
-) -> Result<BoundKernel> {
-    let mut params = params.clone();
-    for ((pointer, _), value) in holes.iter().zip(values) {
-        let hole = params.pointer_mut(pointer);
-        *hole.ok_or_else(|| Error::internal(format!("no parameter at {pointer}")))? =
-            to_json(value)?;
-    }
-    registry.kernel(name, &params)
-}
-
-fn to_json(value: &Value) -> Result<Json> {
-    if let Value::Str(text) = value {
-        return Ok((**text).into());
-    }
-    let tensor = value.to_tensor()?;
-    Ok(match (tensor.shape().first(), tensor.dtype()) {
-        (Some(&len), _) => Json::Array(
-            (0..len).map(|row| to_json(&tensor.row(row).into())).collect::<Result<_>>()?,
-        ),
-        (None, DType::Bool) => (tensor.bytes()[0] != 0).into(),
-        (None, dtype) if dtype.is_integer() => tensor.to_i64s()?[0].into(),
-        (None, _) => serde_json::Number::from_f64(tensor.to_f64s()[0])
-            .ok_or_else(|| Error::plan("an argument is not a finite number"))?
-            .into(),
-    })
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::op::bind;
-use super::{Builtin, Expect, Hole, KernelCall, OnError, Op, Pattern, Register};
-use crate::{BoundKernel, Call, Column, Json, Origin, Registry, Result, Value};
+use super::arguments::{self, Arguments};
+use super::{Expect, Hole, KernelCall, OnError, Op, Pattern, Register};
+use crate::{Call, Column, Json, Origin, Registry, Result, Value};
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Step {
@@ -54,28 +54,31 @@ impl Trace {
         Ok(self.values.len() - 1)
     }
 
-    /// Calls a registered kernel, or a [`Builtin`] if `name` is [`Builtin::NAME`].
+    /// Calls a registered kernel. If it is not a declared one, later steps are kept to elements that
+    /// have the same values in its holes.
     pub fn call_kernel(
         &mut self,
         name: &str,
-        params: Json,
-        holes: Vec<Hole>,
+        mut params: Json,
+        mut holes: Vec<Hole>,
         inputs: Vec<Register>,
         on_error: OnError,
     ) -> Result<Register> {
-        let registry = self.registry;
-        let inputs = match name {
-            Builtin::NAME => inputs,
-            _ => inputs.into_iter().map(|input| self.as_arrays(input)).collect::<Result<_>>()?,
+        let values: Vec<_> = holes.iter().map(|hole| self.values[hole.1].clone()).collect();
+        let example = arguments::example(&params, &holes, &values).map_err(|e| e.in_step(name))?;
+        let kernel = self.registry.kernel(name, &example)?;
+        let template =
+            if holes.is_empty() { None } else { self.registry.template(name, &example)? };
+        let arguments = template.map(|template| Arguments::new(template, &params, &holes));
+        if arguments.is_none() {
+            holes.drain(..).try_for_each(|hole| self.expect_value(hole.1))?;
+            params = example;
+        }
+        let inputs = match kernel.takes_arrays() {
+            true => inputs.into_iter().map(|input| self.as_arrays(input)).collect::<Result<_>>()?,
+            false => inputs,
         };
-        let kernel = if name == Builtin::NAME {
-            let builtin: Builtin = crate::registry::parse(name, &params)?;
-            BoundKernel::new(builtin.name(), builtin)?
-        } else {
-            let values: Vec<_> = holes.iter().map(|hole| self.values[hole.1].clone()).collect();
-            bind(registry, name, &params, &holes, &values)?
-        };
-        let call = KernelCall { kernel, params, holes, registry, inputs, on_error };
+        let call = KernelCall { kernel, params, holes, arguments, inputs, on_error };
         self.compute(Op::Kernel(Arc::new(call)))
     }
 

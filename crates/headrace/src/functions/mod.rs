@@ -6,11 +6,12 @@ pub mod io;
 pub mod random;
 pub mod text;
 
-use headrace_engine::{BoundKernel, Call, Json};
+use headrace_engine::{BoundKernel, Call, Json, Kernel, Parameters};
+use headrace_kernels::{Cast, OnArrays, OneHot, Transpose};
 
-use crate::{DType, IntoValue, Result, Value, json, registry};
+use crate::{DType, IntoValue, Result, Value, registry};
 
-/// Calls any kernel in the [`registry`] with all of its parameters.
+/// Calls any kernel in the [`registry`] by name. Parameters that are left out have their defaults.
 ///
 /// ```
 /// # use headrace::{call, json};
@@ -27,13 +28,13 @@ fn run(kernel: &BoundKernel, inputs: &[Value]) -> Result<Value> {
     Call::with_current(|call| kernel.call(inputs, call))
 }
 
-fn call_on(kernel: &str, input: impl IntoValue, params: Json) -> Result<Value> {
-    call(kernel, &[input.into_value()?], params)
+fn apply(kernel: impl Kernel + Parameters, input: impl IntoValue) -> Result<Value> {
+    run(&BoundKernel::of(kernel)?, &[input.into_value()?])
 }
 
 /// An array as another dtype.
 pub fn cast(array: impl IntoValue, dtype: DType) -> Result<Value> {
-    call_on("cast", array, json!({"dtype": dtype}))
+    apply(OnArrays(Cast::new(dtype)), array)
 }
 
 /// The items of an array in another shape.
@@ -43,14 +44,11 @@ pub fn reshape(array: impl IntoValue, shape: &[usize]) -> Result<Value> {
 
 /// An array with its axes in this order, such as `[2, 0, 1]` for channels first.
 pub fn transpose(array: impl IntoValue, axes: &[usize]) -> Result<Value> {
-    call_on("transpose", array, json!({"axes": axes}))
+    let kernel = BoundKernel::new("transpose", OnArrays(Transpose { axes: axes.into() }))?;
+    run(&kernel, &[array.into_value()?])
 }
 
 /// Class numbers as float32 rows of `depth`, with a one at the class.
 pub fn one_hot(indices: impl IntoValue, depth: usize) -> Result<Value> {
-    call_on(
-        "one_hot",
-        indices,
-        json!({"depth": depth, "on_value": 1, "off_value": 0, "axis": -1, "dtype": DType::F32}),
-    )
+    apply(OnArrays(OneHot::new(depth)), indices)
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use headrace_engine::BoundKernel;
+use headrace_kernels::text::{self as kernels, HashBucket, Lookup, Split, ToNumber, Tokenize};
 
-use super::{call, call_on, run};
-use crate::convert::path_text;
-use crate::{DType, IntoValue, Result, Value, json, registry};
+use super::{apply, run};
+use crate::{DType, Error, IntoValue, Result, Value};
 
 /// A Hugging Face `tokenizer.json`. Load it once, and move it into the closure.
 #[derive(Clone)]
@@ -15,11 +15,8 @@ pub struct Tokenizer(BoundKernel);
 impl Tokenizer {
     /// The tokenizer in a local file. It adds special tokens, and keeps at most `max_length` ids.
     pub fn load(path: impl AsRef<Path>, max_length: impl Into<Option<usize>>) -> Result<Self> {
-        let params = json!({
-            "tokenizer": path_text(path.as_ref())?, "max_length": max_length.into(),
-            "add_special_tokens": true, "pad": false, "return_mask": false, "dtype": DType::I32,
-        });
-        registry().kernel("tokenize", &params).map(Self)
+        let kernel = Tokenize::new(path.as_ref().into()).with_max_length(max_length.into());
+        BoundKernel::of(kernel).map(Self)
     }
 
     /// The int32 ids, along a new last axis. An array is padded to its longest row.
@@ -38,9 +35,8 @@ impl Vocabulary {
         words: impl IntoIterator<Item: Into<String>>,
         default: impl Into<Option<i64>>,
     ) -> Result<Self> {
-        let words: Vec<String> = words.into_iter().map(Into::into).collect();
-        let params = json!({"vocabulary": words, "default": default.into(), "num_oov_buckets": 0});
-        registry().kernel("lookup", &params).map(Self)
+        let words = kernels::Vocabulary::of_words(words.into_iter().map(Into::into).collect());
+        BoundKernel::of(Lookup::new(words).with_default(default.into())).map(Self)
     }
 
     /// The int64 id of each word.
@@ -52,15 +48,16 @@ impl Vocabulary {
 /// The parts between each `separator`, or with `None` between white space, along a new last axis.
 pub fn split<'a>(text: impl IntoValue, separator: impl Into<Option<&'a str>>) -> Result<Value> {
     let inputs = [text.into_value()?, separator.into().into_value()?, Value::None];
-    call("split", &inputs, json!({"maxsplit": -1}))
+    run(&BoundKernel::of(Split::new())?, &inputs)
 }
 
 /// Decimal text as numbers of `dtype`.
 pub fn to_number(text: impl IntoValue, dtype: DType) -> Result<Value> {
-    call("to_number", &[text.into_value()?, Value::None], json!({"dtype": dtype}))
+    run(&BoundKernel::of(ToNumber::new().with_dtype(dtype))?, &[text.into_value()?, Value::None])
 }
 
 /// An int64 below `num_buckets` for each key, the same on any machine and in any version.
 pub fn hash_bucket(keys: impl IntoValue, num_buckets: u64) -> Result<Value> {
-    call_on("hash_bucket", keys, json!({"num_buckets": num_buckets}))
+    let none = |_| Error::plan("num_buckets must be at least 1").in_step("hash_bucket");
+    apply(HashBucket::new(num_buckets.try_into().map_err(none)?), keys)
 }

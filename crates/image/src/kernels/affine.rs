@@ -1,8 +1,7 @@
 //! The functions that rotate, shift, zoom and shear.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, Result};
-use serde::Deserialize;
+use headrace_engine::{Call, Result, parameters};
 use smallvec::smallvec;
 
 use super::arguments::{Interval, POSITIVE, PerChannel, Spread, require};
@@ -11,17 +10,17 @@ use crate::steps::{Fill, Matrix, Recipe, Size, Step, Steps};
 
 const SHEARS: std::ops::RangeInclusive<f64> = -89.0..=89.0;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Affine {
-    angle: f64,
-    translate: (f64, f64),
-    scale: f64,
-    shear: (f64, f64),
-    expand: bool,
-    method: Sampling,
-    fill: PerChannel,
-    mask_fill: f64,
+parameters! {
+    pub struct Affine as "affine" {
+        angle: f64 = 0.0,
+        translate: (f64, f64) = (0.0, 0.0),
+        scale: f64 = 1.0,
+        shear: (f64, f64) = (0.0, 0.0),
+        expand: bool = false,
+        method: Sampling = Sampling::Bilinear,
+        fill: PerChannel = PerChannel::All(0.0),
+        mask_fill: f64 = 0.0,
+    }
 }
 
 impl Recipe for Affine {
@@ -55,17 +54,17 @@ impl Recipe for Affine {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandomAffine {
-    degrees: Spread,
-    translate: (f64, f64),
-    scale: Interval,
-    shear: Spread,
-    method: Sampling,
-    fill: PerChannel,
-    mask_fill: f64,
-    seed: Option<u64>,
+parameters! {
+    pub struct RandomAffine as "random_affine" {
+        degrees: Spread = Spread::Reach(0.0),
+        translate: (f64, f64) = (0.0, 0.0),
+        scale: Interval = Interval(1.0, 1.0),
+        shear: Spread = Spread::Reach(0.0),
+        method: Sampling = Sampling::Bilinear,
+        fill: PerChannel = PerChannel::All(0.0),
+        mask_fill: f64 = 0.0,
+        seed: Option<u64> = None,
+    }
 }
 
 impl Recipe for RandomAffine {

@@ -6,9 +6,9 @@ use std::ops::RangeBounds;
 use headrace_engine::random::Rng;
 use headrace_engine::{Error, Result};
 use rand::RngExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a number, or one for each channel")]
 pub enum PerChannel {
     All(f64),
@@ -39,7 +39,7 @@ impl PerChannel {
 }
 
 /// The lowest and the highest of a draw.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Interval(pub f64, pub f64);
 
 impl Interval {
@@ -63,7 +63,7 @@ impl Interval {
 }
 
 /// An interval, or how far it reaches to each side of no change.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a number, or (lowest, highest)")]
 pub enum Spread {
     Reach(f64),

@@ -1,10 +1,9 @@
 //! The functions that change colours.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, DType, Result};
+use headrace_engine::{Call, DType, Result, parameters};
 use rand::RngExt;
 use rand::seq::SliceRandom;
-use serde::Deserialize;
 use smallvec::smallvec;
 
 use super::arguments::{Interval, Spread, require};
@@ -13,10 +12,10 @@ use crate::steps::{Recipe, Size, Step, Steps};
 
 /// A function that makes one change, from parameters that each have bounds.
 macro_rules! fixed {
-    ($name:ident { $($field:ident: $type:ty = $bounds:expr),* } => $change:expr $(, $extra:item)?) => {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct $name { $($field: $type),* }
+    ($name:ident $text:literal { $($field:ident: $type:ty $(= $default:literal)?, in $bounds:expr);* } => $change:expr $(, $extra:item)?) => {
+        parameters! {
+            pub struct $name as $text { $($field: $type $(= $default)?),* }
+        }
 
         impl Recipe for $name {
             fn check(&self) -> Result<()> {
@@ -34,26 +33,26 @@ macro_rules! fixed {
     };
 }
 
-fixed!(AdjustBrightness { delta: f32 = .. } => Change::AddBrightness(delta));
-fixed!(AdjustContrast { contrast_factor: f32 = .. } => Change::ChannelContrast(contrast_factor));
-fixed!(AdjustSaturation { saturation_factor: f32 = 0.0.. } => Change::HsvSaturation(saturation_factor));
-fixed!(AdjustHue { delta: f32 = -1.0..=1.0 } => Change::Hue(delta));
-fixed!(AdjustGamma { gamma: f32 = 0.0.., gain: f32 = 0.0.. } => Change::Gamma { gamma, gain });
-fixed!(AdjustSharpness { sharpness_factor: f32 = 0.0.. } => Change::Sharpness(sharpness_factor));
-fixed!(Posterize { bits: u32 = 0..=8 } => Change::Posterize { bits });
-fixed!(Solarize { threshold: f32 = 0.0..=1.0 } => Change::Solarize { threshold });
-fixed!(Autocontrast {} => Change::AutoContrast);
-fixed!(Equalize {} => Change::Equalize);
-fixed!(RgbToGrayscale {} => Change::Channels(1), fn channels(&self) -> Option<usize> { Some(1) });
-fixed!(GrayscaleToRgb {} => Change::Channels(3), fn channels(&self) -> Option<usize> { Some(3) });
-fixed!(PerImageStandardization {} => Change::Standardize, fn dtype(&self) -> Option<DType> { Some(DType::F32) });
+fixed!(AdjustBrightness "adjust_brightness" { delta: f32, in .. } => Change::AddBrightness(delta));
+fixed!(AdjustContrast "adjust_contrast" { contrast_factor: f32, in .. } => Change::ChannelContrast(contrast_factor));
+fixed!(AdjustSaturation "adjust_saturation" { saturation_factor: f32, in 0.0.. } => Change::HsvSaturation(saturation_factor));
+fixed!(AdjustHue "adjust_hue" { delta: f32, in -1.0..=1.0 } => Change::Hue(delta));
+fixed!(AdjustGamma "adjust_gamma" { gamma: f32 = 1.0, in 0.0..; gain: f32 = 1.0, in 0.0.. } => Change::Gamma { gamma, gain });
+fixed!(AdjustSharpness "adjust_sharpness" { sharpness_factor: f32, in 0.0.. } => Change::Sharpness(sharpness_factor));
+fixed!(Posterize "posterize" { bits: u32, in 0..=8 } => Change::Posterize { bits });
+fixed!(Solarize "solarize" { threshold: f32, in 0.0..=1.0 } => Change::Solarize { threshold });
+fixed!(Autocontrast "autocontrast" {} => Change::AutoContrast);
+fixed!(Equalize "equalize" {} => Change::Equalize);
+fixed!(RgbToGrayscale "rgb_to_grayscale" {} => Change::Channels(1), fn channels(&self) -> Option<usize> { Some(1) });
+fixed!(GrayscaleToRgb "grayscale_to_rgb" {} => Change::Channels(3), fn channels(&self) -> Option<usize> { Some(3) });
+fixed!(PerImageStandardization "per_image_standardization" {} => Change::Standardize, fn dtype(&self) -> Option<DType> { Some(DType::F32) });
 
 /// A function that makes one change by an amount drawn from an interval.
 macro_rules! random {
     ($name:ident $text:literal { $($field:ident = $bounds:expr),* } $interval:expr => $change:path) => {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        pub struct $name { $($field: f64,)* seed: Option<u64> }
+        parameters! {
+            pub struct $name as $text { $($field: f64,)* seed: Option<u64> = None }
+        }
 
         impl Recipe for $name {
             fn check(&self) -> Result<()> {
@@ -83,15 +82,15 @@ random!(RandomSaturation "random_saturation" { lower = 0.0.., upper = lower.. }
 random!(RandomHue "random_hue" { max_delta = 0.0..=0.5 }
     Interval(-max_delta, max_delta) => Change::Hue);
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ColorJitter {
-    brightness: Spread,
-    contrast: Spread,
-    saturation: Spread,
-    hue: Spread,
-    p: f64,
-    seed: Option<u64>,
+parameters! {
+    pub struct ColorJitter as "color_jitter" {
+        brightness: Spread = Spread::Reach(0.0),
+        contrast: Spread = Spread::Reach(0.0),
+        saturation: Spread = Spread::Reach(0.0),
+        hue: Spread = Spread::Reach(0.0),
+        p: f64 = 1.0,
+        seed: Option<u64> = None,
+    }
 }
 
 impl ColorJitter {
@@ -129,11 +128,11 @@ impl Recipe for ColorJitter {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandomGrayscale {
-    p: f64,
-    seed: Option<u64>,
+parameters! {
+    pub struct RandomGrayscale as "random_grayscale" {
+        p: f64 = 0.1,
+        seed: Option<u64> = None,
+    }
 }
 
 impl Recipe for RandomGrayscale {

@@ -2,10 +2,10 @@
 
 use headrace_engine::random::Rng;
 use headrace_engine::{
-    Call, Error, Kernel, LeafType, Result, Shape, Spec, Tensor, Value, input, shape_text,
+    Call, Error, Kernel, LeafType, Result, Shape, Spec, Tensor, Value, input, parameters,
+    shape_text,
 };
 use rand::RngExt;
-use serde::Deserialize;
 use smallvec::smallvec;
 
 use super::arguments::{POSITIVE, PerChannel, require};
@@ -33,10 +33,10 @@ fn check_fit(
     .remedy("Resize first, or use resize_with_crop_or_pad"))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CentralCrop {
-    central_fraction: f64,
+parameters! {
+    pub struct CentralCrop as "central_crop" {
+        central_fraction: f64,
+    }
 }
 
 impl CentralCrop {
@@ -66,13 +66,13 @@ impl Recipe for CentralCrop {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CropToBoundingBox {
-    offset_height: usize,
-    offset_width: usize,
-    target_height: usize,
-    target_width: usize,
+parameters! {
+    pub struct CropToBoundingBox as "crop_to_bounding_box" {
+        offset_height: usize,
+        offset_width: usize,
+        target_height: usize,
+        target_width: usize,
+    }
 }
 
 impl Recipe for CropToBoundingBox {
@@ -96,15 +96,15 @@ impl Recipe for CropToBoundingBox {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PadToBoundingBox {
-    offset_height: usize,
-    offset_width: usize,
-    target_height: usize,
-    target_width: usize,
-    fill: PerChannel,
-    mask_fill: f64,
+parameters! {
+    pub struct PadToBoundingBox as "pad_to_bounding_box" {
+        offset_height: usize,
+        offset_width: usize,
+        target_height: usize,
+        target_width: usize,
+        fill: PerChannel = PerChannel::All(0.0),
+        mask_fill: f64 = 0.0,
+    }
 }
 
 impl Recipe for PadToBoundingBox {
@@ -121,13 +121,13 @@ impl Recipe for PadToBoundingBox {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ResizeWithCropOrPad {
-    target_height: usize,
-    target_width: usize,
-    fill: PerChannel,
-    mask_fill: f64,
+parameters! {
+    pub struct ResizeWithCropOrPad as "resize_with_crop_or_pad" {
+        target_height: usize,
+        target_width: usize,
+        fill: PerChannel = PerChannel::All(0.0),
+        mask_fill: f64 = 0.0,
+    }
 }
 
 impl Recipe for ResizeWithCropOrPad {
@@ -153,12 +153,12 @@ impl Recipe for ResizeWithCropOrPad {
     }
 }
 
-/// Takes one offset along each axis, so images that are stacked are all cut alike.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandomCrop {
-    size: Vec<usize>,
-    seed: Option<u64>,
+parameters! {
+    /// Takes one offset along each axis, so images that are stacked are all cut alike.
+    pub struct RandomCrop as "random_crop" {
+        size: Vec<usize>,
+        seed: Option<u64> = None,
+    }
 }
 
 impl RandomCrop {

@@ -2,9 +2,9 @@
 
 use headrace_engine::{
     Blob, Call, DType, Error, Kernel, Lazy, LeafType, Result, Spec, Tensor, Value, input,
+    parameters,
 };
 use image::ImageFormat;
-use serde::Deserialize;
 
 use super::arguments::require;
 use crate::batches::stack;
@@ -16,14 +16,14 @@ use crate::convert::{convert, map, map_items};
 use crate::lazy::Image;
 use crate::pixels::Orientation;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct DecodeImage {
-    channels: Option<usize>,
-    dtype: Option<DType>,
-    apply_exif_orientation: bool,
-    expand_animations: bool,
-    expand_palette: bool,
+parameters! {
+    pub struct DecodeImage as "decode_image" {
+        channels: Option<usize> = None,
+        dtype: Option<DType> = Some(DType::U8),
+        apply_exif_orientation: bool = true,
+        expand_animations: bool = false,
+        expand_palette: bool = true,
+    }
 }
 
 impl DecodeImage {

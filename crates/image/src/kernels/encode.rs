@@ -1,7 +1,8 @@
 //! `encode_jpeg` and `encode_png`.
 
-use headrace_engine::{Call, DType, Error, Kernel, Lazy, LeafType, Result, Spec, Value, input};
-use serde::Deserialize;
+use headrace_engine::{
+    Call, DType, Error, Kernel, Lazy, LeafType, Result, Spec, Value, input, parameters,
+};
 
 use super::arguments::require;
 use crate::codecs::jpeg::{self, Subsampling};
@@ -17,13 +18,13 @@ fn image_of(inputs: &[Value], dtypes: &[DType]) -> Result<Image> {
         .remedy("Use convert_image_dtype(image, np.uint8) first"))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct EncodeJpeg {
-    quality: u8,
-    progressive: bool,
-    optimize_size: bool,
-    chroma_downsampling: bool,
+parameters! {
+    pub struct EncodeJpeg as "encode_jpeg" {
+        quality: u8 = 95,
+        progressive: bool = false,
+        optimize_size: bool = false,
+        chroma_downsampling: bool = true,
+    }
 }
 
 impl Kernel for EncodeJpeg {
@@ -48,10 +49,10 @@ impl Kernel for EncodeJpeg {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct EncodePng {
-    compression: i8,
+parameters! {
+    pub struct EncodePng as "encode_png" {
+        compression: i8 = -1,
+    }
 }
 
 impl Kernel for EncodePng {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, DType, Kernel, Lazy, LeafType, Result, Spec, Tensor, Value, input};
+use headrace_engine::{
+    Call, DType, Kernel, Lazy, LeafType, Result, Spec, Tensor, Value, input, parameters,
+};
 use rand::RngExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::arguments::{Interval, POSITIVE, PerChannel, require};
 use super::resize::random_part;
@@ -14,27 +16,27 @@ use crate::convert::{cast_rounding, full_scale};
 use crate::lazy::Image;
 use crate::pixels::Rect;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Noise {
+pub enum Noise {
     Random,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a number, one for each channel, or 'random'")]
-enum Paint {
+pub enum Paint {
     Flat(PerChannel),
     Noise(Noise),
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandomErasing {
-    p: f64,
-    scale: Interval,
-    ratio: Interval,
-    value: Paint,
-    seed: Option<u64>,
+parameters! {
+    pub struct RandomErasing as "random_erasing" {
+        p: f64 = 0.5,
+        scale: Interval = Interval(0.02, 0.33),
+        ratio: Interval = Interval(0.3, 3.3),
+        value: Paint = Paint::Flat(PerChannel::All(0.0)),
+        seed: Option<u64> = None,
+    }
 }
 
 impl RandomErasing {

@@ -1,56 +1,62 @@
 //! Flips and quarter turns.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, Result};
+use headrace_engine::{Call, Result, parameters};
 use rand::RngExt;
-use serde::Deserialize;
 use smallvec::smallvec;
 
 use super::arguments::require;
 use crate::pixels::Orientation;
 use crate::steps::{Recipe, Size, Step, Steps};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Flip<const LEFT_RIGHT: bool> {}
-
-impl<const LEFT_RIGHT: bool> Recipe for Flip<LEFT_RIGHT> {
-    fn steps(&self, _size: Size, _rng: &mut Rng) -> Result<Steps> {
-        let flip = Orientation { transposed: false, up_down: !LEFT_RIGHT, left_right: LEFT_RIGHT };
-        Ok(smallvec![Step::Orient(flip)])
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandomFlip<const LEFT_RIGHT: bool> {
-    p: f64,
-    seed: Option<u64>,
-}
-
-impl<const LEFT_RIGHT: bool> Recipe for RandomFlip<LEFT_RIGHT> {
-    fn check(&self) -> Result<()> {
-        require("p", self.p, 0.0..=1.0)
-    }
-
-    fn rng(&self, call: &mut Call) -> Option<Rng> {
-        let name = if LEFT_RIGHT { "random_flip_left_right" } else { "random_flip_up_down" };
-        Some(call.rng(name, self.seed))
-    }
-
-    fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
-        if rng.random_bool(self.p) {
-            Flip::<LEFT_RIGHT> {}.steps(size, rng)
-        } else {
-            Ok(Steps::new())
+/// A flip, and the function that makes it with some probability.
+macro_rules! flips {
+    ($always:ident $name:literal, $random:ident $random_name:literal, left_right: $left_right:literal) => {
+        parameters! {
+            pub struct $always as $name {}
         }
-    }
+
+        impl Recipe for $always {
+            fn steps(&self, _size: Size, _rng: &mut Rng) -> Result<Steps> {
+                let flip = Orientation {
+                    transposed: false,
+                    up_down: !$left_right,
+                    left_right: $left_right,
+                };
+                Ok(smallvec![Step::Orient(flip)])
+            }
+        }
+
+        parameters! {
+            pub struct $random as $random_name {
+                p: f64 = 0.5,
+                seed: Option<u64> = None,
+            }
+        }
+
+        impl Recipe for $random {
+            fn check(&self) -> Result<()> {
+                require("p", self.p, 0.0..=1.0)
+            }
+
+            fn rng(&self, call: &mut Call) -> Option<Rng> {
+                Some(call.rng($random_name, self.seed))
+            }
+
+            fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
+                if rng.random_bool(self.p) { $always {}.steps(size, rng) } else { Ok(Steps::new()) }
+            }
+        }
+    };
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rot90 {
-    k: i64,
+flips!(FlipLeftRight "flip_left_right", RandomFlipLeftRight "random_flip_left_right", left_right: true);
+flips!(FlipUpDown "flip_up_down", RandomFlipUpDown "random_flip_up_down", left_right: false);
+
+parameters! {
+    pub struct Rot90 as "rot90" {
+        k: i64 = 1,
+    }
 }
 
 impl Recipe for Rot90 {
@@ -63,9 +69,9 @@ impl Recipe for Rot90 {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Transpose {}
+parameters! {
+    pub struct Transpose as "transpose_image" {}
+}
 
 impl Recipe for Transpose {
     fn steps(&self, _size: Size, _rng: &mut Rng) -> Result<Steps> {

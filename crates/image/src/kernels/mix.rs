@@ -3,19 +3,54 @@
 use headrace_engine::random::Rng;
 use headrace_engine::{
     Call, DType, Error, Kernel, Layout, LeafType, Result, Scalar, Spec, Tensor, Value, input,
+    parameters,
 };
 use multiversion::multiversion;
 use rand::RngExt;
-use serde::Deserialize;
 
 use super::arguments::{POSITIVE, require};
 use crate::batches::array_dims;
 use crate::convert::{cast_rounding, truncate_to_byte};
 use crate::pixels::Rect;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Mix<const CUT: bool> {
+/// A kernel that does the work of a [`Mix`].
+macro_rules! mix {
+    ($name:ident as $registered:literal, cuts: $cuts:literal) => {
+        parameters! {
+            pub struct $name as $registered {
+                alpha: f64 = 1.0,
+                num_classes: Option<usize> = None,
+                p: f64 = 1.0,
+                seed: Option<u64> = None,
+            }
+        }
+
+        impl $name {
+            fn mix(&self) -> Mix<$cuts> {
+                Mix { alpha: self.alpha, num_classes: self.num_classes, p: self.p, seed: self.seed }
+            }
+        }
+
+        impl Kernel for $name {
+            fn prepare(&mut self) -> Result<()> {
+                self.mix().prepare()
+            }
+
+            fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
+                self.mix().call(inputs, call)
+            }
+
+            fn spec(&self, inputs: &[Spec]) -> Spec {
+                self.mix().spec(inputs)
+            }
+        }
+    };
+}
+
+mix!(Mixup as "mixup", cuts: false);
+mix!(Cutmix as "cutmix", cuts: true);
+
+struct Mix<const CUT: bool> {
     alpha: f64,
     num_classes: Option<usize>,
     p: f64,

@@ -1,25 +1,24 @@
 //! RandAugment (Cubuk and others, 2019), with torchvision's fourteen operations and strengths.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, Result};
+use headrace_engine::{Call, Result, parameters};
 use rand::RngExt;
-use serde::Deserialize;
 
 use super::arguments::{PerChannel, require};
 use crate::colour::Change;
 use crate::sources::Sampling;
 use crate::steps::{Fill, Matrix, Recipe, Size, Step, Steps};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandAugment {
-    num_ops: usize,
-    magnitude: f64,
-    num_magnitude_bins: u32,
-    method: Sampling,
-    fill: PerChannel,
-    mask_fill: f64,
-    seed: Option<u64>,
+parameters! {
+    pub struct RandAugment as "rand_augment" {
+        num_ops: usize = 2,
+        magnitude: f64 = 9.0,
+        num_magnitude_bins: u32 = 31,
+        method: Sampling = Sampling::Nearest,
+        fill: PerChannel = PerChannel::All(0.0),
+        mask_fill: f64 = 0.0,
+        seed: Option<u64> = None,
+    }
 }
 
 impl RandAugment {

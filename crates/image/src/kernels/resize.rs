@@ -1,7 +1,7 @@
 //! The functions that resize.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, DType, Result};
+use headrace_engine::{Call, DType, Result, parameters};
 use rand::RngExt;
 use serde::Deserialize;
 use smallvec::smallvec;
@@ -13,7 +13,7 @@ use crate::steps::{Fill, Recipe, Size, Step, Steps};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(untagged, expecting = "expected (height, width) or one side, in whole pixels")]
-enum Target {
+pub enum Target {
     Side(usize),
     Both(usize, usize),
 }
@@ -37,14 +37,14 @@ fn fitted((height, width): Size, frame: Size) -> Size {
     [height, width].map(|side| ((side as f64 * scale).round() as usize).max(1)).into()
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Resize {
-    size: Target,
-    method: Method,
-    preserve_aspect_ratio: bool,
-    antialias: bool,
-    dtype: Option<DType>,
+parameters! {
+    pub struct Resize as "resize" {
+        size: Target,
+        method: Method = Method::Bilinear,
+        preserve_aspect_ratio: bool = false,
+        antialias: bool = true,
+        dtype: Option<DType> = None,
+    }
 }
 
 impl Recipe for Resize {
@@ -78,15 +78,15 @@ impl Recipe for Resize {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ResizeWithPad {
-    target_height: usize,
-    target_width: usize,
-    method: Method,
-    antialias: bool,
-    fill: PerChannel,
-    mask_fill: f64,
+parameters! {
+    pub struct ResizeWithPad as "resize_with_pad" {
+        target_height: usize,
+        target_width: usize,
+        method: Method = Method::Bilinear,
+        antialias: bool = true,
+        fill: PerChannel = PerChannel::All(0.0),
+        mask_fill: f64 = 0.0,
+    }
 }
 
 impl Recipe for ResizeWithPad {
@@ -113,7 +113,7 @@ impl Recipe for ResizeWithPad {
 
 /// A rectangle of a random share of the area and a random ratio of width to height, unless ten
 /// draws in a row do not fit.
-pub fn random_part(
+pub(super) fn random_part(
     (height, width): Size,
     scale: Interval,
     ratio: Interval,
@@ -132,15 +132,15 @@ pub fn random_part(
     })
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RandomResizedCrop {
-    size: Target,
-    scale: Interval,
-    ratio: Interval,
-    method: Method,
-    antialias: bool,
-    seed: Option<u64>,
+parameters! {
+    pub struct RandomResizedCrop as "random_resized_crop" {
+        size: Target,
+        scale: Interval = Interval(0.08, 1.0),
+        ratio: Interval = Interval(3.0 / 4.0, 4.0 / 3.0),
+        method: Method = Method::Bilinear,
+        antialias: bool = true,
+        seed: Option<u64> = None,
+    }
 }
 
 impl Recipe for RandomResizedCrop {

@@ -2,17 +2,17 @@
 
 use headrace_engine::{
     Call, Column, DType, Error, ItemUse, Kernel, LeafType, Result, Spec, Tensor, Value, input,
+    parameters,
 };
-use serde::Deserialize;
 
 use super::arguments::{POSITIVE, PerChannel, require};
 use crate::batches::{array, array_dims, small_images};
 use crate::convert::{convert, full_scale, map_items, map_per_channel, rescale};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ConvertImageDtype {
-    dtype: DType,
+parameters! {
+    pub struct ConvertImageDtype as "convert_image_dtype" {
+        dtype: DType,
+    }
 }
 
 impl Kernel for ConvertImageDtype {
@@ -37,11 +37,11 @@ impl Kernel for ConvertImageDtype {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Normalize {
-    mean: PerChannel,
-    std: PerChannel,
+parameters! {
+    pub struct Normalize as "normalize" {
+        mean: PerChannel,
+        std: PerChannel,
+    }
 }
 
 impl Normalize {

@@ -16,6 +16,11 @@ pub trait ArrayKernel: Send + Sync + 'static {
     /// An error on columns has their rows done one by one.
     fn apply(&self, inputs: &[Array]) -> Result<Array>;
 
+    /// Does columns of which some are lists, by their offsets.
+    fn apply_to_lists(&self, _inputs: &[Column]) -> Option<Column> {
+        None
+    }
+
     /// The result without computing the lazy inputs, if it can be had.
     fn defer(&self, _inputs: &[Value]) -> Option<Value> {
         None
@@ -28,7 +33,9 @@ pub trait ArrayKernel: Send + Sync + 'static {
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct OnArrays<K>(K);
+pub struct OnArrays<K>(pub K);
+
+headrace_engine::forward_parameters!(OnArrays);
 
 type Arrays = SmallVec<[Array; 3]>;
 
@@ -60,6 +67,9 @@ fn rearrange(kernel: &dyn ArrayKernel, objects: &Objects, rest: &[Value]) -> Res
 }
 
 fn call_columns(kernel: &dyn ArrayKernel, inputs: &[Column], len: usize) -> Option<Column> {
+    if inputs.iter().any(|input| matches!(input, Column::List(_))) {
+        return kernel.apply_to_lists(inputs);
+    }
     let arrays: Arrays = inputs.iter().map(Array::of_column).collect::<Option<_>>()?;
     Some(kernel.apply(&arrays).ok()?.into_column(len))
 }

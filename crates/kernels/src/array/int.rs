@@ -26,6 +26,12 @@ impl Integer for Value {
     }
 }
 
+impl Integer for i64 {
+    fn integer(&self) -> Result<i64> {
+        Ok(*self)
+    }
+}
+
 impl Integer for Array {
     fn integer(&self) -> Result<i64> {
         Value::from(self.uniform()?).to_i64()

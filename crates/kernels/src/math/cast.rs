@@ -3,20 +3,18 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
-use headrace_engine::{DType, Error, ItemUse, Result, Spec, Value, input, with_word};
+use headrace_engine::{DType, Error, ItemUse, Result, Spec, Value, input, parameters, with_word};
 use num_traits::{AsPrimitive, Zero};
-use serde::Deserialize;
 
 use super::elementwise::{self, Loop, map1, try_map1, with_number};
 use crate::array::{Array, ArrayKernel, dims};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Cast {
-    dtype: DType,
-    /// Whether an integer that does not fit is an error, as for a Python int. If not, it wraps.
-    #[serde(default)]
-    checked: bool,
+parameters! {
+    pub struct Cast as "cast" {
+        dtype: DType,
+        /// Whether an integer that does not fit is an error, as for a Python int. If not, it wraps.
+        checked: bool = false,
+    }
 }
 
 impl ArrayKernel for Cast {

@@ -107,6 +107,22 @@ pub fn try_map1<A: Pod, R: Pod>(
     all_sound
 }
 
+/// Like [`try_map1`], for a function of two items.
+#[multiversion(targets("x86_64+avx2+fma"))]
+pub fn try_map2<A: Pod, R: Pod>(
+    runs: &[&[u8]],
+    out: &mut [u8],
+    f: impl Fn(A, A) -> (R, bool),
+) -> bool {
+    let (pairs, mut unsound) = (cast_slice(runs[0]).iter().zip(cast_slice(runs[1])), 0u64);
+    for (out, (&a, &b)) in cast_slice_mut(out).iter_mut().zip(pairs) {
+        let sound;
+        (*out, sound) = f(a, b);
+        unsound |= u64::from(!sound);
+    }
+    unsound == 0
+}
+
 #[multiversion(targets("x86_64+avx2+fma"))]
 pub fn map1<A: Pod, R: Pod>(runs: &[&[u8]], out: &mut [u8], f: impl Fn(A) -> R) -> bool {
     for (out, &a) in cast_slice_mut(out).iter_mut().zip(cast_slice(runs[0])) {

@@ -5,7 +5,7 @@ use headrace_engine::{DType, with_word};
 use num_traits::{AsPrimitive, Float, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
 use serde::Deserialize;
 
-use super::elementwise::{Loop, map1, map2, map3, with_number};
+use super::elementwise::{Loop, map1, map2, map3, try_map2, with_number};
 use super::series;
 
 /// Functions under their NumPy names.
@@ -47,6 +47,8 @@ impl Op {
             (_, DType::F16 | DType::BF16 | DType::F32) if series::inner_loop(self).is_some() => {
                 series::inner_loop(self)
             }
+            (FloorDivide, DType::I64) => Some(|runs, out| wide_divmod(runs, out, |pair| pair.0)),
+            (Remainder, DType::I64) => Some(|runs, out| wide_divmod(runs, out, |pair| pair.1)),
             (Less | LessEqual | Maximum | Minimum | Clip, _) => {
                 with_number!(dtype, T => ordering::<T>(self))
             }
@@ -188,6 +190,22 @@ where
     };
     let quotient: T = low_bits.as_();
     if b.is_zero() { (b, b) } else { (quotient, a.wrapping_sub(&quotient.wrapping_mul(&b))) }
+}
+
+/// A `part` of [`integer_divmod`] on `int64`, by way of floats if all the items are small enough.
+fn wide_divmod(runs: &[&[u8]], out: &mut [u8], part: impl Fn((i64, i64)) -> i64 + Copy) -> bool {
+    /// Adding this to a small whole number leaves that in the low bits.
+    const SHIFT: f64 = (3u64 << 51) as f64;
+    const BITS: i64 = SHIFT.to_bits() as i64;
+    let is_small = |x: i64| (x.wrapping_add(1 << 50) as u64) >> 51 == 0;
+    let float = |x: i64| f64::from_bits(x.wrapping_add(BITS) as u64) - SHIFT;
+    let integer = |x: f64| ((x + SHIFT).to_bits() as i64).wrapping_sub(BITS);
+    let by_floats = try_map2(runs, out, |a: i64, b| {
+        let quotient = (float(a) / float(b)).floor();
+        let pair = (integer(quotient), integer(float(a) - quotient * float(b)));
+        (part(pair), is_small(a) & is_small(b) & (b != 0))
+    });
+    by_floats || map2(runs, out, |a: i64, b| part(integer_divmod(a, b)))
 }
 
 fn wrapping_power<T: Integer>(mut base: T, exponent: T) -> T {

@@ -7,6 +7,7 @@ mod loops;
 mod matmul;
 mod reduce;
 mod scan;
+mod search;
 mod select;
 mod series;
 mod ufunc;
@@ -15,9 +16,9 @@ use headrace_engine::Registry;
 
 use crate::array::OnArrays;
 
-pub use cast::{cast, round_to};
+pub use cast::{Cast, cast, round_to};
 pub fn register(registry: &mut Registry) {
-    registry.add_kernel::<OnArrays<cast::Cast>>("cast");
+    registry.declare_kernel::<OnArrays<Cast>>();
     registry.add_kernel::<OnArrays<checked::Checked>>("checked");
     registry.add_kernel::<OnArrays<ufunc::Ufunc>>("ufunc");
     registry.add_kernel::<OnArrays<select::Where>>("where");
@@ -25,5 +26,6 @@ pub fn register(registry: &mut Registry) {
     registry.add_kernel::<OnArrays<reduce::Reduce>>("reduce");
     registry.add_kernel::<OnArrays<scan::ArgExtreme>>("arg_extreme");
     registry.add_kernel::<OnArrays<scan::CumulativeSum>>("cumsum");
+    registry.add_kernel::<OnArrays<search::SearchSorted>>("searchsorted");
     registry.add_kernel::<OnArrays<matmul::Matmul>>("matmul");
 }

@@ -1,6 +1,6 @@
 //! Basic indexing: integers, slices and new axes, for reading and for assigning.
 
-use headrace_engine::{AxisSlice, ItemUse, Result, Shape, Spec, Value, View, input};
+use headrace_engine::{AxisSlice, Column, ItemUse, Result, Shape, Spec, Value, View, input};
 use serde::Deserialize;
 use smallvec::SmallVec;
 
@@ -85,6 +85,49 @@ impl ArrayKernel for Index {
         let array = input(inputs, 0)?;
         let selection = select(&self.index, array.shape(), inputs)?;
         array.read(&selection.narrow(array.window()))?.reshape(&selection.shape)
+    }
+
+    fn apply_to_lists(&self, inputs: &[Column]) -> Option<Column> {
+        let ([Column::List(list), computed @ ..], [first, rest @ ..]) = (inputs, &self.index[..])
+        else {
+            return None;
+        };
+        // Other lists' rows are arrays or objects by what they hold, which a slice must not change.
+        let rank = list.item_rank()?;
+        let is_whole = |item: &Item| matches!(item, Item::Slice([None, None, None]));
+        (rest.len() <= rank && rest.iter().all(is_whole)).then_some(())?;
+        let numbers = computed.iter().map(|column| {
+            let array = Array::of_column(column).filter(|array| array.shape().is_empty())?;
+            array.integers().ok()
+        });
+        let numbers: Vec<_> = numbers.collect::<Option<_>>()?;
+        // Input 0 is the list. A shared number stands once for all rows.
+        let mut at_row = vec![0; inputs.len()];
+        let mut runs = Vec::with_capacity(list.offsets().len());
+        for (row, run) in list.offsets().ranges().enumerate() {
+            for (number, all) in at_row[1..].iter_mut().zip(&numbers) {
+                *number = all[row.min(all.len() - 1)];
+            }
+            let (start, len) = match *first {
+                Item::At(at) => (dims::position(at.get(&at_row).ok()?, run.len()).ok()?, 1),
+                Item::Slice([None, Some(Int::Fixed(stop @ 0..)), None]) => {
+                    (0, run.len().min(stop as usize))
+                }
+                Item::Slice(bounds) => {
+                    let slice = resolve(bounds, run.len(), &at_row).ok()?;
+                    (slice.step == 1).then_some((slice.start, slice.len))?
+                }
+                Item::NewAxis => return None,
+            };
+            runs.push(run.start + start..run.start + start + len);
+        }
+        match first {
+            Item::At(_) => {
+                list.items().gather(&Vec::from_iter(runs.iter().map(|run| run.start))).ok()
+            }
+            _ if runs.iter().cloned().eq(list.offsets().ranges()) => Some(inputs[0].clone()),
+            _ => list.with_runs(&runs).ok(),
+        }
     }
 
     fn defer(&self, inputs: &[Value]) -> Option<Value> {

@@ -1,6 +1,8 @@
 //! Joining arrays of one dtype, along a new axis or one that they have.
 
-use headrace_engine::{Error, Result, Shape, Spec, shape_text};
+use std::ops::Range;
+
+use headrace_engine::{Column, Error, Offsets, Result, Shape, Spec, Tensor, Value, shape_text};
 use serde::Deserialize;
 
 use crate::array::{Array, ArrayKernel, Window, common_dtype, dims, rows_of};
@@ -14,6 +16,32 @@ fn mismatch(first: &Array, other: &Array) -> Error {
 #[serde(deny_unknown_fields)]
 pub struct Concatenate {
     axis: usize,
+}
+
+/// What one input adds to each list.
+struct Part {
+    items: Tensor,
+    /// Without any, each row has all the items.
+    offsets: Option<Offsets>,
+}
+
+impl Part {
+    fn of(column: &Column) -> Option<Self> {
+        if let Column::Same(Value::Tensor(items), _) = column {
+            return (!items.shape().is_empty())
+                .then(|| Self { items: items.clone(), offsets: None });
+        }
+        let list = column.to_list()?;
+        Some(Self {
+            items: list.items().as_dense()?.clone(),
+            offsets: Some(list.offsets().clone()),
+        })
+    }
+
+    #[inline]
+    fn run(&self, row: usize) -> Range<usize> {
+        self.offsets.as_ref().map_or_else(|| 0..self.items.shape()[0], |offsets| offsets.range(row))
+    }
 }
 
 impl ArrayKernel for Concatenate {
@@ -38,6 +66,27 @@ impl ArrayKernel for Concatenate {
                 part.write(rows, &place, out)
             })
         })
+    }
+
+    fn apply_to_lists(&self, inputs: &[Column]) -> Option<Column> {
+        (self.axis == 0).then_some(())?;
+        let parts: Vec<_> = inputs.iter().map(Part::of).collect::<Option<_>>()?;
+        let first = &parts[0].items;
+        parts.iter().all(|part| part.items.has_rows_like(first)).then_some(())?;
+        let (rows, size) = (0..inputs[0].len(), first.row_size());
+        let lengths = rows.clone().map(|row| parts.iter().map(|part| part.run(row).len()).sum());
+        let offsets = Offsets::from_lengths(lengths);
+        let bytes = Vec::from_iter(parts.iter().map(|part| part.items.bytes()));
+        let items = first.build_like(&first.shape_with_rows(offsets.span().end), |mut out| {
+            for row in rows {
+                for (part, bytes) in parts.iter().zip(&bytes) {
+                    let run = part.run(row);
+                    let out = out.split_off_mut(..run.len() * size).expect("sized for all runs");
+                    out.copy_from_slice(&bytes[run.start * size..run.end * size]);
+                }
+            }
+        });
+        Some(Column::list(offsets, Column::Dense(items.ok()?)))
     }
 
     fn spec(&self, inputs: &[Spec]) -> Option<Spec> {

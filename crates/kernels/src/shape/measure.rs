@@ -9,6 +9,11 @@ pub trait OfShape: Send + Sync + 'static {
     /// `rest` are the inputs after the measured one.
     fn apply(&self, shape: &[usize], rest: &[Array]) -> Result<Array>;
 
+    /// Whether the result is the length of a list whose items have this many axes.
+    fn is_length(&self, _item_rank: usize) -> bool {
+        false
+    }
+
     fn spec(&self, _inputs: &[Spec]) -> Option<Spec> {
         Some(Spec::array(DType::I64, &[]))
     }
@@ -32,6 +37,12 @@ impl<K: OfShape> Kernel for Measure<K> {
     }
 
     fn call_columns(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
+        if let [Column::List(list)] = inputs
+            && self.0.is_length(list.item_rank()?)
+        {
+            let lengths = Vec::from_iter(list.offsets().lengths().map(|length| length as i64));
+            return Tensor::from_slice(&[lengths.len()], &lengths).ok().map(Column::Dense);
+        }
         let arrays: Vec<_> = inputs.iter().map(Array::of_column).collect::<Option<_>>()?;
         let (measured, rest) = arrays.split_first()?;
         Some(self.0.apply(measured.shape(), rest).ok()?.into_column(calls.len()))
@@ -73,6 +84,10 @@ pub struct Dim {
 }
 
 impl OfShape for Dim {
+    fn is_length(&self, item_rank: usize) -> bool {
+        dims::position(self.axis, item_rank + 1).is_ok_and(|axis| axis == 0)
+    }
+
     fn apply(&self, shape: &[usize], _: &[Array]) -> Result<Array> {
         Ok(Tensor::scalar(shape[dims::position(self.axis, shape.len())?] as i64).into())
     }
@@ -86,6 +101,10 @@ pub struct Size {
 }
 
 impl OfShape for Size {
+    fn is_length(&self, _: usize) -> bool {
+        self.axes == [0]
+    }
+
     fn apply(&self, shape: &[usize], _: &[Array]) -> Result<Array> {
         let sizes = self.axes.iter().map(|&axis| dims::axis_size(shape, axis));
         Ok(Tensor::scalar(sizes.product::<Result<usize>>()? as i64).into())

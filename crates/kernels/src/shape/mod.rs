@@ -14,6 +14,7 @@ use headrace_engine::Registry;
 use crate::array::OnArrays;
 
 pub use gather::check_mask;
+pub use reshape::Transpose;
 
 pub fn register(registry: &mut Registry) {
     registry.add_kernel::<measure::Measure<measure::WholeShape>>("shape");

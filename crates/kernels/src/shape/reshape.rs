@@ -161,7 +161,7 @@ impl ArrayKernel for Squeeze {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Transpose {
-    axes: Vec<usize>,
+    pub axes: Vec<usize>,
 }
 
 impl Transpose {

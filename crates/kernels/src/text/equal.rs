@@ -1,9 +1,11 @@
 //! `==` on arrays of strings.
 
-use headrace_engine::{Call, DType, Error, Kernel, Result, Spec, Tensor, Value, input};
+use headrace_engine::{
+    Call, Column, DType, Error, ItemUse, Kernel, Result, Spec, Tensor, Value, input,
+};
 use serde::Deserialize;
 
-use super::strings;
+use super::{rows, strings};
 use crate::array::{Array, dims};
 
 #[derive(Deserialize)]
@@ -32,6 +34,20 @@ impl Kernel for Equal {
             Ok(())
         });
         equal.map(Value::from)
+    }
+
+    fn call_columns(&self, inputs: &[Column], _: &mut [Call]) -> Option<Column> {
+        let ([Column::Same(one, _), all] | [all, Column::Same(one, _)]) = inputs else {
+            return None;
+        };
+        let (one, all) = (one.as_bytes().ok()?, rows(all)?);
+        all.iter().chain([&one]).all(|text| !text.ends_with(&[0])).then_some(())?;
+        let equal = Vec::from_iter(all.iter().map(|text| u8::from(*text == one)));
+        Tensor::from_bytes(DType::Bool, &[equal.len()], &equal).ok().map(Column::Dense)
+    }
+
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Maps
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

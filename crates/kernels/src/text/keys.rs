@@ -8,21 +8,22 @@ use std::sync::Arc;
 
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::{
-    Call, Column, DType, Error, ErrorKind, Kernel, Result, Spec, Tensor, Value, input,
+    Call, Column, DType, Error, ErrorKind, ItemUse, Kernel, LoadedFile, Result, Spec, Tensor,
+    Value, input, parameters,
 };
 use serde::Deserialize;
 
 use super::files::Loaded;
-use super::{quoted, rows, strings};
+use super::{contents, quoted, rows, strings};
 use crate::array::dims;
 
 fn string_ids(
-    keys: &[Value],
+    keys: &[&[u8]],
     shape: &[usize],
     id: impl Fn(&[u8]) -> Result<i64>,
 ) -> Result<Tensor> {
     Tensor::build(shape, |out| {
-        out.iter_mut().zip(keys).try_for_each(|(out, key)| id(key.as_bytes()?).map(|id| *out = id))
+        out.iter_mut().zip(keys).try_for_each(|(out, key)| id(key).map(|id| *out = id))
     })
 }
 
@@ -48,7 +49,7 @@ fn ids(inputs: &[Value], id: impl Fn(&[u8]) -> Result<i64>) -> Result<Value> {
         Value::Tensor(keys) if keys.dtype().is_integer() => integer_ids(keys, id),
         keys => {
             let items = strings(keys).map_err(|_| keys.is_not("strings or integers"))?;
-            string_ids(items, keys.shape(), id)
+            string_ids(&contents(items)?, keys.shape(), id)
         }
     };
     ids.map(Value::from)
@@ -57,7 +58,7 @@ fn ids(inputs: &[Value], id: impl Fn(&[u8]) -> Result<i64>) -> Result<Value> {
 fn column_ids(inputs: &[Column], id: impl Fn(&[u8]) -> Result<i64>) -> Option<Column> {
     let ids = match inputs.first()? {
         Column::Dense(keys) if keys.dtype().is_integer() => integer_ids(keys, id),
-        keys => string_ids(rows(keys)?, &[keys.len()], id),
+        keys => string_ids(&rows(keys)?, &[keys.len()], id),
     };
     ids.ok().map(Column::Dense)
 }
@@ -72,10 +73,10 @@ fn bucket(key: &[u8], buckets: NonZeroU64) -> i64 {
     (farmhash2::fingerprint64(key) % buckets) as i64
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HashBucket {
-    num_buckets: NonZeroU64,
+parameters! {
+    pub struct HashBucket as "hash_bucket" {
+        num_buckets: NonZeroU64,
+    }
 }
 
 impl Kernel for HashBucket {
@@ -92,6 +93,10 @@ impl Kernel for HashBucket {
         column_ids(inputs, |key| Ok(bucket(key, self.num_buckets)))
     }
 
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Maps
+    }
+
     fn spec(&self, inputs: &[Spec]) -> Spec {
         ids_spec(inputs)
     }
@@ -102,11 +107,41 @@ impl Kernel for HashBucket {
     untagged,
     expecting = "expected a path, a list of str or of int, or a dict from str to int"
 )]
-enum Vocabulary {
+enum Listing {
     Words(Vec<String>),
     Integers(Vec<i64>),
     Ids(BTreeMap<String, i64>),
     File(PathBuf),
+}
+
+/// Keys with their ids, or the file that lists them. It is cheap to clone.
+#[derive(Clone, Deserialize)]
+#[serde(from = "Listing")]
+pub struct Vocabulary(Source);
+
+#[derive(Clone)]
+enum Source {
+    Table(Result<Arc<Table>>),
+    File(PathBuf),
+}
+
+impl Vocabulary {
+    /// Words, whose positions are their ids.
+    pub fn of_words(words: Vec<String>) -> Self {
+        Listing::Words(words).into()
+    }
+}
+
+impl From<Listing> for Vocabulary {
+    fn from(listing: Listing) -> Self {
+        let table = match listing {
+            Listing::Words(words) => Table::new(words.into_iter().zip(0..)),
+            Listing::Integers(keys) => Table::new(keys.iter().map(i64::to_string).zip(0..)),
+            Listing::Ids(ids) => Table::new(ids.into_iter()),
+            Listing::File(path) => return Self(Source::File(path)),
+        };
+        Self(Source::Table(table.map(Arc::new)))
+    }
 }
 
 #[derive(Default)]
@@ -134,23 +169,19 @@ impl Table {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Lookup {
-    vocabulary: Vocabulary,
-    default: Option<i64>,
-    num_oov_buckets: u32,
-    #[serde(skip)]
-    table: Arc<Table>,
+parameters! {
+    pub struct Lookup as "lookup" {
+        vocabulary: Vocabulary,
+        default: Option<i64> = None,
+        num_oov_buckets: u32 = 0,
+    }
+    state {
+        table: Arc<Table>,
+        file: Option<LoadedFile>,
+    }
 }
 
 impl Lookup {
-    fn note_file(&self) {
-        if let Vocabulary::File(path) = &self.vocabulary {
-            super::files::note_use(path);
-        }
-    }
-
     fn id(&self, key: &[u8]) -> Result<i64> {
         let unknown = || match NonZeroU64::new(self.num_oov_buckets.into()) {
             Some(buckets) => self.table.end.checked_add(bucket(key, buckets)),
@@ -169,27 +200,30 @@ impl Kernel for Lookup {
         if self.default.is_some() && self.num_oov_buckets > 0 {
             return Err(Error::plan("default and num_oov_buckets exclude each other"));
         }
-        self.table = match &mut self.vocabulary {
-            Vocabulary::Words(words) => Table::new(words.drain(..).zip(0..))?.into(),
-            Vocabulary::Integers(keys) => {
-                Table::new(keys.iter().map(i64::to_string).zip(0..))?.into()
-            }
-            Vocabulary::Ids(ids) => Table::new(std::mem::take(ids).into_iter())?.into(),
-            Vocabulary::File(path) => {
-                FILES.get().get(path, |text| Table::new(text.lines().map(String::from).zip(0..)))?
+        (self.file, self.table) = match &self.vocabulary.0 {
+            Source::Table(table) => (None, table.clone()?),
+            Source::File(path) => {
+                let parse = |text: &str| Table::new(text.lines().map(String::from).zip(0..));
+                FILES.get().get(path, parse).map(|(file, table)| (Some(file), table))?
             }
         };
         Ok(())
     }
 
     fn call(&self, inputs: &[Value], _: &mut Call) -> Result<Value> {
-        self.note_file();
         ids(inputs, |key| self.id(key))
     }
 
+    fn file(&self) -> Option<&LoadedFile> {
+        self.file.as_ref()
+    }
+
     fn call_columns(&self, inputs: &[Column], _: &mut [Call]) -> Option<Column> {
-        self.note_file();
         column_ids(inputs, |key| self.id(key))
+    }
+
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Maps
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

@@ -7,15 +7,19 @@ mod number;
 mod split;
 mod tokenize;
 
-use headrace_engine::{Column, Registry, Result, Value};
+use headrace_engine::{Column, Error, Registry, Result, Value};
+pub use keys::{HashBucket, Lookup, Vocabulary};
+pub use number::ToNumber;
+pub use split::Split;
+pub use tokenize::Tokenize;
 
-pub fn register(registry: &mut Registry) {
+pub(crate) fn register(registry: &mut Registry) {
     registry.add_kernel::<equal::Equal>("text_equal");
-    registry.add_kernel::<keys::HashBucket>("hash_bucket");
-    registry.add_kernel::<keys::Lookup>("lookup");
-    registry.add_kernel::<number::ToNumber>("to_number");
-    registry.add_kernel::<split::Split>("split");
-    registry.add_kernel::<tokenize::Tokenize>("tokenize");
+    registry.declare_kernel::<HashBucket>();
+    registry.declare_kernel::<Lookup>();
+    registry.declare_kernel::<ToNumber>();
+    registry.declare_kernel::<Split>();
+    registry.declare_kernel::<Tokenize>();
 }
 
 /// The items of one string, or of an array of them.
@@ -29,9 +33,22 @@ fn strings(value: &Value) -> Result<&[Value]> {
     }
 }
 
-/// The rows of a column that has no nests or dense arrays.
-fn rows(column: &Column) -> Option<&[Value]> {
-    if let Column::Rows(rows) = column { Some(rows) } else { None }
+/// The bytes of each of some strings.
+fn contents(strings: &[Value]) -> Result<Vec<&[u8]>> {
+    strings.iter().map(Value::as_bytes).collect()
+}
+
+/// The bytes of each row, if all are single strings.
+fn rows(column: &Column) -> Option<Vec<&[u8]>> {
+    match column {
+        Column::Strings(strings) => Some(strings.iter().collect()),
+        Column::Rows(rows) => contents(rows).ok(),
+        _ => None,
+    }
+}
+
+fn utf8(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|error| Error::data(format!("not text: {error}")))
 }
 
 /// Text as an error message shows it: quoted, and cut if it is long.

@@ -3,23 +3,23 @@
 use std::str::FromStr;
 
 use headrace_engine::{
-    Call, Column, DType, Error, Kernel, Result, Scalar, Spec, Tensor, Value, input,
+    Call, Column, DType, Error, ItemUse, Kernel, Result, Scalar, Spec, Tensor, Value, input,
+    parameters,
 };
-use serde::Deserialize;
 
-use super::{quoted, rows, strings};
+use super::{contents, quoted, rows, strings, utf8};
 use crate::array::dims;
 use crate::math::cast;
 
-/// The second input is what a blank string stands for, or `None`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ToNumber {
-    dtype: DType,
+parameters! {
+    /// The second input is what a blank string stands for, or `None`.
+    pub struct ToNumber as "to_number" {
+        dtype: DType = DType::F32,
+    }
 }
 
 impl ToNumber {
-    fn parse_all(&self, texts: &[Value], shape: &[usize], default: &Value) -> Result<Tensor> {
+    fn parse_all(&self, texts: &[&[u8]], shape: &[usize], default: &Value) -> Result<Tensor> {
         let parse_as = match self.dtype {
             DType::U8 => Self::parse_as::<u8>,
             DType::U16 => Self::parse_as::<u16>,
@@ -37,7 +37,7 @@ impl ToNumber {
 
     fn parse_as<T: Scalar + FromStr>(
         &self,
-        texts: &[Value],
+        texts: &[&[u8]],
         shape: &[usize],
         default: &Value,
     ) -> Result<Tensor> {
@@ -54,7 +54,7 @@ impl ToNumber {
         };
         Tensor::build(shape, |out| {
             for (out, text) in out.iter_mut().zip(texts) {
-                *out = match text.as_str()?.trim() {
+                *out = match utf8(text)?.trim() {
                     "" => default.ok_or_else(|| {
                         Error::data("the text is blank").remedy("Pass default= for missing numbers")
                     }),
@@ -84,12 +84,17 @@ impl Kernel for ToNumber {
 
     fn call(&self, inputs: &[Value], _: &mut Call) -> Result<Value> {
         let texts = input(inputs, 0)?;
-        self.parse_all(strings(texts)?, texts.shape(), input(inputs, 1)?).map(Value::from)
+        self.parse_all(&contents(strings(texts)?)?, texts.shape(), input(inputs, 1)?)
+            .map(Value::from)
     }
 
     fn call_columns(&self, inputs: &[Column], _: &mut [Call]) -> Option<Column> {
         let [texts, Column::Same(default, _)] = inputs else { return None };
-        self.parse_all(rows(texts)?, &[texts.len()], default).ok().map(Column::Dense)
+        self.parse_all(&rows(texts)?, &[texts.len()], default).ok().map(Column::Dense)
+    }
+
+    fn item_use(&self) -> ItemUse {
+        ItemUse::Maps
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

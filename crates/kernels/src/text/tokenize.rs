@@ -5,32 +5,33 @@ use std::sync::Arc;
 
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::{
-    Call, DType, Error, Kernel, Layout, Result, Shape, Spec, Tensor, Value, catch_decoder_panic,
-    input,
+    Call, Column, DType, Error, Kernel, Layout, LoadedFile, Offsets, Result, Shape, Spec, Tensor,
+    Value, catch_decoder_panic, input, parameters,
 };
-use serde::Deserialize;
 use tokenizers::{EncodeOptions, PaddingDirection, PaddingStrategy, Token, Tokenizer};
 
 use super::files::Loaded;
-use super::strings;
+use super::{contents, rows, strings, utf8};
 use crate::array::dims;
 use crate::math::cast;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tokenize {
-    tokenizer: PathBuf,
-    add_special_tokens: bool,
-    max_length: Option<usize>,
-    pad: bool,
-    pad_id: Option<u32>,
-    return_mask: bool,
-    dtype: DType,
-    #[serde(skip)]
-    prepared: Option<Prepared>,
+parameters! {
+    pub struct Tokenize as "tokenize" {
+        tokenizer: PathBuf,
+        add_special_tokens: bool = true,
+        max_length: Option<usize> = None,
+        pad: bool = false,
+        pad_id: Option<u32> = None,
+        return_mask: bool = false,
+        dtype: DType = DType::I32,
+    }
+    state {
+        prepared: Option<Prepared>,
+    }
 }
 
 struct Prepared {
+    file: LoadedFile,
     tokenizer: Arc<Known>,
     options: EncodeOptions,
 }
@@ -85,6 +86,52 @@ impl Tokenize {
             _ => longest,
         }
     }
+
+    /// The tokens of all the texts, and how many each has.
+    fn encode(&self, texts: &[&[u8]]) -> Result<(Vec<Token>, Vec<usize>)> {
+        let Prepared { tokenizer, options, .. } = self.prepared();
+        let (mut tokens, mut row, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+        for text in texts {
+            row.clear();
+            tokenizer.model.encode_into(utf8(text)?, options, &mut row).map_err(Error::data)?;
+            lengths.push(row.len());
+            tokens.extend_from_slice(&row);
+        }
+        Ok((tokens, lengths))
+    }
+
+    /// The ids and, if asked for, the mask, as arrays of `shape` in which each text has its `width`.
+    fn lay_out(
+        &self,
+        (tokens, lengths): &(Vec<Token>, Vec<usize>),
+        width: impl Fn(usize) -> usize,
+        shape: &[usize],
+    ) -> Result<Vec<Tensor>> {
+        if self.pad_id.is_none() && lengths.iter().any(|&length| length < width(length)) {
+            return Err(Error::plan("the ids need padding, but the tokenizer has no token for it")
+                .remedy("Pass pad_id="));
+        }
+        let padding = self.prepared().tokenizer.model.get_padding();
+        let pads_left = padding.is_some_and(|padding| padding.direction == PaddingDirection::Left);
+        let array = |padding: u32, is_mask: bool| {
+            let rows = Tensor::build(shape, |mut out: &mut [u32]| {
+                let mut tokens = &tokens[..];
+                for &length in lengths {
+                    let row = out.split_off_mut(..width(length)).expect("sized for all rows");
+                    let own = tokens.split_off(..length).expect("counted as they came");
+                    let start = if pads_left { row.len() - length } else { 0 };
+                    row.fill(padding);
+                    for (out, token) in row[start..].iter_mut().zip(own) {
+                        *out = if is_mask { 1 } else { token.id() };
+                    }
+                }
+                Ok(())
+            })?;
+            Ok(cast(&rows.into(), self.dtype)?.tensor().clone())
+        };
+        let mask = self.return_mask.then(|| array(0, true));
+        [array(self.pad_id.unwrap_or(0), false)].into_iter().chain(mask).collect()
+    }
 }
 
 impl Kernel for Tokenize {
@@ -93,7 +140,7 @@ impl Kernel for Tokenize {
         if self.pad && self.max_length.is_none() {
             return Err(Error::plan("pad=True needs a max_length"));
         }
-        let tokenizer = FILES.get().get(&self.tokenizer, load)?;
+        let (file, tokenizer) = FILES.get().get(&self.tokenizer, load)?;
         self.pad_id = self.pad_id.or(tokenizer.pad_id);
         let largest = tokenizer.largest_id.max(self.pad_id.unwrap_or(0));
         let held = cast(&Tensor::scalar(f64::from(largest)).into(), self.dtype);
@@ -115,42 +162,39 @@ impl Kernel for Tokenize {
             let truncation = tokenizer.model.get_truncation().cloned().unwrap_or_default();
             options = options.with_truncation(truncation.with_max_length(length));
         }
-        self.prepared = Some(Prepared { tokenizer, options });
+        self.prepared = Some(Prepared { file, tokenizer, options });
         Ok(())
     }
 
     fn call(&self, inputs: &[Value], _: &mut Call) -> Result<Value> {
-        super::files::note_use(&self.tokenizer);
-        let (text, Prepared { tokenizer, options }) = (input(inputs, 0)?, self.prepared());
-        let (mut tokens, mut row, mut lengths) = (Vec::<Token>::new(), Vec::new(), Shape::new());
-        for text in strings(text)? {
-            row.clear();
-            tokenizer.model.encode_into(text.as_str()?, options, &mut row).map_err(Error::data)?;
-            lengths.push(row.len());
-            tokens.extend_from_slice(&row);
-        }
-        let width = self.width(lengths.iter().copied().max().unwrap_or(0));
-        if self.pad_id.is_none() && lengths.iter().any(|length| *length < width) {
-            return Err(Error::plan("the ids need padding, but the tokenizer has no token for it")
-                .remedy("Pass pad_id="));
-        }
-        let padding = tokenizer.model.get_padding();
-        let pads_left = padding.is_some_and(|padding| padding.direction == PaddingDirection::Left);
+        let text = input(inputs, 0)?;
+        let encoded = self.encode(&contents(strings(text)?)?)?;
+        let width = self.width(encoded.1.iter().copied().max().unwrap_or(0));
         let shape: Shape = text.shape().iter().copied().chain([width]).collect();
-        let lay_out = |padding: u32, item: fn(Token) -> u32| {
-            let rows = Tensor::build(&shape, |out| {
-                out.fill(padding);
-                let mut tokens = tokens.iter();
-                for (row, &length) in out.chunks_exact_mut(width.max(1)).zip(&lengths) {
-                    let places = &mut row[if pads_left { width - length } else { 0 }..][..length];
-                    places.iter_mut().zip(&mut tokens).for_each(|(out, token)| *out = item(*token));
-                }
-                Ok(())
-            })?;
-            Ok::<_, Error>(cast(&rows.into(), self.dtype)?.into_value())
-        };
-        let ids = lay_out(self.pad_id.unwrap_or(0), Token::id)?;
-        Ok(if self.return_mask { Value::tuple([ids, lay_out(0, |_| 1)?]) } else { ids })
+        let mut arrays = self.lay_out(&encoded, |_| width, &shape)?;
+        Ok(match self.return_mask {
+            true => Value::tuple(arrays.into_iter().map(Value::from)),
+            false => arrays.remove(0).into(),
+        })
+    }
+
+    fn call_columns(&self, inputs: &[Column], _: &mut [Call]) -> Option<Column> {
+        let encoded = self.encode(&rows(inputs.first()?)?).ok()?;
+        let widths = encoded.1.iter().map(|&length| self.width(length));
+        let total = widths.clone().try_fold(0usize, usize::checked_add)?;
+        let arrays = self.lay_out(&encoded, |length| self.width(length), &[total]).ok()?;
+        let offsets = Offsets::from_lengths(widths);
+        let mut lists =
+            arrays.into_iter().map(|all| Column::list(offsets.clone(), Column::Dense(all)));
+        if self.return_mask {
+            Some(Column::Nest(Layout::Tuple, lists.collect()))
+        } else {
+            lists.next()
+        }
+    }
+
+    fn file(&self) -> Option<&LoadedFile> {
+        self.prepared.as_ref().map(|prepared| &prepared.file)
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace._compiler.numpy_rules import creation, indexing, math, reductions, shapes
+from headrace._compiler.numpy_rules import creation, indexing, math, reductions, searching, shapes
+from headrace._compiler.numpy_rules.layout import gives_strided
 from headrace._compiler.numpy_rules.operands import Emit, Rule
 
-__all__ = ["RULES", "VIEWS", "Emit", "Rule"]
+__all__ = ["RULES", "VIEWS", "Emit", "Rule", "gives_strided"]
 
 
 def _checked(rule: Rule) -> Rule:
@@ -43,7 +44,7 @@ def _checked(rule: Rule) -> Rule:
 
 RULES: dict[object, Rule] = {
     key: _checked(rule)
-    for module in (creation, indexing, math, reductions, shapes)
+    for module in (creation, indexing, math, reductions, searching, shapes)
     for key, rule in module.RULES.items()
 }
 

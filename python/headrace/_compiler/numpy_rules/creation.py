@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._compiler.numpy_rules.layout import is_strided
 from headrace._compiler.numpy_rules.operands import (
     Emit,
     Inputs,
@@ -60,6 +61,8 @@ def _array(
     ndmin: Any = 0,
 ) -> Any:
     _keep_layout(order)
+    if copy is False and order == "C" and is_strided(emit, a):
+        raise NotImplementedError("NumPy may have to copy this array; leave out `copy=False`")
     constant(emit, ndmin, "ndmin")
     return at_least(emit, fresh(emit, a, result.dtype), result.ndim)
 

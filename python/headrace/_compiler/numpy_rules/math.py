@@ -225,8 +225,16 @@ def _round(emit: Emit, result: Any, a: Any, decimals: Any = 0) -> Any:
 
 
 def _nan_to_num(
-    emit: Emit, result: Any, x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    emit: Emit,
+    result: Any,
+    x: Any,
+    copy: Any = True,
+    nan: Any = 0.0,
+    posinf: Any = None,
+    neginf: Any = None,
 ) -> Any:
+    if not constant(emit, copy, "copy") and isinstance(emit.example(x), np.ndarray):
+        raise NotImplementedError("it is native only with copy=True; assign the result instead")
     dtype, x = result.dtype, fresh(emit, x)
     if dtype.kind != "f":
         return x

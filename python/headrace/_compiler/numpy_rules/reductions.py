@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._compiler.numpy_rules.layout import is_strided
 from headrace._compiler.numpy_rules.operands import (
     Emit,
     Rule,
@@ -39,7 +40,8 @@ def _addends(emit: Emit, array: Any, dtype: np.dtype[Any]) -> Any:
     items = np.asarray(example(emit, array))
     # NumPy's order of additions follows the layout in memory, and the buffers of a cast.
     is_whole = items.dtype.kind in "biu" and items.dtype.itemsize <= 2 and dtype == np.float64
-    if is_float(dtype) and not (items.flags.c_contiguous and (items.dtype == dtype or is_whole)):
+    is_in_order = items.flags.c_contiguous and not is_strided(emit, array)
+    if is_float(dtype) and not (is_in_order and (items.dtype == dtype or is_whole)):
         require_inexact(emit, "totals of a strided or converted array")
     return convert(emit, array, dtype, wrap=True)
 

@@ -1,55 +1,64 @@
 //! Changes of colour. Amounts are on the scale where white is 1.
 
-use crate::functions::call_on;
-use crate::{IntoValue, Result, Value, json};
+use headrace_image::kernels::*;
 
-/// Functions that are named as their kernels are, and take exactly their parameters.
+use crate::functions::apply;
+use crate::{IntoValue, Result, Value};
+
+/// Functions that take an image through one recipe.
 macro_rules! functions {
-    ($($(#[$doc:meta])* $name:ident($($parameter:ident: $type:ty),*);)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($($parameter:ident: $type:ty),*) => $recipe:expr;)*) => {$(
         $(#[$doc])*
         pub fn $name(image: impl IntoValue, $($parameter: $type),*) -> Result<Value> {
-            call_on(stringify!($name), image, json!({$(stringify!($parameter): $parameter),*}))
+            apply(Stepwise($recipe), image)
         }
     )*};
 }
 
 functions! {
     /// `delta` added to every item.
-    adjust_brightness(delta: f64);
+    adjust_brightness(delta: f64) => AdjustBrightness::new(delta as f32);
     /// Each channel's distance from its own mean, scaled.
-    adjust_contrast(contrast_factor: f64);
+    adjust_contrast(contrast_factor: f64) => AdjustContrast::new(contrast_factor as f32);
     /// The S of HSV, scaled.
-    adjust_saturation(saturation_factor: f64);
+    adjust_saturation(saturation_factor: f64) => AdjustSaturation::new(saturation_factor as f32);
     /// The colour wheel turned by `delta` of a whole turn.
-    adjust_hue(delta: f64);
+    adjust_hue(delta: f64) => AdjustHue::new(delta as f32);
     /// `gain * image.powf(gamma)`.
-    adjust_gamma(gamma: f64, gain: f64);
+    adjust_gamma(gamma: f64, gain: f64)
+        => AdjustGamma::new().with_gamma(gamma as f32).with_gain(gain as f32);
     /// Blurred at 0, unchanged at 1, and sharpened above that.
-    adjust_sharpness(sharpness_factor: f64);
+    adjust_sharpness(sharpness_factor: f64) => AdjustSharpness::new(sharpness_factor as f32);
     /// [`adjust_brightness`] by up to `max_delta` either way.
-    random_brightness(max_delta: f64);
+    random_brightness(max_delta: f64) => RandomBrightness::new(max_delta);
     /// [`adjust_contrast`] by a factor from `lower` to `upper`.
-    random_contrast(lower: f64, upper: f64);
+    random_contrast(lower: f64, upper: f64) => RandomContrast::new(lower, upper);
     /// [`adjust_saturation`] by a factor from `lower` to `upper`.
-    random_saturation(lower: f64, upper: f64);
+    random_saturation(lower: f64, upper: f64) => RandomSaturation::new(lower, upper);
     /// [`adjust_hue`] by up to `max_delta` either way.
-    random_hue(max_delta: f64);
+    random_hue(max_delta: f64) => RandomHue::new(max_delta);
     /// With probability `p`, four changes in a random order, each by up to its amount either way.
-    color_jitter(brightness: f64, contrast: f64, saturation: f64, hue: f64, p: f64);
+    color_jitter(brightness: f64, contrast: f64, saturation: f64, hue: f64, p: f64)
+        => ColorJitter::new()
+            .with_brightness(Spread::Reach(brightness))
+            .with_contrast(Spread::Reach(contrast))
+            .with_saturation(Spread::Reach(saturation))
+            .with_hue(Spread::Reach(hue))
+            .with_p(p);
     /// Grey with probability `p`, with its channels kept.
-    random_grayscale(p: f64);
+    random_grayscale(p: f64) => RandomGrayscale::new().with_p(p);
     /// The top `bits` bits of each item.
-    posterize(bits: u8);
+    posterize(bits: u8) => Posterize::new(bits.into());
     /// The items from `threshold` up, inverted.
-    solarize(threshold: f64);
+    solarize(threshold: f64) => Solarize::new(threshold as f32);
     /// Each channel stretched from black to white.
-    autocontrast();
+    autocontrast() => Autocontrast::new();
     /// Each channel's histogram flattened.
-    equalize();
+    equalize() => Equalize::new();
     /// One channel of luma.
-    rgb_to_grayscale();
+    rgb_to_grayscale() => RgbToGrayscale::new();
     /// A grey image's channel, three times.
-    grayscale_to_rgb();
+    grayscale_to_rgb() => GrayscaleToRgb::new();
     /// float32 with a mean of 0 and a variance of 1.
-    per_image_standardization();
+    per_image_standardization() => PerImageStandardization::new();
 }

@@ -1,8 +1,10 @@
 //! Resizing, cropping, padding, flipping and turning, of an image alone or with masks and boxes.
 
-use headrace_engine::Json;
+use headrace_engine::{BoundKernel, Json, Parameters};
+use headrace_image::kernels::*;
 
-use crate::{IntoValue, Result, Value, call, json};
+use crate::functions::run;
+use crate::{IntoValue, Result, Value, registry};
 
 /// An image with what must move along with it.
 ///
@@ -52,29 +54,34 @@ impl Annotated {
 }
 
 /// What a geometric function moves: an image gives a [`Value`], and an [`Annotated`] gives another.
-pub trait Movable {
+pub trait Movable: Sized {
     /// What comes back.
     type Moved;
 
-    /// Calls any geometric kernel with all of its parameters.
-    fn moved_by(self, kernel: &str, params: Json) -> Result<Self::Moved>;
+    /// Calls a geometric kernel.
+    fn moved_with(self, kernel: &BoundKernel) -> Result<Self::Moved>;
+
+    /// Calls any geometric kernel by name. Parameters that are left out have their defaults.
+    fn moved_by(self, kernel: &str, params: Json) -> Result<Self::Moved> {
+        self.moved_with(&registry().kernel(kernel, &params)?)
+    }
 }
 
 impl<T: IntoValue> Movable for T {
     type Moved = Value;
 
-    fn moved_by(self, kernel: &str, params: Json) -> Result<Value> {
-        call(kernel, &[self.into_value()?], params)
+    fn moved_with(self, kernel: &BoundKernel) -> Result<Value> {
+        run(kernel, &[self.into_value()?])
     }
 }
 
 impl Movable for Annotated {
     type Moved = Self;
 
-    fn moved_by(self, kernel: &str, params: Json) -> Result<Self> {
+    fn moved_with(self, kernel: &BoundKernel) -> Result<Self> {
         let [has_masks, has_boxes] = [&self.masks, &self.boxes].map(|part| *part != Value::None);
         let inputs = [self.image, self.masks, self.boxes, self.box_format.into()];
-        let mut parts = match call(kernel, &inputs, params)? {
+        let mut parts = match run(kernel, &inputs)? {
             Value::Nest(_, parts) => parts.into_iter(),
             image => vec![image].into_iter(),
         };
@@ -84,21 +91,18 @@ impl Movable for Annotated {
     }
 }
 
+fn follow<T: Movable>(recipe: impl Recipe + Parameters, image: T) -> Result<T::Moved> {
+    image.moved_with(&BoundKernel::of(Stepwise(recipe))?)
+}
+
 /// The image at `[height, width]`, bilinear and antialiased.
 pub fn resize<T: Movable>(image: T, size: [usize; 2]) -> Result<T::Moved> {
-    let params = json!({
-        "size": size, "method": "bilinear", "preserve_aspect_ratio": false, "antialias": true,
-    });
-    image.moved_by("resize", params)
+    follow(Resize::new(Target::Both(size[0], size[1])), image)
 }
 
 /// The image resized to fit `[height, width]` without distortion, and padded evenly with zeros.
 pub fn resize_with_pad<T: Movable>(image: T, [height, width]: [usize; 2]) -> Result<T::Moved> {
-    let params = json!({
-        "target_height": height, "target_width": width, "method": "bilinear", "antialias": true,
-        "fill": 0, "mask_fill": 0,
-    });
-    image.moved_by("resize_with_pad", params)
+    follow(ResizeWithPad::new(height, width), image)
 }
 
 /// The image cropped or padded about its centre to `[height, width]`. Nothing is scaled.
@@ -106,33 +110,22 @@ pub fn resize_with_crop_or_pad<T: Movable>(
     image: T,
     [height, width]: [usize; 2],
 ) -> Result<T::Moved> {
-    let params = json!({"target_height": height, "target_width": width, "fill": 0, "mask_fill": 0});
-    image.moved_by("resize_with_crop_or_pad", params)
+    follow(ResizeWithCropOrPad::new(height, width), image)
 }
 
 /// A random part of 8% to all of the image's area, resized to `[height, width]`.
 pub fn random_resized_crop<T: Movable>(image: T, size: [usize; 2]) -> Result<T::Moved> {
-    let params = json!({
-        "size": size, "scale": [0.08, 1.0], "ratio": [3.0 / 4.0, 4.0 / 3.0],
-        "method": "bilinear", "antialias": true,
-    });
-    image.moved_by("random_resized_crop", params)
+    follow(RandomResizedCrop::new(Target::Both(size[0], size[1])), image)
 }
 
 /// The middle `fraction` of the height and of the width.
 pub fn central_crop<T: Movable>(image: T, fraction: f64) -> Result<T::Moved> {
-    image.moved_by("central_crop", json!({"central_fraction": fraction}))
+    follow(CentralCrop::new(fraction), image)
 }
 
 /// A part of shape `size`, at a random offset.
 pub fn random_crop<T: Movable>(image: T, size: &[usize]) -> Result<T::Moved> {
-    image.moved_by("random_crop", json!({"size": size}))
-}
-
-fn rectangle([top, left]: [usize; 2], [height, width]: [usize; 2]) -> Json {
-    json!({
-        "offset_height": top, "offset_width": left, "target_height": height, "target_width": width,
-    })
+    image.moved_with(&BoundKernel::of(RandomCrop::new(size.into()))?)
 }
 
 /// The part of `[height, width]` that starts at `[top, left]`.
@@ -141,7 +134,7 @@ pub fn crop_to_bounding_box<T: Movable>(
     offset: [usize; 2],
     size: [usize; 2],
 ) -> Result<T::Moved> {
-    image.moved_by("crop_to_bounding_box", rectangle(offset, size))
+    follow(CropToBoundingBox::new(offset[0], offset[1], size[0], size[1]), image)
 }
 
 /// The image at `[top, left]` on a canvas of zeros of `[height, width]`.
@@ -150,48 +143,43 @@ pub fn pad_to_bounding_box<T: Movable>(
     offset: [usize; 2],
     size: [usize; 2],
 ) -> Result<T::Moved> {
-    let mut params = rectangle(offset, size);
-    (params["fill"], params["mask_fill"]) = (0.into(), 0.into());
-    image.moved_by("pad_to_bounding_box", params)
+    follow(PadToBoundingBox::new(offset[0], offset[1], size[0], size[1]), image)
 }
 
 /// The mirror image.
 pub fn flip_left_right<T: Movable>(image: T) -> Result<T::Moved> {
-    image.moved_by("flip_left_right", json!({}))
+    follow(FlipLeftRight::new(), image)
 }
 
 /// The rows in reverse.
 pub fn flip_up_down<T: Movable>(image: T) -> Result<T::Moved> {
-    image.moved_by("flip_up_down", json!({}))
+    follow(FlipUpDown::new(), image)
 }
 
 /// The mirror image, half of the time.
 pub fn random_flip_left_right<T: Movable>(image: T) -> Result<T::Moved> {
-    image.moved_by("random_flip_left_right", json!({"p": 0.5}))
+    follow(RandomFlipLeftRight::new(), image)
 }
 
 /// The rows in reverse, half of the time.
 pub fn random_flip_up_down<T: Movable>(image: T) -> Result<T::Moved> {
-    image.moved_by("random_flip_up_down", json!({"p": 0.5}))
+    follow(RandomFlipUpDown::new(), image)
 }
 
 /// The image turned anticlockwise by `k` quarter turns.
 pub fn rot90<T: Movable>(image: T, k: i64) -> Result<T::Moved> {
-    image.moved_by("rot90", json!({"k": k}))
+    follow(Rot90::new().with_k(k), image)
 }
 
 /// The image with its height and width exchanged.
 pub fn transpose<T: Movable>(image: T) -> Result<T::Moved> {
-    image.moved_by("transpose_image", json!({}))
+    follow(Transpose::new(), image)
 }
 
 /// The image turned anticlockwise by `degrees`, zoomed, and shifted by pixels right and down.
 pub fn affine<T: Movable>(image: T, degrees: f64, scale: f64, shift: [f64; 2]) -> Result<T::Moved> {
-    let params = json!({
-        "angle": degrees, "translate": shift, "scale": scale, "shear": [0, 0], "expand": false,
-        "method": "bilinear", "fill": 0, "mask_fill": 0,
-    });
-    image.moved_by("affine", params)
+    let recipe = Affine::new().with_angle(degrees).with_scale(scale).with_translate(shift.into());
+    follow(recipe, image)
 }
 
 /// [`affine`] by up to `degrees` either way, a zoom within `scale`, and a shift of up to these
@@ -202,23 +190,19 @@ pub fn random_affine<T: Movable>(
     scale: [f64; 2],
     shift: [f64; 2],
 ) -> Result<T::Moved> {
-    let params = json!({
-        "degrees": degrees, "translate": shift, "scale": scale, "shear": 0,
-        "method": "bilinear", "fill": 0, "mask_fill": 0,
-    });
-    image.moved_by("random_affine", params)
+    let recipe = RandomAffine::new()
+        .with_degrees(Spread::Reach(degrees))
+        .with_scale(Interval(scale[0], scale[1]))
+        .with_translate(shift.into());
+    follow(recipe, image)
 }
 
 /// The image turned by up to `degrees` either way.
 pub fn random_rotation<T: Movable>(image: T, degrees: f64) -> Result<T::Moved> {
-    random_affine(image, degrees, [1.0; 2], [0.0; 2])
+    follow(RandomAffine::new().with_degrees(Spread::Reach(degrees)), image)
 }
 
 /// `num_ops` random changes of colour or geometry, of a `magnitude` from 0 to 30.
 pub fn rand_augment<T: Movable>(image: T, num_ops: usize, magnitude: usize) -> Result<T::Moved> {
-    let params = json!({
-        "num_ops": num_ops, "magnitude": magnitude, "num_magnitude_bins": 31,
-        "method": "nearest", "fill": 0, "mask_fill": 0,
-    });
-    image.moved_by("rand_augment", params)
+    follow(RandAugment::new().with_num_ops(num_ops).with_magnitude(magnitude as f64), image)
 }

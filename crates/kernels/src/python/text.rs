@@ -1,9 +1,9 @@
 //! Python's operations on `str` and `bytes`, as far as paths and labels need them.
 
+use headrace_engine::{Error, Result, Value, input};
 use serde::Deserialize;
 
-use super::builtin::position;
-use crate::{Error, Result, Value, input};
+use super::position;
 
 /// The inputs are those of the Python method of the same name, all `str` or all `bytes`. Where an
 /// operation needs more than their bytes, `bytes` must be UTF-8 or, if case matters, ASCII.
