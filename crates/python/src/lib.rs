@@ -34,6 +34,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<plan::PyPlan>()?;
     module.add_class::<iterator::PyIterator>()?;
     module.add_function(wrap_pyfunction!(kernel::call_kernel, module)?)?;
+    module.add_function(wrap_pyfunction!(kernel::kernel_signatures, module)?)?;
+    module.add_function(wrap_pyfunction!(kernel::operator_signatures, module)?)?;
     module.add_function(wrap_pyfunction!(interpreter::shut_down, module)?)?;
     module.add_class::<processes::Server>()?;
     module.add_function(wrap_pyfunction!(storing::saving, module)?)?;

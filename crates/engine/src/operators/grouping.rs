@@ -296,7 +296,9 @@ impl Policy for Buckets {
         out.later(move || {
             let _span = activity::step(&plan);
             match padding {
-                Some(padding) => padding.stack(members, &plan.step.own_pace, &pass),
+                Some(padding) => {
+                    padding.stack(members, &|| plan.inputs[0].spec(), &plan.step.own_pace, &pass)
+                }
                 None => stack_chunk(members, &pass),
             }
         });

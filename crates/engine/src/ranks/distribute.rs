@@ -8,7 +8,7 @@ use super::by_file::{ByFile, Counts};
 use super::local::Local;
 use super::share::{Remainder, Share};
 use super::sizes::{Batching, is_batched};
-use crate::data::stack::stack;
+use crate::data::stack::stack_as;
 use crate::operators::batch::Batch;
 use crate::operators::{Thinned, each_chunk};
 use crate::runtime::{pool, take_tasks};
@@ -133,7 +133,8 @@ impl Distribute {
         };
         let positions = rows.numbers.iter().map(|&row| start + row as u64).collect();
         let pieces = Batch::pieces(input, positions, step, pass)?;
-        let Element { id, value } = stack(pieces, &step.step.input_pace, pass)?;
+        let Element { id, value } =
+            stack_as(pieces, &|| input.spec(), &step.step.input_pace, pass)?;
         Ok(Element { id, value: self.share().deliver(value, rows.numbers.len(), rows.real).into() })
     }
 }
@@ -364,7 +365,7 @@ fn stack_own(
     let pace = &step.step.input_pace;
     let pieces = rows.numbers.chunks(pace.piece_of(rows.numbers.len()));
     let pieces = pieces.map(|piece| chunk.gather(piece).map(Task::Ready)).collect::<Result<_>>()?;
-    let Element { id, value } = stack(pieces, pace, pass)?;
+    let Element { id, value } = stack_as(pieces, &|| step.inputs[0].spec(), pace, pass)?;
     Ok(Element { id, value: share.deliver(value, rows.numbers.len(), rows.real).into() })
 }
 

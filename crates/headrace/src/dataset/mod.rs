@@ -4,6 +4,7 @@ mod batching;
 mod own_sources;
 mod parsing;
 mod sources;
+mod statistics;
 mod steps;
 
 use std::marker::PhantomData;

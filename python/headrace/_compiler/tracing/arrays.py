@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from headrace._compiler.numpy_rules import RULES, VIEWS
+from headrace._compiler.numpy_rules import RULES, VIEWS, gives_strided
 from headrace._compiler.reading.captured import is_array
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, name_of
 from headrace._compiler.tracing.traced import (
@@ -107,7 +107,7 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
         )
     except NotImplementedError as error:
         raise Obstacle(f"{_describe(key)} has no native form here: {error}", OWN_MAP) from None
-    return _adopt(rec, key, found, expected, args)
+    return _adopt(rec, key, found, expected, args, kwargs)
 
 
 def _as_bytes(texts: Any) -> Any:
@@ -125,14 +125,15 @@ def _may_signal(key: Any, result: Any, inputs: list[Traced]) -> bool:
     return type(key) is np.ufunc or (has_floats and not only_moves)
 
 
-def _adopt(rec: Recorder, key: Any, found: Any, expected: Any, args: list[Any]) -> Any:
+def _adopt(rec: Recorder, key: Any, found: Any, expected: Any, args: list[Any], kwargs: Any) -> Any:
     """Gives a rule's result the type and the aliases that NumPy's has."""
     if isinstance(expected, list | tuple):
         if not isinstance(found, list | tuple):
             raise Obstacle(f"{_describe(key)} has no native form here", OWN_MAP)
         pairs = zip(found, expected, strict=True)
-        return type(expected)(_adopt(rec, key, *pair, args) for pair in pairs)
-    if args and type(args[0]) is Traced and expected is args[0].example and key in _CONVERSIONS:
+        return type(expected)(_adopt(rec, key, *pair, args, kwargs) for pair in pairs)
+    is_input = args and type(args[0]) is Traced and expected is args[0].example
+    if is_input and key in _CONVERSIONS and not (args[0].is_strided and kwargs.get("order") == "C"):
         return args[0]
     if isinstance(expected, str | bytes):
         rec.trace.expect_type(found.register)
@@ -143,6 +144,7 @@ def _adopt(rec: Recorder, key: Any, found: Any, expected: Any, args: list[Any]) 
     rec.trace.expect_type(found.register)
     kind = np.ndarray if isinstance(expected, np.ndarray) else type(expected)
     result = found.snapshot() if found.kind is kind else found.as_kind(kind)
+    result.is_strided = gives_strided(rec, key, expected, args, kwargs)
     _link(result, expected, key, args)
     return result
 
@@ -323,7 +325,7 @@ def from_buffer(rec: Recorder, buffer: Traced, dtype: Any = float) -> Traced:
     if not expected.dtype.isnative:
         raise Obstacle("np.frombuffer has no native form for this dtype", "use hr.io.decode_raw")
     found = rec("decode_raw", buffer, out_type=expected.dtype, little_endian=np.little_endian)
-    return _adopt(rec, np.frombuffer, found, expected, [])
+    return _adopt(rec, np.frombuffer, found, expected, [], {})
 
 
 def require_in_range(rec: Recorder, number: Traced, dtype: np.dtype[Any]) -> None:

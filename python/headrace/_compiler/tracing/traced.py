@@ -68,13 +68,15 @@ class Traced(Symbolic):
     Attributes:
         kind: The object's type in Python, or `object` if that is not known.
         deferred: Works out the contents, after a write through another view of the same memory.
+        is_strided: Whether NumPy may hold it in another order than C's, in which its example is.
         parent: The array that this is, or may be, a view of.
         key: The index that makes it from `parent`, if it is sure to be a view.
         family: All the traced arrays that may share memory with it, parents first.
     """
 
     __slots__ = ("_example", "_register", "deferred", "dtype", "family", "is_constant",
-                 "is_read_only", "key", "kind", "ndim", "parent", "recorder")  # fmt: skip
+                 "is_read_only", "is_strided", "key", "kind", "ndim", "parent",
+                 "recorder")  # fmt: skip
     __array_ufunc__ = None
 
     def __init__(self, recorder: Recorder, register: int | None, dtype: Any, ndim: int) -> None:
@@ -84,7 +86,7 @@ class Traced(Symbolic):
             _KINDS[dtype] if self.dtype is None else np.ndarray if ndim else dtype.type
         )
         self._example: Any = None
-        self.is_constant = self.is_read_only = False
+        self.is_constant = self.is_read_only = self.is_strided = False
         self.deferred: Callable[[], Traced] | None = None
         self.parent: Any = None
         self.key: Any = None
@@ -272,6 +274,7 @@ class Recorder:
         traced = Traced(self, None, array.dtype, array.ndim)
         traced.kind, traced.is_constant, traced._example = np.ndarray, True, array.view()
         traced._example.flags.writeable = False
+        traced.is_strided = not array.flags.c_contiguous
         return traced
 
     def builtin(self, params: dict[str, Any], *inputs: Any) -> Any:
