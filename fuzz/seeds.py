@@ -172,8 +172,8 @@ def arrays() -> Iterator[bytes]:
     yield from under([2, 3], compressed(b"\0\0\x0b\x02" + struct.pack(">II", 2, 3) + bytes(12)))
 
 
-def parquet() -> Iterator[bytes]:
-    columns = [
+def _columns() -> list[pa.Array]:
+    return [
         pa.array([1, None, 3], pa.int32()),
         pa.array([1.5, 2, 3], pa.float32()),
         pa.array([True, False, True]),
@@ -187,8 +187,27 @@ def parquet() -> Iterator[bytes]:
         pa.array([1, 2, 3], pa.timestamp("ms")),
         pa.array([1, 2, 3], pa.decimal128(9, 2)),
         pa.nulls(3),
+        pa.FixedShapeTensorArray.from_numpy_ndarray(np.zeros((3, 2, 2), np.uint8).swapaxes(1, 2)),
     ]
-    for column, codec in itertools.product(columns, ["none", "snappy"]):
+
+
+def arrow() -> Iterator[bytes]:
+    others = [
+        pa.array(["a", None, "more than twelve bytes"], pa.string_view()),
+        pa.array([[1], None, [2, 3]], pa.list_view(pa.int8())),
+        pa.RunEndEncodedArray.from_arrays([1, 3], ["a", None]),
+    ]
+    ways = [(pa.ipc.new_stream, None), (pa.ipc.new_file, "lz4"), (pa.ipc.new_stream, "zstd")]
+    for column, (new, codec) in itertools.product(_columns() + others, ways):
+        table = pa.table({"a": column, "b": [1, 2, 3]})
+        options = pa.ipc.IpcWriteOptions(compression=codec)
+        with new(file := io.BytesIO(), table.schema, options=options) as writer:
+            writer.write_table(table, 2)
+        yield file.getvalue()
+
+
+def parquet() -> Iterator[bytes]:
+    for column, codec in itertools.product(_columns(), ["none", "snappy"]):
         table = pa.table({"a": column, "b": [1, 2, 3]})
         options = {"compression": codec, "store_schema": codec != "none", "row_group_size": 2}
         pq.write_table(table, file := io.BytesIO(), write_statistics=False, **options)

@@ -25,12 +25,15 @@ Batches = Iterable[dict[str, Any]]
 
 BATCH = 1024
 SAMPLE_BATCH = 64
+WIDTH = 20_000
+PARQUET = ["parquet", "numbers", "wide"]
 # Rows, samples or files, in the small and the large input.
 SIZES = {
     "csv": (2_000, 1_000_000),
     "jsonl": (2_000, 400_000),
     "parquet": (2_000, 4_000_000),
     "numbers": (2_000, 4_000_000),  # Parquet without the column of text
+    "wide": (100, 1_000),  # Parquet of WIDTH columns
     "webdataset": (128, 10_000),
     "npy": (128, 4_000),
 }
@@ -56,6 +59,8 @@ def write(kind: str, count: int, path: Path) -> None:
         pd.DataFrame(table(count)).to_parquet(path)
     elif kind == "numbers":
         pd.DataFrame(table(count)).drop(columns="name").to_parquet(path)
+    elif kind == "wide":
+        pd.DataFrame(rng.random((count, WIDTH), np.float32)).rename(columns=str).to_parquet(path)
     elif kind == "webdataset":
         with tarfile.open(path, "w") as tar:
             for n in range(count):
@@ -170,8 +175,8 @@ def with_numpy() -> dict[str, Callable[[str], Batches]]:
 
 READERS = {
     "headrace": (with_headrace, list(SIZES)),
-    "pyarrow": (with_pyarrow, ["csv", "jsonl", "parquet", "numbers"]),
-    "pyarrow-whole": (with_pyarrow_whole, ["csv", "jsonl", "parquet", "numbers"]),
+    "pyarrow": (with_pyarrow, ["csv", "jsonl", *PARQUET]),
+    "pyarrow-whole": (with_pyarrow_whole, ["csv", "jsonl", *PARQUET]),
     "pandas": (with_pandas, ["csv"]),
     "json": (with_json, ["jsonl"]),
     "webdataset": (with_webdataset, ["webdataset"]),
@@ -181,8 +186,8 @@ READERS = {
 
 def measure(reader: str, kind: str, folder: Path) -> None:
     """Prints the best of several passes over each input."""
-    read = READERS[reader][0]()["parquet" if kind == "numbers" else kind]
-    for count, passes in zip(SIZES[kind], [20, 3], strict=True):
+    read = READERS[reader][0]()["parquet" if kind in PARQUET else kind]
+    for count, passes in zip(SIZES[kind], [3 if kind == "wide" else 20, 3], strict=True):
         path, timings = folder / f"{count}.{kind}", []
         for _ in range(passes):
             start, cpu = time.perf_counter(), time.process_time()

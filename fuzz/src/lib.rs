@@ -73,7 +73,8 @@ pub fn read_both_ways(format: &str, contents: &[u8], mut params: Json) {
     if let (Some(in_order), Some(fetched)) = (in_order, fetched) {
         let fetched = Vec::from_iter(fetched.column.into_rows().into_iter().map(digest));
         // In order, a damaged row group is one failed row. By position, each of its rows fails.
-        let failure = in_order.iter().position(Option::is_none).filter(|_| format == "parquet");
+        let has_groups = ["parquet", "arrow"].contains(&format);
+        let failure = in_order.iter().position(Option::is_none).filter(|_| has_groups);
         let compared = failure.map_or(MOST_ROWS, |row| row + 1);
         assert!(in_order.iter().take(compared).eq(fetched.iter().take(compared)));
     }

@@ -58,6 +58,12 @@ def test_two_heads(quick):
     assert figures(text, "validation accuracy")[0] > 90
 
 
+def test_recommender(quick):
+    jobs.require("torch")
+    # Prices alone give about 0.6, so the rest comes from each row's own history.
+    assert figures(quick("recommender"), "AUC on the last day")[-1] > 0.8
+
+
 def test_srgan_reads_a_bucket_and_resumes(quick, bucket, tmp_path):  # noqa: F811
     jobs.require("torch", "tqdm")
     rng, (rows, columns) = np.random.default_rng(0), np.indices((32, 32))
