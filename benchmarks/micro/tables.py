@@ -121,6 +121,16 @@ def with_headrace() -> dict[str, Callable[[str], Batches]]:
     }
 
 
+def with_headrace_stream() -> dict[str, Callable[[str], Batches]]:
+    """Shuffled as a table too large to index is."""
+    import headrace as hr
+
+    def read(path: str) -> Batches:
+        return hr.ParquetDataset(path, index=False).shuffle(10_000).batch(BATCH)
+
+    return {"parquet": read}
+
+
 def with_pyarrow() -> dict[str, Callable[[str], Batches]]:
     from pyarrow import csv, json, parquet
 
@@ -175,6 +185,7 @@ def with_numpy() -> dict[str, Callable[[str], Batches]]:
 
 READERS = {
     "headrace": (with_headrace, list(SIZES)),
+    "shuffled": (with_headrace_stream, ["parquet", "numbers"]),
     "pyarrow": (with_pyarrow, ["csv", "jsonl", *PARQUET]),
     "pyarrow-whole": (with_pyarrow_whole, ["csv", "jsonl", *PARQUET]),
     "pandas": (with_pandas, ["csv"]),

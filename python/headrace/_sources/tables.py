@@ -18,6 +18,11 @@ from headrace._sources.records import FileDataset, Files, IndexChoice, index_fol
 Columns = Iterable[str | int] | str | None
 
 
+def _given(**params: Any) -> dict[str, Any]:
+    """Those that are set. The others stay out of a cache's key, so that older caches still match."""
+    return {name: value for name, value in params.items() if value is not None}
+
+
 class CsvDataset(FileDataset):
     """The rows of CSV files, as dicts.
 
@@ -86,14 +91,13 @@ class CsvDataset(FileDataset):
             column_names=as_list(column_names),
             field_delim=field_delim,
             use_quote_delim=use_quote_delim is None or bool(use_quote_delim),
-            quotes_are_stated=True if use_quote_delim else None,
-            escapechar=escapechar,
             na_value=as_list(na_value),
             decimal=decimal,
             thousands=thousands,
             skip_rows=skip_rows,
             skip_empty_rows=skip_empty_rows,
             encoding=encoding,
+            **_given(quotes_are_stated=True if use_quote_delim else None, escapechar=escapechar),
         )
 
 
@@ -167,14 +171,12 @@ class _ColumnDataset(_KeyedDataset):
         params: dict[str, Any] = {
             "columns": as_list(columns),
             "record_defaults": as_hints(record_defaults, nested=True),
+            **_given(
+                filters=None if filters is None else as_filter(filters),
+                time_unit=time_unit,
+                partitions=None if partitioning else False,
+            ),
         }
-        # Left out unless they are given, since the parameters are part of a cache's key.
-        if filters is not None:
-            params["filters"] = as_filter(filters)
-        if time_unit is not None:
-            params["time_unit"] = time_unit
-        if partitioning is None:
-            params["partitions"] = False
         if isinstance(files, (str, bytes, os.PathLike)):
             # A file that is named alone differs from a list of one: its folders give no columns.
             params["index"], folder = index_folder(index)

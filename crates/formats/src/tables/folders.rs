@@ -53,8 +53,9 @@ pub fn files_or_folders(
     choose: impl Fn(&str, &[Entry]) -> Result<Vec<File>> + Sync,
 ) -> Result<Vec<File>> {
     each(patterns, |pattern| {
+        let is_web = ["http://", "https://"].iter().any(|scheme| pattern.starts_with(scheme));
         let error = match matching(pattern) {
-            Err(error) if error.is_of_element() && !pattern.starts_with("http") => error,
+            Err(error) if error.is_of_element() && !is_web => error,
             found => return found,
         };
         match storage::walk(pattern) {

@@ -157,6 +157,26 @@ pub fn store(text: &[u8], dtype: DType, guessed: bool, out: &mut [u8]) -> Result
     if guessed && has_leading_zero(text) { Err(Fault::Code) } else { Ok(()) }
 }
 
+/// A number that any dtype of its kind holds, and that is no code.
+#[derive(Clone, Copy)]
+pub struct Ordinary {
+    is_negative: bool,
+    has_fraction: bool,
+}
+
+/// The ordinary number that `text` starts with and its length, found without working it out.
+#[inline]
+pub fn ordinary(text: &[u8]) -> Option<(Ordinary, usize)> {
+    let end_of_digits =
+        |at: usize| at + text[at..].iter().take_while(|it| it.is_ascii_digit()).count();
+    let start = usize::from(*text.first()? == b'-');
+    let point = end_of_digits(start);
+    let has_fraction = text.get(point) == Some(&b'.');
+    let end = if has_fraction { end_of_digits(point + 1) } else { point };
+    let is_plain = point == start + 1 || ((start + 2..=15).contains(&point) && text[start] != b'0');
+    is_plain.then_some((Ordinary { is_negative: start == 1, has_fraction }, end))
+}
+
 /// The numbers seen in one column, from which its dtype follows.
 #[derive(Clone, Debug, Default)]
 pub struct Numbers {
@@ -171,6 +191,13 @@ pub struct Numbers {
 }
 
 impl Numbers {
+    #[inline]
+    pub fn add_ordinary(&mut self, number: Ordinary) {
+        self.negative |= number.is_negative & !number.has_fraction;
+        self.fractions |= number.has_fraction;
+        self.count += 1;
+    }
+
     /// Counts `text`, if it is a number.
     pub fn add(&mut self, text: &[u8]) -> bool {
         let bare = unsigned(text);

@@ -1,5 +1,7 @@
 //! Values as Python objects.
 
+mod strings;
+
 use std::any::Any;
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 
+use self::strings::with_strings;
 use super::object::{PyObject, carried, helpers};
 use crate::arrays;
 use crate::arrow::ArrowData;
@@ -63,10 +66,15 @@ fn objects_to_python(
     shape: Shape,
     items: Vec<Value>,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let items = items.into_iter().map(|item| to_python(py, item).map(Bound::unbind));
+    let items = with_strings(py, |string| {
+        let object = |item| match item {
+            Value::Str(text) => Ok(string(&text).into_any()),
+            other => to_python(py, other).map(Bound::unbind),
+        };
+        items.into_iter().map(object).collect::<PyResult<_>>()
+    });
     // Copied so that NumPy owns the references, and releases any that are overwritten.
-    let array = PyArray1::from_vec(py, items.collect::<PyResult<_>>()?)
-        .call_method0(intern!(py, "copy"))?;
+    let array = PyArray1::from_vec(py, items?).call_method0(intern!(py, "copy"))?;
     if shape.len() == 1 {
         Ok(array)
     } else {

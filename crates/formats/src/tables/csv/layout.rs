@@ -53,6 +53,9 @@ pub fn find_delimiter(
     may_have_title: bool,
 ) -> Result<Delimiter> {
     let judge = |byte: u8| {
+        if memchr::memchr(byte, text).is_none() {
+            return (0, Delimiter { byte, is_padded: false });
+        }
         let records = |is_padded| {
             let dialect = Dialect { delimiter: Delimiter { byte, is_padded }, quotes };
             dialect.records(text, is_last).take(RECORDS)

@@ -8,6 +8,7 @@ mod notation;
 mod quoting;
 mod table;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -20,6 +21,7 @@ use self::notation::{Notation, Tally};
 use self::table::{Table, Use};
 use super::fields::{self, ColumnRef, Field, Hint, listed, quoted};
 use super::framed::{self, Framing, SAMPLE_BYTES, Spans, after_blank_lines};
+use super::number;
 use crate::storage::{Compression, File, Reader, TextEncoding, Window};
 
 /// The rows of a whole file in UTF-8, read with the default parameters. Rows may fail.
@@ -208,6 +210,7 @@ impl Csv {
         heads: &[(&[u8], bool)],
     ) -> Vec<Tally> {
         let (mut tallies, mut cells) = (vec![Tally::default(); names.len()], Vec::new());
+        let is_plain = notation.is_plain();
         for &(text, is_last) in heads {
             let Ok(Some(top)) = self.top(dialect, text, is_last) else { continue };
             if top.names != names {
@@ -216,14 +219,28 @@ impl Csv {
             let records = dialect.records(&text[top.size..], is_last);
             for record in records.filter(|record| *record != top.header) {
                 cells.clear();
-                cells.extend(dialect.cells(record).map_while(Result::ok));
-                let is_empty = |cell: &std::borrow::Cow<[u8]>| cell.trim_ascii().is_empty();
+                let mut row = dialect.cells(record);
+                loop {
+                    if is_plain && let Some(number) = row.quick(number::ordinary) {
+                        cells.push(Ok(number));
+                    } else if let Some(Ok(text)) = row.next() {
+                        cells.push(Err(text));
+                    } else {
+                        break;
+                    }
+                }
+                let is_empty = |cell: &Result<_, Cow<[u8]>>| {
+                    cell.as_ref().is_err_and(|it| it.trim_ascii().is_empty())
+                };
                 let is_skipped = self.skip_empty_rows && cells.iter().all(is_empty);
-                if !is_skipped && cells.iter().skip(names.len()).all(is_empty) {
-                    tallies
-                        .iter_mut()
-                        .zip(&cells)
-                        .for_each(|(tally, cell)| tally.add(cell, notation));
+                if is_skipped || !cells.iter().skip(names.len()).all(is_empty) {
+                    continue;
+                }
+                for (tally, cell) in tallies.iter_mut().zip(&cells) {
+                    match cell {
+                        Ok(number) => tally.numbers.add_ordinary(*number),
+                        Err(text) => tally.add(text, notation),
+                    }
                 }
             }
         }

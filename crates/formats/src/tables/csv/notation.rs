@@ -109,7 +109,7 @@ impl Notation {
 /// What the first cells of one column have been.
 #[derive(Clone, Default)]
 pub struct Tally {
-    numbers: Numbers,
+    pub numbers: Numbers,
     truths: usize,
     marks: usize,
     pub gaps: usize,

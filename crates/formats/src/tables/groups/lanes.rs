@@ -164,7 +164,7 @@ impl Lanes {
 fn join(runs: &[Run], rows: usize) -> Result<Chunk> {
     let mut ids = Vec::with_capacity(rows);
     for Run { part, slab, rows } in runs {
-        ids.extend(rows.clone().map(|row| part.id(slab.origin(row))));
+        part.add_ids(slab, rows.clone(), &mut ids);
     }
     if let [only] = runs {
         return Ok(Chunk { ids, column: only.slab.column.slice(only.rows.clone()) });

@@ -191,6 +191,15 @@ impl Succession {
         if let Some(name) = own.names.iter().find(is_new) {
             return Err(differs(format!("column {} is not in the first file", quoted(&**name))));
         }
+        // The filter was made for the first file's types.
+        let untyped =
+            table.filtered.iter().map(|&at| &table.fields[at]).find(|it| it.kind == Type::Null);
+        if let Some(field) = untyped {
+            return Err(differs(format!(
+                "filters: column {} has only nulls in the first file",
+                quoted(&*field.name)
+            )));
+        }
         let mut origins = table.origins(&*file, folders)?;
         for ((field, shown), origin) in table.fields.iter().zip(shown).zip(&mut origins) {
             let name = quoted(&*field.name);

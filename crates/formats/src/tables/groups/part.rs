@@ -40,6 +40,16 @@ impl Part {
         Id::in_file(self.name, self.file_number, first + row as u64)
     }
 
+    /// Adds the ids of some rows of one of its slabs.
+    pub fn add_ids(&self, slab: &Slab, rows: Range<usize>, ids: &mut Vec<Id>) {
+        let (name, number, first) = (self.name, self.file_number, self.id(slab.first).record);
+        let id = |row: usize| Id::in_file(name, number, first + row as u64);
+        match &slab.kept {
+            Some(kept) => ids.extend(kept[rows].iter().copied().map(id)),
+            None => ids.extend(rows.map(id)),
+        }
+    }
+
     /// The error that stands for rows from `row` on, or as an `Err` the one that ends the pass.
     pub fn failure(&self, row: usize, error: Error, step: &str) -> Result<Error> {
         match error.is_of_element() {

@@ -8,7 +8,12 @@ use headrace_engine::{DType, Result};
 use super::scanner::{Kind, Scanner};
 use crate::tables::cells;
 use crate::tables::fields::{Form, Leaf};
-use crate::tables::number::Numbers;
+use crate::tables::number::{self, Numbers};
+
+/// A key as JSON usually spells it.
+pub fn spelling(key: &str) -> Vec<u8> {
+    serde_json::Value::from(key).to_string().into()
+}
 
 /// What the values at one place in the rows have been.
 #[derive(Default)]
@@ -18,6 +23,7 @@ pub struct Seen {
     numbers: Numbers,
     items: Option<Box<Seen>>,
     pub keys: Vec<Arc<str>>,
+    spellings: Vec<Vec<u8>>,
     pub entries: Vec<Seen>,
     positions: HashMap<Arc<str>, usize>,
 }
@@ -36,10 +42,13 @@ impl Seen {
 
     /// `next` is the entry that is likely to come.
     fn add_entry(&mut self, scanner: &mut Scanner, next: &mut usize) -> Result<()> {
-        let key = scanner.key()?;
-        if self.keys.get(*next).is_none_or(|known| **known != *key) {
+        if self.spellings.get(*next).is_some_and(|known| scanner.eat_key(known)) {
+            scanner.colon()?;
+        } else {
+            let key = scanner.key()?;
             *next = *self.positions.entry(key.as_ref().into()).or_insert_with_key(|key| {
                 self.keys.push(key.clone());
+                self.spellings.push(spelling(key));
                 self.entries.push(Self::default());
                 self.keys.len() - 1
             });
@@ -51,7 +60,10 @@ impl Seen {
     fn add(&mut self, scanner: &mut Scanner) -> Result<()> {
         let (kind, mut next) = (scanner.kind()?, 0);
         match kind {
-            Kind::Number => _ = self.numbers.add(scanner.word()?),
+            Kind::Number => match scanner.quick(number::ordinary) {
+                Some(number) => self.numbers.add_ordinary(number),
+                None => _ = self.numbers.add(scanner.word()?),
+            },
             Kind::List => {
                 let items = self.items.get_or_insert_default();
                 scanner.each(|scanner| items.add(scanner))?;

@@ -76,7 +76,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// What the next value is, by its first byte.
-    #[inline]
+    #[inline(always)]
     pub fn kind(&mut self) -> Result<Kind> {
         Ok(match self.peek() {
             Some(b'"') => Kind::String,
@@ -149,7 +149,9 @@ impl<'a> Scanner<'a> {
     #[inline]
     pub fn eat_key(&mut self, known: &[u8]) -> bool {
         self.peek();
-        let found = self.rest().starts_with(known);
+        // Keys are short, and a call to compare them costs more than the comparing.
+        let start = self.rest().get(..known.len());
+        let found = start.is_some_and(|start| start.iter().zip(known).all(|(a, b)| a == b));
         self.position += if found { known.len() } else { 0 };
         found
     }

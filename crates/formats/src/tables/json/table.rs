@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use headrace_engine::{Column, DType, Error, Layout, Result, Spec, Tensor, Value};
 
-use super::infer::Seen;
+use super::infer::{Seen, spelling};
 use super::scanner::{Kind, Scanner};
 use crate::tables::cells::{self, Cells, Items, Lists};
 use crate::tables::fields::{self, ColumnRef, Field, Fill, Form, Hint, Leaf, quoted};
@@ -145,7 +145,7 @@ impl JsonColumn {
             Form::Leaf(leaf) => leaf,
             _ => Leaf::Object,
         };
-        let key = serde_json::to_vec(&*name).map_err(Error::internal)?;
+        let key = spelling(&name);
         let is_nested = hint.default.as_ref().is_some_and(Fill::is_nested);
         let of_items =
             Hint { default: hint.default.clone().filter(|_| !is_nested), ..hint.clone() };
