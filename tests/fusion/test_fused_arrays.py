@@ -38,6 +38,11 @@ class OwnCall(A.NoOp):
         return {**data, "image": cv2.medianBlur(data["image"], 3)}
 
 
+def smoothed(image, **_):
+    normalized = A.Normalize(0, 1, max_pixel_value=1)(image=image)["image"]
+    return cv2.medianBlur(normalized, 3).astype("u1")
+
+
 RECIPES = {
     "train": lambda: [
         A.RandomResizedCrop((32, 32)),
@@ -52,7 +57,7 @@ RECIPES = {
     "measuring": lambda: [A.RandomBrightnessContrast(brightness_by_max=False), A.CLAHE()],
     "subclass": lambda: [A.HorizontalFlip(), Own(20, 20)],
     "own_call": lambda: [A.HorizontalFlip(), OwnCall()],
-    "function": lambda: [A.Lambda(image=lambda x, **_: cv2.medianBlur(x, 3), p=0.5)],
+    "function": lambda: [A.Lambda(image=smoothed, p=0.5)],
 }
 
 

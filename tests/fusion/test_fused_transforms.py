@@ -73,6 +73,7 @@ def test_recipes_on_tensors(files, name, start):
     assert name not in ("train", "evaluate") or not stops(report)
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_masks_boxes_and_settings_by_type(files):
     steps = v2.Compose(
         [

@@ -66,8 +66,15 @@ impl PyPicture {
         (self.0.size().0, self.0.size().1, self.0.channels())
     }
 
-    fn keep(&mut self) -> PyResult<()> {
-        self.kept().map(drop)
+    /// Computes the pixels now, if waiting would hold over `spare` bytes more than they take.
+    #[pyo3(signature = (spare=None))]
+    fn keep(&mut self, spare: Option<usize>) -> PyResult<()> {
+        let (height, width, channels) = self.shape();
+        let own = height * width * channels;
+        if spare.is_none_or(|spare| self.0.held_bytes() > own.saturating_add(spare)) {
+            self.kept()?;
+        }
+        Ok(())
     }
 
     #[pyo3(signature = (table=None, channels_first=false))]

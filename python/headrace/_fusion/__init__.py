@@ -8,11 +8,29 @@ so it does not matter where a sample is made.
 
 from typing import Any
 
-from .libraries import install, prepare
-from .pending import StandIn, realize
+from . import pending
+from .libraries import apply_patches, prepare
+from .pending import StandIn
 from .reporting import REPORT, Report, describe
 
 __all__ = ["Report", "describe", "install", "is_deferred", "prepare", "realize", "report", "write"]
+
+
+def install() -> None:
+    """Patches the image libraries that are imported. For a worker only, before each batch."""
+    apply_patches()
+    pending.settle()
+
+
+def realize(sample: Any) -> Any:
+    """The sample with real arrays in place of stand-ins, as far as its containers are usual ones.
+
+    Any that are left compute themselves when they are touched or pickled.
+    """
+    try:
+        return pending.realize(sample) if REPORT.fused else sample
+    except RecursionError:
+        return sample
 
 
 def is_deferred(leaf: Any) -> bool:

@@ -19,7 +19,7 @@ class DeferredArray(StandIn):
     def __init__(self, picture: Picture, rank: int = 3, table: Table | None = None) -> None:
         vars(self).update(_picture=picture, _rank=rank, _table=table)
 
-    @property  # type: ignore[misc]
+    @property
     def __class__(self) -> type:  # type: ignore[override]
         return np.ndarray
 
@@ -38,7 +38,7 @@ class DeferredArray(StandIn):
         return self._table.image.dtype if self._table else np.dtype(np.uint8)
 
     def _compute(self) -> Any:
-        pixels = self._picture.array(self._table and self._table.native)
+        pixels = self._picture.array(self._native_table())
         return pixels if self._rank == 3 else pixels[:, :, 0]
 
     def _read(self) -> Any:

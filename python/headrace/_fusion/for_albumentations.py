@@ -30,6 +30,14 @@ class _Running(threading.local):
 _RUNNING = _Running()
 
 
+def _run(defers: bool, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    before, _RUNNING.defers = _RUNNING.defers, defers
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _RUNNING.defers = before
+
+
 @functools.lru_cache(1024)
 def _is_usual(kind: type) -> bool:
     """Whether the class gets its arrays only by way of the patches below."""
@@ -37,23 +45,21 @@ def _is_usual(kind: type) -> bool:
 
 
 def _can_defer(transform: Any) -> bool:
-    if type(transform) in _GROUPS:
+    kind: Any = type(transform)
+    if kind in _GROUPS:
         return all(map(_can_defer, transform.transforms))
-    return _is_usual(type(transform))
+    return _is_usual(kind)
 
 
 @patch(A.Compose, "__call__")
 def _compose(original: Function) -> Function:
     def call(self: Any, *args: Any, **data: Any) -> Any:
-        before = _RUNNING.defers
-        _RUNNING.defers = _can_defer(self)
-        try:
-            for key, value in data.items():
-                if key != "image" or not _RUNNING.defers or type(value) is not DeferredArray:
-                    data[key] = realize(value, "a Compose, apart from its image and usual steps")
-            result = original(self, *args, **data)
-        finally:
-            _RUNNING.defers = before
+        defers = _can_defer(self)
+        for key, value in data.items():
+            if key != "image" or not defers or type(value) is not DeferredArray:
+                what = f"albumentations' {key}" if defers else "a step with a __call__ of its own"
+                data[key] = realize(value, what)
+        result = _run(defers, original, self, *args, **data)
         if type(result.get("image")) is DeferredArray:
             result["image"] = result["image"]._realize()
         return result
@@ -154,7 +160,7 @@ def _applying(original: Function) -> Function:
     def apply(self: Any, params: Any, *args: Any, **data: Any) -> Any:
         rule, image = _RULES.get(type(self)), data.get("image")
         if rule is None or image is None or not _RUNNING.defers or "apply" in vars(self):
-            return original(self, params, *args, **realize(data))
+            return _run(False, original, self, params, *args, **realize(data))
         data["image"] = None
         result = original(self, params, *args, **data)
         result["image"] = rule(self, image, params)

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 
-from .arrays import DeferredArray
 from .pending import realize
 from .receivers import RECEIVERS
 from .registry import Function, patch
@@ -13,9 +12,9 @@ from .registry import Function, patch
 @patch(torch, "from_numpy", "tensor", "as_tensor")
 def _constructor(original: Function) -> Function:
     def construct(*args: Any, **kwargs: Any) -> Any:
-        if kwargs or (args and type(args[0]) in (DeferredArray, list, tuple)):
-            args, kwargs = realize(args), realize(kwargs)
-        return original(*args, **kwargs)
+        if not args:
+            return original(**realize(kwargs))
+        return original(realize(args[0]), *args[1:], **kwargs)
 
     RECEIVERS[construct] = False
     return construct

@@ -13,6 +13,7 @@ from PIL import Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from headrace._native import Picture
 
+from .pending import watch
 from .registry import MODE, Function, Rule, is_checked, patch, plainly
 from .reporting import REPORT, note_stop
 
@@ -27,6 +28,7 @@ def deferred(picture: Picture, like: Image.Image | None = None) -> Image.Image:
     image._picture, image._mode, image._size = picture, MODES[channels], (width, height)
     if like and like.info:
         image.info = {k: v.copy() if type(v) is list else v for k, v in like.info.items()}
+    watch(image)
     return image
 
 
@@ -77,9 +79,9 @@ _DECODERS = {
 def _take_over(image: Any) -> None:
     """Reads the file, and leaves the image as `load` would, apart from its memory."""
     rule = _DECODERS[type(image)]
-    if not rule.is_on or vars(image).setdefault("_offered", rule) is not rule:
+    if not rule.is_on or "_was_tried" in vars(image):
         return
-    image._offered = None
+    image._was_tried = True
     if image.mode not in ("L", "RGB") or image.decoderconfig or getattr(image, "n_frames", 1) > 1:
         return
     try:
@@ -102,6 +104,7 @@ def _take_over(image: Any) -> None:
     if image._exclusive_fp:
         image.fp.close()
     image.fp, image.tile, image.readonly, image._picture = None, [], 0, picture
+    watch(image)
 
 
 @patch(Image.Image, "im")

@@ -75,8 +75,7 @@ def prepare() -> None:
             REPORT.refused.add(f"{rules.trigger}, which is not as its rules expect: {error!r}")
 
 
-def install() -> None:
-    """Patches the image libraries that are imported. Only for a worker process."""
+def apply_patches() -> None:
     prepare()
     while _prepared:
         for patch in PATCHES[_prepared.pop(0)]:

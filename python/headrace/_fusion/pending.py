@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import weakref
 from collections import UserDict
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -15,7 +16,12 @@ from .registry import MODE
 from .reporting import note_stop
 
 _MOST_TABLES = 64
-_NUMBERS = frozenset({int, float, str})
+_MAPPINGS, _SEQUENCES = (dict, UserDict), (list, tuple)
+#: A longer list that starts with one of these is taken to hold nothing else.
+_SHORT, _SCALARS = 16, (int, float, str, np.generic)
+#: The stand-ins of this batch, and of the one before.
+_recent: list[weakref.ref[Any]] = []
+_earlier: list[weakref.ref[Any]] = []
 
 
 class Table:
@@ -56,6 +62,9 @@ class StandIn:
     def _compute(self) -> Any:
         raise NotImplementedError
 
+    def _native_table(self) -> _native.Table | None:
+        return self._table.native if self._table else None
+
     def _is_pending(self) -> bool:
         return self._real is None and (self._base is None or self._base._is_pending())
 
@@ -74,18 +83,36 @@ class StandIn:
         return self._real
 
 
+def watch(stand_in: Any) -> None:
+    _recent.append(weakref.ref(stand_in))
+
+
+def settle() -> None:
+    """Called between batches. Computes the pictures that have outlived two, as in a cache.
+
+    Left lazy, each would hold all that it was made from, and be made again at every use.
+    """
+    for reference in _earlier:
+        if picture := getattr(reference(), "__dict__", {}).get("_picture"):
+            picture.keep()
+    _earlier[:] = [reference for reference in _recent if reference() is not None]
+    _recent.clear()
+
+
 def realize(value: Any, call: str | None = None) -> Any:
     """The value with real arrays in place of stand-ins. What holds none is returned itself."""
     kind = type(value)
     if issubclass(kind, StandIn):
         return value._realize(call)
-    if issubclass(kind, dict | UserDict):
+    if issubclass(kind, _MAPPINGS):
         changed = {k: new for k, old in value.items() if (new := realize(old, call)) is not old}
         if changed:
             value = copy.copy(value)
             for key, new in changed.items():
                 value[key] = new
-    elif issubclass(kind, list | tuple) and not _NUMBERS.issuperset(map(type, value)):
+    elif issubclass(kind, _SEQUENCES):
+        if len(value) > _SHORT and isinstance(value[0], _SCALARS):
+            return value
         items = [realize(item, call) for item in value]
         if any(map(operator.is_not, items, value)):
             if kind in (list, tuple):

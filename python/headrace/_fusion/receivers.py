@@ -11,7 +11,8 @@ import itertools
 import linecache
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from tokenize import TokenError
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,7 @@ def _uses(code: CodeType, file: str, offset: int, boxed: bool, passing: Any) -> 
             is_call = isinstance(node, ast.Call)
             follower.uses.origin = follower.path(node.func if is_call else node.value)  # type: ignore[union-attr]
             return follower.uses
-    except (_Unclear, SyntaxError, ValueError, RecursionError):
+    except (_Unclear, SyntaxError, TokenError, ValueError, RecursionError):
         pass
     return None
 
@@ -165,8 +166,8 @@ def _receives(callee: Any) -> bool | None:
     kind = type(callee)
     if callee is None or kind is np.ufunc or kind is type(np.transpose):
         return False
-    if kind.__hash__ is not None and callee in RECEIVERS:
-        return RECEIVERS[callee]
+    if kind in (FunctionType, BuiltinFunctionType, type):
+        return RECEIVERS.get(callee)
     return RECEIVERS.get(kind.__call__)
 
 
@@ -186,7 +187,8 @@ def takes_stand_in(frame: FrameType | None) -> bool:
         if package_of(frame) == "headrace":
             return called is not None
         if str(frame.f_globals.get("__name__")).startswith("torch.utils.data."):
-            frame, boxed, called = frame.f_back, True, frame.f_code
+            called, boxed = frame.f_code, True
+            frame = frame.f_back
             continue
         code, local, passing = frame.f_code, frame.f_locals, frozenset[Path]()
         while True:

@@ -1,7 +1,7 @@
 """The stand-in for a PyTorch tensor of channels, height and width, and rules for its methods."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch._C import DisableTorchFunctionSubclass
 
 from headrace._native import Picture
 
-from .pending import StandIn, Table, cut, full_index, realize
+from .pending import StandIn, Table, cut, full_index, realize, watch
 from .registry import Function, Rule, plainly
 
 
@@ -38,12 +38,15 @@ class DeferredTensor(StandIn, Tensor, metaclass=_Disguise):
         cls, picture: Picture, table: Table | None, interleaved: bool, leading: int = 0
     ) -> "DeferredTensor":
         height, width, channels = picture.shape
+        # A batch of small crops must not hold as many large images.
+        picture.keep(max(_SPARE_BYTES, height * width * channels))
         dtype = table.image.dtype if table else torch.uint8
         shape = (1,) * leading + (channels, height, width)
         self = Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=_CPU)
         vars(self).update(
             _picture=picture, _table=table, _interleaved=interleaved, _leading=leading
         )
+        watch(self)
         return self
 
     def _with(
@@ -58,13 +61,13 @@ class DeferredTensor(StandIn, Tensor, metaclass=_Disguise):
         )
 
     def _compute(self) -> Any:
-        pixels = self._picture.array(self._table and self._table.native, not self._interleaved)
+        pixels = self._picture.array(self._native_table(), not self._interleaved)
         pixels = pixels.transpose(2, 0, 1) if self._interleaved else pixels
         tensor = torch.from_numpy(pixels.reshape((1,) * self._leading + pixels.shape))
         return tensor if self.STANDS_FOR is Tensor else tensor.as_subclass(self.STANDS_FOR)
 
     def _write(self, out: Any) -> None:
-        self._picture.write(out, self._table and self._table.native, True)
+        self._picture.write(out, self._native_table(), True)
 
     def _map(self, function: Function, *args: Any) -> Table:
         return table_after(self._table or levels(self._picture.shape[2]), function, *args)
@@ -111,6 +114,7 @@ def _call_real(func: Any, *args: Any, **kwargs: Any) -> Any:
     return func(*real_args, **real_kwargs)
 
 
+_SPARE_BYTES = 2 << 20
 _CPU = torch.device("cpu")
 _KINDS: dict[type, type[DeferredTensor]] = {Tensor: DeferredTensor}
 _METADATA = {
@@ -152,7 +156,7 @@ def table_after(table: Table, function: Function, *args: Any) -> Table:
     return table.then((function, torch.get_default_dtype(), _key(args)), make)
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     """The value as it is now. Raises unless it is the same for all of a channel's pixels."""
     kind = type(value)
     if kind in _CONSTANTS:

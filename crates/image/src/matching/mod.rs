@@ -73,6 +73,11 @@ impl Picture {
         self.0.channels()
     }
 
+    /// The most memory that the picture keeps from being freed.
+    pub fn held_bytes(&self) -> usize {
+        self.0.held_bytes()
+    }
+
     /// The same picture in memory, for one that will be read more than once.
     pub fn computed(&self) -> Result<Self> {
         Self::new(self.0.clone().into_tensor()?)

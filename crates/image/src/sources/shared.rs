@@ -44,8 +44,10 @@ impl Source for Shared {
         whole.render(region, 1)
     }
 
+    /// Counts the whole image, which it may come to hold.
     fn held_bytes(&self) -> usize {
-        self.input.held_bytes() + self.whole.get().map_or(0, |whole| whole.bytes().len())
+        let (height, width) = self.input.size();
+        self.input.held_bytes() + height * width * self.input.pixel_size()
     }
 
     fn stages(&self, region: Rect) -> Vec<String> {
