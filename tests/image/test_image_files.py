@@ -348,3 +348,12 @@ def test_an_encoded_jpeg_is_pillows(channels, downsampling):
     assert Image.open(io.BytesIO(data)).info.get("progressive", False) == downsampling
     with pytest.raises(TypeError, match="convert_image_dtype"):
         hr.image.encode_jpeg(pixels / 255)
+
+
+def test_labels_of_16_bits_are_not_narrowed_to_zeros():
+    labels = np.arange(12, dtype=np.uint16).reshape(3, 4, 1)
+    with pytest.raises(hr.Error, match="dtype=None"):
+        hr.image.decode_image(hr.image.encode_png(labels))
+    assert np.array_equal(hr.image.decode_image(hr.image.encode_png(labels), dtype=None), labels)
+    assert np.array_equal(hr.image.decode_image(hr.image.encode_png(labels << 8)), labels)
+    assert not hr.image.decode_image(hr.image.encode_png(labels * 0)).any()

@@ -254,3 +254,24 @@ def test_masks_may_be_stacked_nested_or_absent():
 def test_mistakes_are_named(call, message):
     with pytest.raises(hr.Error, match=message):
         call(photo(20, 30))
+
+
+@pytest.mark.parametrize("shape", [(32, 28, 28), (8, 48, 64), (8, 64, 48), (3, 40, 50), (1, 8, 8)])
+def test_an_array_whose_last_axis_seems_to_be_a_width_is_refused(shape):
+    array = np.zeros(shape, np.uint8)
+    with pytest.raises(hr.Error, match=r"x\[..., None\]"):
+        im.flip_left_right(array)
+    assert im.resize(array[..., None], (4, 4)).shape == (shape[0], 4, 4, 1)
+    assert im.resize(array[None], (4, 4)).shape == (1, 4, 4, shape[2])
+
+
+@pytest.mark.parametrize("shape", [(9, 9, 200), (60, 40, 30), (4, 6, 13), (20, 3, 3)])
+def test_images_with_many_channels_are_accepted(shape):
+    assert im.resize(np.zeros(shape, np.uint8), (4, 4)).shape == (4, 4, shape[2])
+
+
+def test_masks_that_fit_both_layouts_are_refused():
+    image, masks = np.zeros((6, 6, 3), np.uint8), np.arange(216).reshape(6, 6, 6)
+    with pytest.raises(hr.Error, match="layers first or last"):
+        im.flip_up_down(image, masks=masks)
+    assert np.array_equal(im.flip_up_down(image, masks=tuple(masks))[1], masks[:, ::-1])

@@ -12,7 +12,7 @@ use crate::channels::with_channels;
 use crate::codecs::png::Png;
 use crate::codecs::webp::WebP;
 use crate::codecs::{Decoded, Encoded, bmp, format_of, general, jpeg};
-use crate::convert::{convert, map, map_items};
+use crate::convert::{check_narrowing, convert, map, map_items};
 use crate::lazy::Image;
 use crate::pixels::Orientation;
 
@@ -56,6 +56,7 @@ impl DecodeImage {
             return Err(Error::data("expand_palette=False needs a palette PNG or a grey image")
                 .remedy("Save the mask as one of those, or decode its colours"));
         }
+        let image = check_narrowing(image, self.dtype)?;
         let usual = if format == ImageFormat::Gif { 3 } else { channels };
         let image = with_channels(image, self.channels.unwrap_or(usual))?.into();
         match (stored, self.dtype.unwrap_or(stored)) {
