@@ -2,7 +2,8 @@
 
 `bytes` never equal `str` in Python, as they do in `tf.data`. And `ids + [eos]` adds `eos` to every
 item of an array, where a list would grow. A function that could do either receives subclasses that
-compare as text, or refuse the sum. The compiler follows the same rules.
+compare as text, or refuse the sum. The compiler follows the same rules. Likewise, a function that
+calls TensorFlow's `set_shape` receives arrays that have it.
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace import _nest
-from headrace._errors import PipelineError
+from headrace._errors import DataError, PipelineError
+from headrace._spec import TensorSpec
 
 _LONGEST_TEXT = 1 << 16
 """Longer `bytes` are the contents of files, which are not worth a copy."""
@@ -104,6 +106,14 @@ class _Integers(np.ndarray[Any, Any]):
         return repr(self.view(np.ndarray))
 
 
+class _Shaped(np.ndarray[Any, Any]):
+    """An array for a function that was written for TensorFlow's tensors."""
+
+    def set_shape(self, shape: Any) -> None:
+        if not TensorSpec(shape, None).admits_shape(self.shape):
+            raise DataError(f"set_shape: the array has shape {self.shape}, not {shape}")
+
+
 def is_spread(dtype: np.dtype[Any], rank: int, item: Any) -> bool:
     """Whether `array + [item]` would be taken for making the array longer."""
     return dtype.kind in "iu" and rank > 0 and isinstance(item, int | np.integer)
@@ -117,6 +127,7 @@ class Pitfalls(NamedTuple):
     hashes_as: str | bytes
     """Empty text of the type of its keys, since only ASCII hashes the same in both."""
     adds_lists: bool
+    sets_shapes: bool
 
     @classmethod
     def of(cls, reached: Iterable[Any]) -> Pitfalls:
@@ -147,7 +158,7 @@ class Pitfalls(NamedTuple):
         compares = bool(ops & {"==", "!=", "CONTAINS_OP", *_SEARCHES})
         hashes_as = b"" if bytes in keys or (str not in keys and bytes in kinds) else ""
         adds_lists = "BUILD_LIST" in ops and bool(ops & {"+", "+="})
-        return cls(tuple(kinds) if compares else (), hashes_as, adds_lists)
+        return cls(tuple(kinds) if compares else (), hashes_as, adds_lists, "set_shape" in ops)
 
     def watch(self, value: Any) -> Any:
         """`value`, with subclasses for the leaves that the function might stumble over."""
@@ -158,6 +169,8 @@ class Pitfalls(NamedTuple):
         if cls in (str, bytes) and len(leaf) <= _LONGEST_TEXT:
             if (bytes if cls is str else str) in self.compares_with:
                 return _text_class(cls, self.hashes_as)(leaf)
+        elif self.sets_shapes and isinstance(leaf, np.ndarray | np.generic):
+            return np.asarray(leaf).view(_Shaped)
         elif cls is np.ndarray and leaf.dtype.kind in "iu" and self.adds_lists:
             return leaf.view(_Integers)
         elif cls is np.ndarray and leaf.dtype.kind == "O":
@@ -166,7 +179,7 @@ class Pitfalls(NamedTuple):
 
     def guard(self, call: Callable[..., Any]) -> Callable[..., Any]:
         """`call`, made on watched values."""
-        if not (self.compares_with or self.adds_lists):
+        if not (self.compares_with or self.adds_lists or self.sets_shapes):
             return call
 
         def guarded(*args: Any) -> Any:

@@ -126,13 +126,12 @@ impl Codec {
         match value {
             Value::Failed(error) => return Err(error.clone()),
             Value::None => out.push(tag::NONE),
-            Value::Tensor(tensor) => {
-                if tensor.origin() != Origin::Native {
-                    out.extend([tag::ORIGIN, tensor.origin() as u8]);
+            Value::Tensor(_) | Value::Lazy(_) => {
+                if value.origin() != Origin::Native {
+                    out.extend([tag::ORIGIN, value.origin() as u8]);
                 }
-                self.write_array(tensor, arrays, out);
+                self.write_array(&value.to_tensor()?, arrays, out);
             }
-            Value::Lazy(lazy) => self.write_array(&lazy.compute()?, arrays, out),
             Value::Bytes(Blob { data, file }) => {
                 out.push(tag::BYTES);
                 out.put_bytes(file.as_deref().unwrap_or("").as_bytes());
@@ -312,8 +311,7 @@ impl Codec {
             tag::PARTS => Value::Nest(Layout::Parts, items(input.count()?, input)?),
             tag::ORIGIN => {
                 let origin = entry(&Origin::ALL, input.byte()?.into())?;
-                let array = items(1, input)?[0].to_tensor();
-                array.map_err(|_| damaged("an array is missing"))?.with_origin(origin).into()
+                items(1, input)?.remove(0).with_origin(origin)
             }
             tag::WRAPPED => {
                 let kind = input.text()?.to_owned();

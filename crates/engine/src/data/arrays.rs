@@ -27,7 +27,7 @@ impl Receiver {
 
     fn changes_value(self, value: &Value) -> bool {
         match value {
-            Value::Tensor(tensor) => self.changes(tensor.origin()),
+            Value::Tensor(_) | Value::Lazy(_) => self.changes(value.origin()),
             Value::Nest(Layout::List, _) => true,
             Value::Nest(_, items) => items.iter().any(|item| self.changes_value(item)),
             Value::Objects(all) => all.items.iter().any(|item| self.changes_value(item)),
@@ -44,7 +44,7 @@ impl Receiver {
             items.into_iter().map(|item| self.convert(item)).collect()
         };
         Ok(match value {
-            Value::Tensor(tensor) => tensor.with_origin(Origin::Native).into(),
+            Value::Tensor(_) | Value::Lazy(_) => value.with_origin(Origin::Native),
             Value::Nest(Layout::List, items) if are_parts(&items) => {
                 Value::Nest(Layout::Parts, each(items)?)
             }
@@ -135,15 +135,13 @@ impl Column {
 
     /// The rows, each of which is one array, marked as standing for another kind of object.
     pub fn with_origin(self, origin: Origin) -> Self {
-        let mark = |row: Value| -> Value {
-            row.into_result().and_then(|row| Ok(row.to_tensor()?.with_origin(origin).into())).into()
-        };
+        let mark = |row: Value| row.with_origin(origin);
         match self {
             Self::Dense(rows) => Self::Dense(rows.with_origin(origin)),
-            Self::Same(value @ Value::Tensor(_), len) => Self::Same(mark(value), len),
             Self::List(list) if list.items().as_dense().is_some() => {
                 list.with_flat(list.flat().with_origin(origin))
             }
+            Self::Same(value, len) => Self::Same(mark(value), len),
             other => Self::Rows(other.into_rows().into_iter().map(mark).collect()),
         }
     }
@@ -154,7 +152,7 @@ impl Column {
 fn are_parts(items: &[Value]) -> bool {
     fn holds_tensor(value: &Value) -> bool {
         match value {
-            Value::Tensor(tensor) => tensor.origin().is_framework(),
+            Value::Tensor(_) | Value::Lazy(_) => value.origin().is_framework(),
             Value::Opaque(opaque) => opaque.is_array(),
             Value::Nest(Layout::List, items) => items.iter().any(holds_tensor),
             _ => false,

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{DType, Result, Tensor, Value};
+use crate::{DType, Origin, Result, Tensor, Value};
 
 /// `len` positions of an axis, from `start`, `step` apart. All lie within the axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,11 @@ pub trait Lazy: Any + Send + Sync {
     /// The fused stages, for `explain`.
     fn stages(&self) -> Vec<String>;
 
+    /// What the computed array stands for.
+    fn origin(&self) -> Origin {
+        Origin::Native
+    }
+
     /// Absorbs an item-by-item function, or declines.
     ///
     /// `function` broadcasts its argument against arrays of the `operands` shapes. The promise may
@@ -62,7 +67,8 @@ pub trait Lazy: Any + Send + Sync {
 
 impl dyn Lazy {
     pub fn compute(&self) -> Result<Tensor> {
-        Tensor::build_bytes(self.dtype(), self.shape(), |out| self.write(out))
+        let array = Tensor::build_bytes(self.dtype(), self.shape(), |out| self.write(out))?;
+        Ok(array.with_origin(self.origin()))
     }
 
     pub fn downcast<T: Lazy>(&self) -> Option<&T> {

@@ -12,6 +12,7 @@ mod interleave;
 mod lazy;
 mod list;
 pub(crate) mod mapping;
+mod marked;
 mod nullable;
 pub(crate) mod nulls;
 mod offsets;

@@ -1,6 +1,6 @@
 //! The tests that an element must pass to stay on a trace.
 
-use crate::{Column, DType, Layout, LeafType, Origin, Spec, Tensor, Value};
+use crate::{Column, DType, Layout, LeafType, Origin, Spec, Value};
 
 /// A trace looks into a list of mixed items only if it is this short, as each length is a path.
 const LONGEST_LIST: usize = 8;
@@ -10,7 +10,7 @@ const LONGEST_LIST: usize = 8;
 pub enum Pattern {
     None,
     Array(DType, usize),
-    /// An array that stands for one of Python's numbers or lists, or for an array with no axes.
+    /// An array that stands for another kind of object, which a trace can compute with.
     Marked(Origin, DType, usize),
     Bytes,
     Str,
@@ -29,8 +29,8 @@ impl Pattern {
     pub fn of(value: &Value) -> Self {
         match value {
             Value::None => Self::None,
-            Value::Tensor(tensor) => Self::of_items(tensor, tensor.shape().len()),
-            Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().len()),
+            Value::Tensor(array) => Self::array(array.origin(), array.dtype(), array.shape().len()),
+            Value::Lazy(array) => Self::array(array.origin(), array.dtype(), array.shape().len()),
             Value::Bytes(_) => Self::Bytes,
             Value::Str(_) => Self::Str,
             Value::Nest(Layout::List, items) if items.len() > LONGEST_LIST => Self::Other,
@@ -42,12 +42,13 @@ impl Pattern {
         }
     }
 
-    /// The pattern of arrays of this rank that have the items of `tensor`.
-    fn of_items(tensor: &Tensor, rank: usize) -> Self {
-        match tensor.origin() {
-            Origin::Native => Self::Array(tensor.dtype(), rank),
-            origin if origin.is_framework() => Self::Other,
-            origin => Self::Marked(origin, tensor.dtype(), rank),
+    fn array(origin: Origin, dtype: DType, rank: usize) -> Self {
+        match origin {
+            Origin::Native => Self::Array(dtype, rank),
+            Origin::Torch | Origin::Jax => Self::Other,
+            Origin::Python | Origin::ZeroDim | Origin::TensorFlow => {
+                Self::Marked(origin, dtype, rank)
+            }
         }
     }
 
@@ -74,7 +75,9 @@ impl Pattern {
 
     fn fits_all(&self, column: &Column) -> bool {
         match (self, column) {
-            (_, Column::Dense(rows)) => *self == Self::of_items(rows, rows.shape().len() - 1),
+            (_, Column::Dense(rows)) => {
+                *self == Self::array(rows.origin(), rows.dtype(), rows.shape().len() - 1)
+            }
             (_, Column::Rows(rows)) => rows.iter().all(|row| self.fits(row)),
             (_, Column::Same(value, _)) => self.fits(value),
             (Self::Nest(layout, patterns), Column::Nest(found, columns)) => {

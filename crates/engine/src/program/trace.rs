@@ -99,10 +99,7 @@ impl Trace {
 
     /// A register that holds the same array, standing for an object of this kind.
     pub fn mark(&mut self, register: Register, origin: Origin) -> Result<Register> {
-        let found = match &self.values[register] {
-            Value::Tensor(tensor) => tensor.origin(),
-            _ => Origin::Native,
-        };
+        let found = self.values[register].origin();
         if found == origin { Ok(register) } else { self.compute(Op::Mark(register, origin)) }
     }
 

@@ -51,7 +51,8 @@ def is_atom(value: Any) -> bool:
         own = (vars(base).values() for base in cls.__mro__ if base.__module__ != "enum")
         has_code = any(_is_users_code(member) for members in own for member in members)
         return is_atom(value._value_) and not has_code
-    return known.is_path_class(cls)
+    is_tensorflow = known.is_tensorflow(cls, "DType", "EagerTensor", "TensorShape")
+    return is_tensorflow or known.is_path_class(cls)
 
 
 def _is_users_code(member: Any) -> bool:

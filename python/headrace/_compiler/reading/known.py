@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from headrace._compiler.reading import bytecode, stand_ins
+from headrace._compiler.tensorflow_rules import rule_for
 
 FRESH = "fresh"
 """The result shares nothing with the arguments."""
@@ -86,7 +87,7 @@ FRESH_METHODS = words("""
     capitalize casefold count decode encode endswith find format index isalnum isalpha isdigit
     islower isnumeric isspace isupper join ljust lower lstrip partition removeprefix removesuffix
     replace rfind rjust rpartition rsplit rstrip split splitlines startswith strip title upper zfill
-    as_posix joinpath with_name with_suffix""")
+    as_posix joinpath with_name with_suffix as_list get_shape numpy set_shape""")
 VIEW_METHODS = words("diagonal ravel reshape squeeze swapaxes transpose view")
 READING_METHODS = words("copy get items keys values _asdict _replace")
 CHANGING_METHODS = words(
@@ -107,6 +108,11 @@ def is_path_class(cls: type) -> bool:
     return cls.__module__.startswith("pathlib") and "Path" in cls.__name__
 
 
+def is_tensorflow(cls: type, *names: str) -> bool:
+    """Whether it is one of these classes of TensorFlow's."""
+    return cls.__name__ in names and cls.__module__.startswith("tensorflow.")
+
+
 def is_frozen_dataclass(cls: type) -> bool:
     return bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
 
@@ -121,6 +127,8 @@ def _is_element_function(function: FunctionType) -> bool:
 def kind_of(function: Any) -> str | None:
     if id(function) in _KINDS:
         return _KINDS[id(function)]
+    if rule_for(function):
+        return FRESH
     if type(function) is FunctionType:
         return HEADRACE if is_ours(function) and _is_element_function(function) else None
     if type(function) is np.ufunc:

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._compiler.numpy_rules import RULES, VIEWS, gives_strided
 from headrace._compiler.reading.captured import is_array
+from headrace._compiler.reading.known import is_tensorflow
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, name_of
 from headrace._compiler.tracing.traced import (
     NUMBERS,
@@ -74,6 +75,8 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
             for items in (items for items in lists if not np.can_cast(items.dtype, expected.dtype)):
                 require_in_range(rec, items.as_kind(np.ndarray), expected.dtype)
     inputs = [leaf for leaf in leaves((args, kwargs)) if type(leaf) is Traced]
+    if any(is_tensorflow(traced.kind, "EagerTensor", "SparseTensor") for traced in inputs):
+        raise Obstacle(f"{_describe(key)} is given a TensorFlow tensor", "call `.numpy()` on it")
     kinds = (str, bytes) if key in (np.equal, np.not_equal) else ()
     if any(traced.dtype is None and not issubclass(traced.kind, kinds) for traced in inputs):
         raise Obstacle(f"{_describe(key)} is given something other than numbers", OWN_MAP)
@@ -152,11 +155,11 @@ def _adopt(rec: Recorder, key: Any, found: Any, expected: Any, args: list[Any], 
 def check_agrees(rec: Recorder, key: Any, found: Any, expected: Any) -> None:
     """Refuses a native result, or a list of them, that is not NumPy's on the traced element."""
     pairs = zip(found, expected, strict=True) if type(expected) is list else [(found, expected)]
-    if not all(_agree(examples(ours), theirs, rec.exact) for ours, theirs in pairs):
+    if not all(agree(examples(ours), theirs, rec.exact) for ours, theirs in pairs):
         raise Obstacle(f"the native form of {_describe(key)} differs from NumPy's here", OWN_MAP)
 
 
-def _agree(found: Any, expected: Any, exact: bool) -> bool:
+def agree(found: Any, expected: Any, exact: bool) -> bool:
     found, expected = np.asarray(found), np.asarray(expected)
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):
         return False

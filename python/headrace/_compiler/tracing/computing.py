@@ -14,7 +14,7 @@ from headrace._compiler.numpy_rules.composites import COMPOSITES
 from headrace._compiler.reading import bytecode, known
 from headrace._compiler.reading.captured import is_array, is_container
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, name_of
-from headrace._compiler.tracing import arrays, lists, paths, scalars, text
+from headrace._compiler.tracing import arrays, lists, paths, scalars, tensorflow, text
 from headrace._compiler.tracing.frames import Closure
 from headrace._compiler.tracing.scalars import kind_of
 from headrace._compiler.tracing.traced import (
@@ -113,6 +113,9 @@ def _compose(tracer: Tracer, function: Any, args: list[Any], kwargs: dict[str, A
 
 def operate(tracer: Tracer, function: Any, operands: list[Any]) -> Any:
     rec, kinds = tracer.rec, [kind_of(operand) for operand in operands]
+    if any(map(tensorflow.owns, operands)):
+        tracer.check_plain(operands)
+        return tensorflow.operate(rec, tracer.call_ours, function, operands)
     is_numpy = any(issubclass(kind, np.ndarray | np.generic) for kind in kinds)
     is_repeat = function is operator.mul and any(issubclass(kind, np.integer) for kind in kinds)
     is_list_operand = list in kinds and (not is_numpy or (is_repeat and np.ndarray not in kinds))

@@ -19,10 +19,10 @@ from headrace._compiler.reading.captured import (
     parts_of,
     without_atoms,
 )
-from headrace._compiler.reading.known import is_path_class
+from headrace._compiler.reading.known import is_path_class, is_tensorflow
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle
 from headrace._errors import PipelineError, WrongTypeError
-from headrace._values import Origin
+from headrace._values import Origin, from_array
 
 if TYPE_CHECKING:
     from headrace._native import Trace
@@ -137,12 +137,18 @@ class Traced(Symbolic):
                 value.flags.writeable = False
             elif self.kind is list:
                 value = np.asarray(value).tolist()
+            elif is_tensorflow(self.kind, "EagerTensor"):
+                value = from_array(np.array(value, self.dtype or object), Origin.TENSORFLOW)
             self._example = (
                 value
                 if isinstance(value, self.kind) and self.kind not in NUMBERS
                 else self.kind(value)
             )
         return self._example
+
+    def set_example(self, example: Any) -> None:
+        """For a kind of object that cannot be made from the register's value."""
+        self._example = example
 
     def check_known(self) -> None:
         if self.kind is object:
@@ -260,7 +266,9 @@ class Recorder:
         if origin == Origin.PYTHON and dtype not in NUMBER_KINDS:
             return Traced(self, register, "object", 0)
         leaf = Traced(self, register, dtype, ndim)
-        if origin != Origin.NATIVE:
+        if origin == Origin.TENSORFLOW:
+            leaf.kind = type(from_array(False, origin))
+        elif origin != Origin.NATIVE:
             is_array = origin == Origin.ZERO_DIM
             leaf.kind = np.ndarray if is_array else list if ndim else NUMBER_KINDS[dtype]
         return leaf
@@ -311,6 +319,8 @@ class Recorder:
         if type(value) is Traced:
             if is_path_class(value.kind):
                 raise Obstacle("it passes on a Path", "pass on str(path)")
+            if is_tensorflow(value.kind, "SparseTensor"):
+                raise Obstacle("it passes on a SparseTensor", "pass on tf.sparse.to_dense of it")
             return self._marked(value) if keeps_types else value.register
         if not varies(value):
             return (
@@ -344,6 +354,7 @@ class Recorder:
             self.require(self.shape(value)[0], "a list is empty")
         origin = Origin.PYTHON if value.kind in (*NUMBERS, list) else Origin.NATIVE
         origin = Origin.ZERO_DIM if value.kind is np.ndarray and not value.ndim else origin
+        origin = Origin.TENSORFLOW if is_tensorflow(value.kind, "EagerTensor") else origin
         return self.trace.mark(value.register, origin)
 
     def _array(self, array: np.ndarray) -> int:

@@ -33,6 +33,7 @@ from headrace._compiler.reading.captured import (
 from headrace._compiler.reading.classes import ORDINARY, RECORD, construction
 from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Obstacle, name_of, unknown
 from headrace._compiler.reading.stand_ins import stand_in
+from headrace._compiler.tensorflow_rules import rule_for
 from headrace._compiler.tracing import (
     arrays,
     computing,
@@ -41,6 +42,7 @@ from headrace._compiler.tracing import (
     paths,
     scalars,
     structure,
+    tensorflow,
     text,
 )
 from headrace._compiler.tracing.frames import Closure
@@ -132,6 +134,8 @@ class Tracer:
         return bool(value)
 
     def iterate(self, value: Any) -> Iterator[Any]:
+        if type(value) is tensorflow.Shape:
+            return iter(value.sizes)
         if is_array(value):
             self.rec.watch(value)
         elif not (is_container(value) or isinstance(value, ONE_SHOT)):
@@ -142,8 +146,12 @@ class Tracer:
 
     def attribute(self, owner: Any, name: str) -> Any:
         rec = self.rec
+        if type(owner) is tensorflow.Shape or (type(owner) is Traced and tensorflow.owns(owner)):
+            return tensorflow.attribute(rec, self.call_ours, owner, name)
         if type(owner) is Traced:
             owner.check_known()
+            if name == "set_shape" and owner.dtype is not None:
+                return tensorflow.shape_setter(rec, self.call_ours, owner)
             if callable(getattr(owner.kind, name)):
                 return BoundMethod(self, owner, name)
             if paths.is_path(owner):
@@ -200,6 +208,11 @@ class Tracer:
         rec = self.rec
         if type(container) is Traced:
             container.check_known()
+        if type(container) is tensorflow.Shape:
+            return container[key]
+        if tensorflow.is_tensor(container):
+            self.check_plain(key)
+            return tensorflow.get_item(rec, self.call_ours, container, key)
         if is_list(container):
             self.check_plain(key)
             return lists.get_item(rec, container, key)
@@ -248,6 +261,9 @@ class Tracer:
             return function(*args, **kwargs)  # type: ignore[operator]
         if function is _kernel.apply:
             return self._apply_kernel(args[0], args[1:], kwargs)
+        if rule := rule_for(function):
+            self.check_plain(tensorflow.without_shapes((args, kwargs)), "gives TensorFlow")
+            return tensorflow.call(self.rec, self.call_ours, function, rule, args, kwargs)
         function = stand_in(function) or function
         kind = known.kind_of(function)
         if kind == known.STRUCTURE:
@@ -275,6 +291,13 @@ class Tracer:
         if type(hook) is not FunctionType:
             raise unknown(function)
         return self.call(hook, [function, *args], kwargs)
+
+    def call_ours(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """Traces a function of headrace's that stands for another's."""
+        trusted, self.trusted = self.trusted, True
+        result = self.call(function, args, kwargs)
+        self.trusted = trusted
+        return result
 
     def _call_ours(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """Headrace's own code runs at full speed, as far as it does not touch the element."""

@@ -1,0 +1,63 @@
+//! Promises that stand for a framework's tensors.
+
+use std::sync::Arc;
+
+use crate::{DType, Lazy, Origin, Result, Value};
+
+/// A promise with an [`Origin`]. No kernel sees one, so it absorbs no work itself.
+struct Marked {
+    inner: Arc<dyn Lazy>,
+    origin: Origin,
+}
+
+impl Lazy for Marked {
+    fn dtype(&self) -> DType {
+        self.inner.dtype()
+    }
+
+    fn shape(&self) -> &[usize] {
+        self.inner.shape()
+    }
+
+    fn write(&self, out: &mut [u8]) -> Result<()> {
+        self.inner.write(out)
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.inner.held_bytes()
+    }
+
+    fn stages(&self) -> Vec<String> {
+        self.inner.stages()
+    }
+
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+}
+
+impl Value {
+    /// What an array stands for, be it computed or lazy.
+    pub fn origin(&self) -> Origin {
+        match self {
+            Self::Tensor(tensor) => tensor.origin(),
+            Self::Lazy(lazy) => lazy.origin(),
+            _ => Origin::Native,
+        }
+    }
+
+    /// The array, standing for another kind of object. A lazy one stays lazy.
+    pub fn with_origin(self, origin: Origin) -> Self {
+        match self {
+            Self::Tensor(tensor) => tensor.with_origin(origin).into(),
+            Self::Lazy(lazy) => {
+                let inner = lazy.downcast::<Marked>().map_or(lazy.clone(), |old| old.inner.clone());
+                Self::Lazy(match origin {
+                    Origin::Native => inner,
+                    _ => Arc::new(Marked { inner, origin }),
+                })
+            }
+            other => other,
+        }
+    }
+}
