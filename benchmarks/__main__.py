@@ -93,7 +93,7 @@ def _turns(
     turns = []
     # Reversing every other round spreads any drift of the machine over all sides.
     for name in names[:: -1 if round_number % 2 else 1]:
-        forms = LOADERS[name].forms[workload]
+        forms = LOADERS[name].forms.get(workload, [])
         if round_number or not options.tune:
             best = standings.scores.get(name)
             forms = [form for form in forms if best and form_name(form) == best.form] or forms[:1]

@@ -151,4 +151,5 @@ _CHECKS: dict[str, Callable[[Job, Batch], None]] = {
     "rows": _check_rows,
     "arrays": _check_arrays,
     "python": _check_python,
+    "tf_ops": _check_pairs,
 }

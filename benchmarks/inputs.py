@@ -40,15 +40,14 @@ class InputError(Exception):
 
 def prepare(name: str, photos: Path | None, cache: Path = w.CACHE) -> w.Job:
     """Gives the job for a workload, building its files under `cache` if they are not there."""
-    workload = w.WORKLOADS[name]
+    workload, name = w.WORKLOADS[name], {"python": "arrays", "tf_ops": "pairs"}.get(name, name)
     if name in _FROM_PHOTOS:
         sources = source_photos(photos, cache)
         listing = "".join(f"{path.name} {path.stat().st_size}\n" for path in sources)
         key = hashlib.sha256(os.fsencode(listing)).hexdigest()[:8]
         folder = _once(cache, f"{name}-{key}", lambda out: _FROM_PHOTOS[name](out, sources))
     else:
-        shared = "arrays" if name == "python" else name
-        folder = _once(cache, shared, _FROM_NOTHING[shared])
+        folder = _once(cache, name, _FROM_NOTHING[name])
     return w.Job(workload, folder)
 
 

@@ -51,6 +51,7 @@ WORKLOADS = {
         Workload("rows", 1024, 3, "Examples of 13 floats and 27 integers, parsed"),
         Workload("arrays", 128, 3, "Fashion-MNIST in memory, shuffled: scale, pad, one-hot"),
         Workload("python", 128, 1.5, "Fashion-MNIST through a Python function with np.random"),
+        Workload("tf_ops", 128, 3, "`pairs`, with TensorFlow's own functions left in `map`"),
     )
 }
 

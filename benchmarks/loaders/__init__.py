@@ -32,7 +32,7 @@ def _each(key: str, *values: str | int, **fixed: str | int) -> list[Form]:
 
 
 def _only(form: Form) -> dict[str, list[Form]]:
-    return {name: [form] for name in WORKLOADS}
+    return {name: [form] for name in WORKLOADS if name != "tf_ops"}
 
 
 def _decoders(key: str, *names: str, spare_first: bool = False) -> list[Form]:
@@ -87,7 +87,7 @@ HEADRACE, FLOOR = "headrace", "floor"
 LOADERS = {
     loader.name: loader
     for loader in (
-        Loader(HEADRACE, "headrace", "with_headrace", ("headrace",), _only({})),
+        Loader(HEADRACE, "headrace", "with_headrace", ("headrace",), _only({}) | {"tf_ops": [{}]}),
         Loader("tf-plain", "tf.data plain", "with_tf_plain", _TENSORFLOW, _only({})),
         Loader("tf-tuned", "tf.data tuned", "with_tf_tuned", _TENSORFLOW, _TF_TUNED),
         Loader("torch", "PyTorch", "with_torch", ("torch",), _TORCH),

@@ -20,17 +20,24 @@ def photos(job: Job) -> Any:
     return hr.ImageFolderDataset(job.folder / "images").map(load).shuffle(seed=1).batch(job.batch)
 
 
-def png_side(job: Job, side: str) -> Any:
-    def load(path: Any) -> Any:
-        image = hr.image.decode_png(hr.io.read_file(path), channels=3)
-        return hr.image.convert_image_dtype(image, np.float32)
+def load_png(path: Any) -> Any:
+    image = hr.image.decode_png(hr.io.read_file(path), channels=3)
+    return hr.image.convert_image_dtype(image, np.float32)
 
+
+def png_side(job: Job, side: str, load: Callable[[Any], Any] = load_png) -> Any:
     return hr.Dataset.list_files(str(job.folder / side / "*.png"), shuffle=False).map(load)
 
 
-def pairs(job: Job) -> Any:
-    both = hr.Dataset.zip((png_side(job, "low"), png_side(job, "high")))
+def pairs(job: Job, load: Callable[[Any], Any] = load_png) -> Any:
+    both = hr.Dataset.zip((png_side(job, "low", load), png_side(job, "high", load)))
     return both.shuffle(seed=1).batch(job.batch)
+
+
+def tf_ops(job: Job) -> Any:
+    from benchmarks.loaders import tf_steps
+
+    return pairs(job, tf_steps.load_png)
 
 
 def floats(job: Job) -> Any:
@@ -75,6 +82,7 @@ PIPELINES: dict[str, Callable[[Job], Any]] = {
     "rows": rows,
     "arrays": lambda job: _mapped_arrays(job, scale_and_pad),
     "python": lambda job: _mapped_arrays(job, w.add_noise),
+    "tf_ops": tf_ops,
 }
 
 

@@ -78,7 +78,7 @@ def batches(job: Job, calls: str) -> Iterator[Batch]:
     match job.workload.name:
         case "photos" | "large":
             dataset = _from_files(job, job.labelled_photos(), _load_crop, parallel)
-        case "pairs":
+        case "pairs" | "tf_ops":
             paths = job.files("low/*.png"), job.files("high/*.png")
             dataset = _from_files(job, paths, _load_pair, parallel)
         case "floats":
