@@ -178,7 +178,7 @@ class Function:
 
     def outside_randomness(self) -> str | None:
         """A source of randomness, other than headrace's, that its code shows."""
-        return next((draw.name for draw in self.effects().draws), None)
+        return self.effects().first_draw
 
     def witness(self) -> Any:
         """What a saved state keeps, to know the data behind the function again."""

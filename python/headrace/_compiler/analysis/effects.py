@@ -6,6 +6,7 @@ import functools
 from types import FunctionType
 from typing import Any
 
+from headrace._compiler import tensorflow_rules
 from headrace._compiler.analysis.flow import TooLargeError
 from headrace._compiler.analysis.origins import ANY, NOTHING, Arguments, Made, Outside, Value
 from headrace._compiler.analysis.purity import Analysis
@@ -73,6 +74,20 @@ class Effects:
     def draws(self) -> tuple[Obstacle, ...]:
         """Where it draws random numbers that are not headrace's."""
         return self._with(Effect.DRAW)
+
+    @property
+    def first_draw(self) -> str | None:
+        """The name of a function that draws numbers which may not be headrace's.
+
+        TensorFlow's draw as headrace does once they are compiled, but not where they are not.
+        """
+        if self.draws:
+            return self.draws[0].name
+        has_rules = bool(tensorflow_rules.rules())
+        for function in self.reads.library_code if has_rules else ():
+            if (rule := tensorflow_rules.rule_for(function)) and rule.draws:
+                return f"TensorFlow's {function.__name__}"
+        return None
 
     @property
     def unknown(self) -> tuple[Obstacle, ...]:

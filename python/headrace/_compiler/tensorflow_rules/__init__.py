@@ -11,6 +11,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from headrace._compiler.tensorflow_rules import arrays, images, records
@@ -31,5 +32,5 @@ def _rules(module: Any) -> dict[Callable[..., Any], Rule]:
 
 
 def rule_for(function: Any) -> Rule | None:
-    is_theirs = str(getattr(function, "__module__", "")).startswith("tensorflow")
+    is_theirs = type(function) is FunctionType and str(function.__module__).startswith("tensorflow")
     return rules().get(function) if is_theirs else None
