@@ -120,7 +120,7 @@ impl Pattern {
             }
             (_, Column::Dense(_) | Column::Strings(_) | Column::Same(..)) => self.fits_all(column),
             (_, Column::List(list)) if let Some(items) = list.items().as_dense() => {
-                *self == Self::of_items(items, items.shape().len())
+                *self == Self::array(items.origin(), items.dtype(), items.shape().len())
             }
             _ => self.fits(&column.get(row)),
         }
