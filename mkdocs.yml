@@ -33,6 +33,7 @@ nav:
   - Transforming:
       - functions.md
       - images.md
+      - fusion.md
       - text.md
       - processes.md
       - caching.md
