@@ -52,7 +52,7 @@ def as_reader(tables: Iterable[ArrowData], schema: Any) -> Any:
     import pyarrow as pa
 
     rest = map(pa.table, tables)
-    first = next(rest, None)
+    first: Any = next(rest, None)
     if schema is None and first is None:
         raise DataError("to_arrow: the dataset is empty, so it has no columns. Pass schema=.")
     is_stated, schema = schema is not None, first.schema if schema is None else schema

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -19,7 +20,7 @@ Columns = Iterable[str | int] | str | None
 
 
 def _given(**params: Any) -> dict[str, Any]:
-    """Those that are set. The others stay out of a cache's key, so that older caches still match."""
+    """Those that are set. The others stay out of a cache's key, so older caches match."""
     return {name: value for name, value in params.items() if value is not None}
 
 
@@ -140,7 +141,7 @@ class _KeyedDataset(FileDataset):
     """A source that gains by knowing which keys the function after it looks up."""
 
     def map(self, map_func: Callable[..., Any], *args: Any, **kwargs: Any) -> Dataset:
-        keys = Function(map_func).effects().keys
+        keys = _keys_looked_up(map_func)
         if not keys or self._recipe is None or self._recipe.inputs:
             return super().map(map_func, *args, **kwargs)
         name, params, inputs, functions, values = self._recipe
@@ -148,6 +149,20 @@ class _KeyedDataset(FileDataset):
         return narrowed.map(map_func, *args, **kwargs)
 
     map.__doc__ = Dataset.map.__doc__
+
+
+def _keys_looked_up(function: Any) -> list[str]:
+    """The keys that `function` reads, if all it does with its argument is `argument["key"]`.
+
+    The choice is part of a saved state and can change the order of a large shuffle. So it is made
+    only where every release makes it: for keys that are written in the function itself.
+    """
+    if not isinstance(function, types.FunctionType):
+        return []
+    code, keys = function.__code__, Function(function).effects().keys or []
+    is_captured = bool(set(code.co_varnames[:1]) & set(code.co_cellvars))
+    is_direct = set(keys) <= set(code.co_consts) and "get" not in code.co_names
+    return keys if is_direct and not is_captured else []
 
 
 class _ColumnDataset(_KeyedDataset):

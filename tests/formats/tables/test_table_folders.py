@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
+from servers import bucket, s3_servers  # noqa: F401
 from tables import plain, reference
 
 
@@ -85,6 +86,16 @@ def test_what_jobs_leave_behind_is_not_read():
         Path(path).parent.mkdir(exist_ok=True)
         Path(path).write_text("x\n1\n")
     assert len(hr.CsvDataset("c/**/*.csv")) == 1
+
+
+def test_a_folder_in_a_bucket(bucket):  # noqa: F811
+    for path in ["day=1/0.parquet", "day=2/0.parquet", "_temporary/day=2/0.parquet"]:
+        write(bucket.folder / "t" / path, {"x": range(500)}, row_group_size=5)
+    for folder in (f"{bucket.s3}/t", f"{bucket.s3}/t/"):
+        found = rows(folder, filters=[("day", "=", 2), ("x", ">", 2)])
+        assert found == [{"x": x, "day": 2} for x in range(3, 500)]
+    with pytest.raises(hr.NotFoundError):
+        rows(f"{bucket.s3}/other")
 
 
 def test_a_folder_that_is_no_plain_table_is_refused():
