@@ -179,8 +179,8 @@ def test_unusual_encodings_agree_with_protobuf():
         expected = from_features(tf.train.Example.FromString(record).features)
         assert_same(hr.io.parse_single_example(record), expected)
         # With a description, a feature of no kind is missing.
-    expected.pop("none", None)
-    described = {name: FixedLenFeature(v.shape, v.dtype) for name, v in expected.items()}
+        expected.pop("none", None)
+        described = {name: FixedLenFeature(v.shape, v.dtype) for name, v in expected.items()}
         assert_same(hr.io.parse_single_example(record, described), expected)
 
 
