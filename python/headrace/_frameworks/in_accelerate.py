@@ -115,9 +115,8 @@ class Feed(torch.utils.data.DataLoader[Any]):
 
     def __init__(self, loader: Any, wrapper: Any, skip: int) -> None:
         remake = lambda wrapper, plain: Feed(loader, wrapper, skip + _skipped(plain))  # noqa: E731
-        self.__dict__.update(
-            _loader=loader, _wrapper=wrapper, _skip=skip, timeout=Mark.of(0, remake)
-        )
+        self._loader, self._wrapper, self._skip = loader, wrapper, skip
+        self.timeout = Mark.of(0, remake)
         wrapper.set_epoch = self._set_epoch
 
     def __getattr__(self, name: str) -> Any:

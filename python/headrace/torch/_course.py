@@ -66,7 +66,7 @@ class Source:
         self.isolated = len(self.generators) if is_read_ahead else self.shared
         if self.survey is None and own is None:
             self.isolated = 0
-        self.stateful = [inner] if has_state(inner) else []
+        self.stateful = [inner] if is_read_ahead and has_state(inner) else []
 
     def states(self) -> list[bytes]:
         return [generator.get() for generator in self.generators]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import math
 import multiprocessing
 import pickle
@@ -20,7 +21,7 @@ from headrace._core import Core
 from headrace._diagnosis.units import duration
 from headrace._errors import StateError
 from headrace._objects import Watch
-from headrace.torch._course import Course, Source
+from headrace.torch._course import Course, Source, has_state
 from headrace.torch._crew import Arrival, start_method
 from headrace.torch._fetching import Fetcher, Task
 from headrace.torch._indices import Failure, Indices, fingerprint
@@ -68,6 +69,7 @@ class IndexedPass(Pass):
         self._unopened: Watch | None = None
         self._may_hire = True
         self._unheeded = _FEEDBACK_BATCHES if self._may_take_feedback() else 0
+        self._marks = list(place.datasets[1:] if place and place.is_begun else ())
         if place and place.is_begun:
             self._replay(place)
         # A trainer that resumes may tell the sampler its epoch only after calling `iter`.
@@ -109,16 +111,20 @@ class IndexedPass(Pass):
                 "give it state_dict and load_state_dict."
             )
 
-    def place(self, shape: dict[str, Any]) -> Place | None:
+    def wind_up(self) -> None:
         indices = self.indices
         if indices.received == self._length and not indices.open and not indices.read_one():
             indices.finish()
+
+    def place(self, shape: dict[str, Any]) -> Place | None:
+        indices = self.indices
         if self.course.has_ended:
             return None
         first = indices.first_open
         beyond = tuple(n for n in range(first, indices.read) if n not in indices.open)
         check = (self._rank, fingerprint(indices.latest)) if self.in_order else None
-        return self._place(shape, self.course.origin, position=first, beyond=beyond, check=check)
+        progress = {"position": first, "beyond": beyond, "datasets": (None, *self._marks)}
+        return self._place(shape, self.course.origin, check=check, **progress)
 
     def _asks_for_logical_workers(self) -> str | None:
         if not self.num_workers:
@@ -126,6 +132,7 @@ class IndexedPass(Pass):
         asked = {
             "there is a worker_init_fn": self._init_fn,
             "there is a timeout": self.timeout,
+            "the dataset has a state_dict": has_state(self.recipe.dataset),
             "in_order is off": not self.in_order,
             "there is a multiprocessing_context": self._context,
             "the dataset asks which worker it is in": self._fetcher.survey.names
@@ -162,8 +169,10 @@ class IndexedPass(Pass):
         self._fetcher.set_idle([])
         if self.num_workers:
             self._fetcher.drop_head()
-            begin = Begin(self.key, self.round, self.opening._shared_seed, None)
-            for worker in self.start_logical(why).workers:
+            if has_state(self.recipe.dataset) and not self._marks:
+                self._marks = [None] * self.num_workers
+            for worker, mark in itertools.zip_longest(self.start_logical(why).workers, self._marks):
+                begin = Begin(self.key, self.round, self.opening._shared_seed, mark)
                 worker.send(pickle.dumps(begin))
 
     def _recall(self) -> None:
@@ -176,7 +185,8 @@ class IndexedPass(Pass):
     def _batches_left(self) -> int:
         """Without a length, as many are expected as there have been."""
         received = self.indices.received
-        return max(received, 8) if self._length is None else self._length - received
+        is_known = self._length is not None and received <= self._length
+        return (self._length or 0) - received if is_known else max(received, 8)
 
     def _would_pay(self, seconds: float) -> bool:
         left = self._batches_left()
@@ -288,6 +298,8 @@ class IndexedPass(Pass):
                 return made[0]
             if (arrival := self._wait_for(number)) and not self._is_misfit(arrival):
                 indices.receive(arrival.number)
+                if arrival.reply.mark is not None:
+                    self._marks[self.crew.workers.index(arrival.worker)] = arrival.reply.mark  # type: ignore[union-attr]
                 self._send(self.depth)
                 return self.open(arrival)
 

@@ -12,7 +12,7 @@ from headrace.torch._crew import Arrival
 from headrace.torch._fetching import Task
 from headrace.torch._passes import History, Pass
 from headrace.torch._states import Place
-from headrace.torch._streaming import Mark, Stream
+from headrace.torch._streaming import Mark, Stream, catch_up
 from headrace.torch._worker import Begin, Outcome
 
 
@@ -23,6 +23,8 @@ class StreamPass(Pass):
         self, loader: Any, history: History, epoch: int, place: Place | None, is_live: bool
     ) -> None:
         super().__init__(loader, history, epoch, place, is_live)
+        for last in history.last_marks:
+            catch_up(loader.dataset, last)
         source = Source(loader.dataset, loader.generator, is_read_ahead=False)
         begin = self.opener(loader, source)
 
@@ -48,6 +50,9 @@ class StreamPass(Pass):
         origin = mark.origin._replace(at_iter=[], at_first=None, own_states=[])
         return self._place(shape, origin, position=mark.taken, marks=(mark,))
 
+    def last_marks(self) -> tuple[Any, ...]:
+        return (self._stream.mark(),) if self._stream.saves_itself else ()
+
     def close(self) -> None:
         if not self._stream.saves_itself:
             # This closes the files that a generator has open.
@@ -70,10 +75,15 @@ class WorkersStreamPass(Pass):
         self._received = place.position if place else 0
         self._queues: list[collections.deque[Arrival]] = [collections.deque() for _ in range(count)]
         self._workers = list(self.start_logical("the dataset is iterable").workers)
-        for number in self._turns:
-            begin = Begin(self.key, self.round, self.opening._shared_seed, self._marks[number])
+        for number, mark in enumerate(self._marks):
+            has_ended = number not in self._turns
+            if has_ended and not (self.is_persistent and mark and mark.saved):
+                continue
+            last = history.last_marks[number] if history.last_marks else None
+            marks = (None, mark) if has_ended else (mark, last)
+            begin = Begin(self.key, self.round, self.opening._shared_seed, *marks, has_ended)
             self._workers[number].send(pickle.dumps(begin))
-            for _ in range(self.depth):
+            for _ in range(0 if has_ended else self.depth):
                 self._ask(number)
 
     def _ask(self, worker: int) -> None:
@@ -93,6 +103,7 @@ class WorkersStreamPass(Pass):
             arrival, timeout = self._queues[worker].popleft(), 0.0
             turns.remove(worker)
             if arrival.reply.outcome is Outcome.END:
+                self._marks[worker] = arrival.reply.mark
                 if not self.is_persistent:
                     self._workers[worker].dismiss()
                 continue
@@ -121,6 +132,9 @@ class WorkersStreamPass(Pass):
             return None
         progress = {"marks": tuple(self._marks), "turns": tuple(self._turns)}
         return self._place(shape, self.course.origin, position=self._received, **progress)
+
+    def last_marks(self) -> tuple[Any, ...]:
+        return tuple(self._marks) if self.is_persistent and any(self._marks) else ()
 
     def close(self) -> None:
         super().close()

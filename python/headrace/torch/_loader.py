@@ -72,13 +72,23 @@ class Batches:
             warnings.warn(
                 f"Length of IterableDataset {current.recipe.dataset} was reported to be "
                 f"{self._claimed}(when accessing len(dataloader)), but {figures.received} samples "
-                "have been fetched. Each worker may be giving all of it; see get_worker_info.",
+                "have been fetched. For multiprocessing data-loading, this can mean that each "
+                "worker gives all of it; see get_worker_info.",
                 stacklevel=2,
             )
         return batch
 
     def stats(self) -> dict[str, Any]:
         return _reports.stats(self._pass.figures)
+
+    # Programs use these two of PyTorch's private names to clean up.
+
+    @property
+    def _workers(self) -> list[Any]:
+        return [worker.process for worker in self._pass.crew.workers] if self._pass.crew else []
+
+    def _shutdown_workers(self) -> None:
+        self._pass.fail(RuntimeError("the DataLoader's workers were shut down"))
 
     def __reduce__(self) -> Any:
         raise NotImplementedError("a pass cannot be pickled. Save the loader's state_dict.")
@@ -105,6 +115,9 @@ class DataLoader(torch.utils.data.DataLoader[_T_co]):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_headrace_epochs": None, "_iterator": None}
 
+    def _get_iterator(self) -> Batches:
+        return Batches(self, self._epochs.begin(self))
+
     def __iter__(self) -> Batches:
         callers.load_what_lightning_skips()
         current = self._epochs.begin(self)
@@ -124,7 +137,7 @@ class DataLoader(torch.utils.data.DataLoader[_T_co]):
             super().check_worker_number_rationality()
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest pass has come to or, after its last batch, the start of the next.
+        """Where the latest pass has come to or, once it has ended, the start of the next.
 
         It is plain JSON, unless a sampler or an iterable dataset adds a `state_dict` of its own.
         """

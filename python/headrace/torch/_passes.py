@@ -65,6 +65,8 @@ class History:
         self.round = 0
         self.key: Callable[[], int] | None = None
         """Gives each pass's key in place of its seed, for a trainer that resumes by counting."""
+        self.last_marks: tuple[Any, ...] = ()
+        """From a state that was saved between passes."""
         self.first_position = 0
         """The samples that such a trainer has had the sampler leave out."""
         self.crew: tuple[Crew, Watch] | None = None
@@ -151,8 +153,15 @@ class Pass:
         raise NotImplementedError
 
     def place(self, shape: dict[str, Any]) -> Place | None:
-        """How far it has come. `None` if it has given all."""
+        """How far it has come. `None` if it has ended."""
         raise NotImplementedError
+
+    def wind_up(self) -> None:
+        """Ends the pass if it has given all, for a consumer that stops without asking for more."""
+
+    def last_marks(self) -> tuple[Any, ...]:
+        """Once it has ended: what streams that save themselves carry into the next pass."""
+        return ()
 
     def _place(self, shape: dict[str, Any], origin: Origin, **progress: Any) -> Place:
         source = self.course.source
@@ -247,6 +256,8 @@ class Pass:
 
     def fail(self, error: BaseException) -> None:
         """Ends the pass, so that each later `next` raises the error again."""
+        if kept := self.history.crew:
+            kept[0].close()
         self.history.crew = None
         self.release_crew()
         self.next = functools.partial(_raise, type(error), error.args)  # type: ignore[method-assign]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch.utils.data import IterableDataset
 from headrace._core import Core
 from headrace._errors import StateError
 from headrace._frameworks.callers import accelerate_restores
-from headrace.torch._course import Source
+from headrace.torch._course import Source, has_state
 from headrace.torch._indexed import IndexedPass
 from headrace.torch._iterable import StreamPass, WorkersStreamPass
 from headrace.torch._passes import History, Pass
@@ -30,10 +31,16 @@ def source_of(loader: Any) -> Source:
     return Source(root, loader.generator, is_read_ahead=not is_stream)
 
 
+def _saves_itself(loader: Any) -> bool:
+    return _kind_of_pass(loader) is IndexedPass and has_state(loader.dataset)
+
+
 def _shape(loader: Any) -> dict[str, Any]:
     shape = {"batch_size": loader.batch_size, "drop_last": loader.drop_last}
     if isinstance(loader.dataset, IterableDataset):
         return shape | {"num_workers": loader.num_workers}
+    if _saves_itself(loader):
+        shape["num_workers"] = loader.num_workers
     with contextlib.suppress(TypeError, NotImplementedError):
         shape["len(dataset)"] = len(loader.dataset)
     inner = getattr(loader.batch_sampler, "sampler", loader.sampler)
@@ -67,6 +74,7 @@ class Epochs:
             self._rewind(loader, self._loaded)
         place, is_live = self._loaded, True
         self.history.is_just_loaded = place is not None
+        self.history.last_marks = place.marks if place and not place.is_begun else ()
         if place:
             is_live = self._was_restored or self._globals_match(loader, place)
         if not (place and place.is_begun):
@@ -125,14 +133,27 @@ class Epochs:
         """Where the latest pass has come to, or the start of the next if that has ended."""
         if self._loaded:
             return self._loaded
+        place = self._place_in_order(loader, is_over)
+        own: tuple[Any, ...] = ()
+        if _saves_itself(loader):
+            own = (copy.deepcopy(loader.dataset.state_dict()), *place.datasets[1:])
+        return place._replace(datasets=own)
+
+    def _place_in_order(self, loader: Any, is_over: bool) -> Place:
         shape = _shape(loader)
-        if self.latest and (place := self.latest.place(shape)) and not is_over:
+        if self.latest and is_over:
+            self.latest.wind_up()
+        elif self.latest and (place := self.latest.place(shape)):
             return place if self.latest.is_live else place._replace(globals_then=-1)
         source, history = source_of(loader), self.history
         origin, stand_ins = source.origin(), self._current_stand_ins() or []
         origin.at_iter[: len(stand_ins)] = stand_ins
         then = checksum(origin.at_iter[: source.shared])
-        return Place(self.upcoming, shape, origin, then, False, history.seed, history.round)
+        place = Place(self.upcoming, shape, origin, then, False, history.seed, history.round)
+        has_ended = self.latest and self.latest.course.has_ended
+        return (
+            place._replace(marks=self.latest.last_marks()) if self.latest and has_ended else place
+        )
 
     def load(self, loader: Any, place: Place) -> None:
         shape = _shape(loader)
@@ -144,6 +165,8 @@ class Epochs:
                 )
         if not place.is_begun:
             source_of(loader).restore(place.origin)
+        if place.datasets:
+            loader.dataset.load_state_dict(copy.deepcopy(place.datasets[0]))
         self._rewind(loader, place)
         self._loaded, self._unread = place, None
         self._was_restored = accelerate_restores() or self._globals_match(loader, place)

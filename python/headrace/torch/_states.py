@@ -37,6 +37,8 @@ class Place(NamedTuple):
     """The place in each stream of an iterable dataset."""
     turns: tuple[int, ...] = ()
     """The workers whose streams have not ended, in the order of their next batches."""
+    datasets: tuple[Any, ...] = ()
+    """If a map-style dataset has a `state_dict`: the consumer's, and then each logical worker's."""
 
 
 def checksum(states: list[bytes]) -> int:

@@ -23,7 +23,23 @@ class Mark(NamedTuple):
     """The batches before `origin`. It is 0, unless the dataset saves its own state."""
     taken: int
     failed: tuple[int, ...]
-    iterator_state: Any
+    saved: dict[str, Any] | None
+    """The `state_dict` of the dataset and that of its iterator, where they have one."""
+
+
+def _open(dataset: Any, saved: dict[str, Any] | None) -> Iterator[Any]:
+    saved = copy.deepcopy(saved or {})
+    if "dataset" in saved:
+        dataset.load_state_dict(saved["dataset"])
+    iterator = iter(dataset)
+    if "iterator" in saved:
+        iterator.load_state_dict(saved["iterator"])
+    return iterator
+
+
+def catch_up(dataset: Any, last: Mark) -> None:
+    """Leaves a dataset as the pass that ended at `last` did."""
+    _open(dataset, last.saved)
 
 
 class Stream:
@@ -51,9 +67,11 @@ class Stream:
         self.taken, self._is_drained = mark.base if mark else 0, False
         self._failed: list[int] = []
 
+        saved = mark.saved if mark else None
+
         def begin() -> Iterator[Any]:
             self._key = prepare()
-            return self._scope.call(iter, recipe.dataset, self._key)
+            return self._scope.call(lambda x: _open(x, saved), recipe.dataset, self._key)
 
         source.isolated *= not is_alone
         if mark and is_alone:
@@ -63,8 +81,6 @@ class Stream:
             source.set_states(mark.origin.at_first or [])
         else:
             self.course = Course(source, begin, mark.origin if mark else None, is_live=is_live)
-        if mark and mark.iterator_state is not None:
-            self.course.iterator.load_state_dict(copy.deepcopy(mark.iterator_state))  # type: ignore[attr-defined]
         while mark and self.taken < mark.taken:
             self._replay_one(expects_failure=self.taken in mark.failed)
 
@@ -108,8 +124,10 @@ class Stream:
         start, size = time.perf_counter(), self._recipe.batch_size
         if size is None:
             made = next(samples, END)
+            self._is_drained = made is END
         else:
-            made = list(itertools.islice(samples, size))
+            # `islice` would call the iterator's `__iter__`, which may start it again.
+            made = list(map(next, itertools.repeat(samples, size)))
             self._is_drained = len(made) < size
             if not made or (self._is_drained and self._recipe.drop_last):
                 made = END
@@ -120,17 +138,25 @@ class Stream:
         self.load_seconds, self.collate_seconds = loaded - start, time.perf_counter() - loaded
         return batch
 
+    def _savers(self) -> dict[str, Any]:
+        # A dataset that is its own iterator may have no state until `__iter__` has been called.
+        dataset, iterator = self._recipe.dataset, self.course.iterator
+        parts = {"dataset": None if iterator is dataset else dataset, "iterator": iterator}
+        return {name: part for name, part in parts.items() if has_state(part)}
+
     @property
     def saves_itself(self) -> bool:
-        return bool(self.course.source.stateful) or has_state(self.course.iterator)
+        return bool(self._savers())
 
     def mark(self) -> Mark:
-        course, iterator = self.course, self.course.iterator
-        if not (self.saves_itself and self.taken):
+        course = self.course
+        if not (savers := self._savers()):
             return Mark(course.origin, 0, self.taken, (*self._failed,), None)
+        saved = {name: copy.deepcopy(part.state_dict()) for name, part in savers.items()}
+        if not self.taken:
+            return Mark(course.origin, 0, 0, (), saved)
         now, count = course.source.origin(), course.source.isolated
         states = [*course.own[:count], *now.at_iter[count:]]
-        is_separate = has_state(iterator) and iterator is not self._recipe.dataset
-        inner = copy.deepcopy(iterator.state_dict()) if is_separate else None  # type: ignore[attr-defined]
-        origin = now._replace(at_iter=states, at_first=states)
-        return Mark(origin, self.taken, self.taken, (), inner)
+        return Mark(
+            now._replace(at_iter=states, at_first=states), self.taken, self.taken, (), saved
+        )

@@ -23,11 +23,11 @@ from torch.utils.data._utils import worker as theirs
 
 from headrace import _fusion, _generators, _native
 from headrace.torch._collate import keep_out_of_shm
-from headrace.torch._course import END, Source
+from headrace.torch._course import END, Source, has_state
 from headrace.torch._fetching import Fetcher, Recipe, Task
 from headrace.torch._inherited import Inherited
 from headrace.torch._memory import Packer, Slabs
-from headrace.torch._streaming import Mark, Stream
+from headrace.torch._streaming import Stream, catch_up
 
 _YOUNG_OBJECTS = 20_000
 """Samples make many short-lived containers, and Python by default looks for cycles every 700."""
@@ -50,7 +50,8 @@ class Reply(NamedTuple):
     cpu_seconds: float = 0.0
     has_slept: bool = False
     fusion: Any = None
-    mark: Mark | None = None
+    mark: Any = None
+    """A stream's place, or the `state_dict` of a map-style dataset that has one."""
 
 
 class Begin(NamedTuple):
@@ -60,7 +61,11 @@ class Begin(NamedTuple):
     round: int
     """How many passes came before it with the same seed, as with `persistent_workers`."""
     shared_seed: int | None
-    mark: Mark | None
+    mark: Any
+    last: Any = None
+    """Where the worker's latest stream ended, in the run that is being resumed."""
+    is_over: bool = False
+    """Whether that was in this pass, which leaves it nothing more to do."""
 
 
 class Helper:
@@ -79,7 +84,7 @@ class Helper:
             cv2.setRNGSeed(_native.key_of(self.maker.key, time.time_ns(), 0) >> 33)
         self.maker.forget_changes()
 
-    def make(self, task: Task, packer: Packer) -> tuple[Outcome, Any, Mark | None]:
+    def make(self, task: Task, packer: Packer) -> tuple[Outcome, Any, Any]:
         fetcher = self.maker
         fetcher.collator.allocate = packer.allocate
         if self._is_first and not fetcher.has_begun(task):
@@ -129,7 +134,13 @@ class Logical:
             ]
         _fusion.install()
         if not isinstance(dataset, torch.utils.data.IterableDataset):
+            if begin.mark is not None:
+                dataset.load_state_dict(begin.mark)
             self.maker = Fetcher(self._recipe, begin.key)
+            return
+        if begin.last:
+            catch_up(dataset, begin.last)
+        if begin.is_over:
             return
         source, key = Source(dataset, is_read_ahead=False), _native.key_of(begin.key, self._id, 0)
         # So a later pass needs no earlier one, and workers that were seeded alike still agree.
@@ -139,12 +150,13 @@ class Logical:
             seeder.seed(_native.key_of(digest, begin.round, 0))
         self.maker = Stream(self._recipe, source, lambda: key, begin.mark, is_alone=True)
 
-    def make(self, task: Task, packer: Packer) -> tuple[Outcome, Any, Mark | None]:
+    def make(self, task: Task, packer: Packer) -> tuple[Outcome, Any, Any]:
         self.maker.collator.allocate = packer.allocate
         if isinstance(self.maker, Fetcher):
-            return Outcome.BATCH, self.maker.fetch(task), None
+            batch, dataset = self.maker.fetch(task), self._recipe.dataset
+            return Outcome.BATCH, batch, dataset.state_dict() if has_state(dataset) else None
         if (batch := self.maker.next()) is END:
-            return Outcome.END, None, None
+            return Outcome.END, None, self.maker.mark() if self.maker.saves_itself else None
         is_news = self.maker.saves_itself or self._begin is not None
         self._begin = None
         return Outcome.BATCH, batch, self.maker.mark() if is_news else None

@@ -186,6 +186,65 @@ def test_a_stream_that_saves_itself_is_not_replayed(workers):
         assert torch.equal(at + 1000, at_again) and torch.equal(drawn, again)
 
 
+class Counting(Items):
+    calls = 0
+
+    def __getitem__(self, index):
+        self.calls += 1
+        return index, self.calls
+
+    def state_dict(self):
+        return {"calls": self.calls}
+
+    def load_state_dict(self, state):
+        self.calls = state["calls"]
+
+
+@pytest.mark.parametrize(("stop", "workers"), [(3, 0), (5, 0), (3, 2)])
+def test_a_dataset_that_keeps_state_resumes_if_it_saves_that(stop, workers):
+    check_resuming(lambda: DataLoader(Counting(10), 2, shuffle=True, num_workers=workers), stop)
+
+
+class Lapping(data.IterableDataset):
+    """Its own iterator, whose place exists only once `__iter__` has been called."""
+
+    laps = 0
+
+    def __iter__(self):
+        self.at = 0
+        return self
+
+    def __next__(self):
+        if self.at == 5:
+            self.laps += 1
+            raise StopIteration
+        self.at += 1
+        return self.laps, self.at
+
+    def state_dict(self):
+        return {"at": self.at, "laps": self.laps}
+
+    def load_state_dict(self, state):
+        self.at, self.laps = self.at + state["at"], state["laps"]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2, "persistent_workers": True}])
+def test_a_stream_that_counts_its_passes_resumes_within_and_after_one(options):
+    check_resuming(lambda: DataLoader(Lapping(), 2, **options), 4)
+    loader, resumed = (DataLoader(Lapping(), None, **options) for _ in range(2))
+    list(loader)
+    resumed.load_state_dict(loader.state_dict())
+    assert list(resumed) == list(loader) and next(iter(resumed))[0] == 2
+
+
+def test_a_state_from_the_last_step_leaves_an_empty_pass():
+    loader, resumed = DataLoader(Items(4), 2), DataLoader(Items(4), 2)
+    states = [loader.state_dict() for _ in loader]
+    for state, expected in [(states[-1], []), (loader.state_dict(), [0, 1, 2, 3])]:
+        resumed.load_state_dict(state)
+        assert flat(resumed) == expected
+
+
 def test_a_program_that_restores_its_generators_goes_on_as_it_would_have():
     def run(loader, count):
         batches = itertools.chain(loader, loader, loader)
