@@ -103,19 +103,48 @@ class _Torch(Generator):
 
     def __init__(self, generator: Any) -> None:
         self._generator = generator
-        self._scratch, self._seeded = generator.get_state(), generator.get_state()
-        self._scratch_bytes, state = (memoryview(x.numpy()) for x in (self._scratch, self._seeded))
+        length = self._length_of_object(type(generator))
+        self._object = _view(generator._cdata, length) if length else None
+        self._seen: tuple[bytes | None, bytes] = None, b""
+
+    @staticmethod
+    @functools.cache
+    def _length_of_object(kind: Any) -> int:
+        """How many bytes of the C++ object show every draw, or 0 if that is not known."""
+        scratch, seed = kind(), 0x1234_5678_9ABC_DEF1
+        scratch.manual_seed(seed)
+        start = _view(scratch._cdata, _WORDS_BYTES).tobytes().find(struct.pack("=Q", seed))
+        # The seed, three counters, the words, and a kept normal of each width.
+        length, torch = start + 24 + _WORDS_BYTES + 24, sys.modules["torch"]
+        seen = set()
+        for dtype in (torch.float32, torch.float32, torch.float64, torch.float64) * (start >= 0):
+            torch.randn(1, generator=scratch, dtype=dtype, device="cpu")
+            seen.add(_view(scratch._cdata, length).tobytes())
+        return length if len(seen) == 4 else 0
+
+    @functools.cached_property
+    def seeding(self) -> tuple[Any, Sequence[Any], Callable[..., Any] | None]:  # type: ignore[override]
+        seeded = self._generator.get_state()
+        state = memoryview(seeded.numpy())
         # After the seed: words left, whether seeded, the next word, the words, and kept normals.
         state[8:] = struct.pack("=iiQ", 624, 1, 0).ljust(len(state) - 8, b"\0")
-        apply = functools.partial(generator.set_state, self._seeded)
-        self.seeding = state[24 : 24 + 624 * 8], [], apply
+        return state[24 : 24 + 624 * 8], [], functools.partial(self._generator.set_state, seeded)
+
+    @functools.cached_property
+    def _scratch(self) -> tuple[Any, memoryview]:
+        state = self._generator.get_state()
+        return state, memoryview(state.numpy())
 
     def get(self) -> bytes:
-        return self._generator.get_state().numpy().tobytes()
+        now = None if self._object is None else self._object.tobytes()
+        if now is None or now != self._seen[0]:
+            self._seen = now, self._generator.get_state().numpy().tobytes()
+        return self._seen[1]
 
     def set(self, state: bytes) -> None:
-        self._scratch_bytes[:] = state
-        self._generator.set_state(self._scratch)
+        tensor, items = self._scratch
+        items[:] = state
+        self._generator.set_state(tensor)
 
 
 class _Other(Generator):

@@ -19,6 +19,9 @@ from headrace.torch._memory import SMALL_BYTES
 Allocate = Callable[[int], np.ndarray]
 _shape_and_dtype = operator.attrgetter("shape", "dtype")
 _NUMBERS = frozenset(map(np.dtype, "?bBhiqlefdFD"))
+_SCALARS = {int: np.int64, float: np.float64} | {
+    kind: kind for kind in (np.int32, np.int64, np.float32, np.float64)
+}
 
 
 def _stack_privately(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
@@ -59,21 +62,48 @@ class Collator:
     def __init__(self, collate_fn: Callable[[Any], Any]) -> None:
         self._collate_fn = collate_fn
         self.is_default = collate_fn is default_collate and _stacks_as_usual()
+        rules = theirs.default_collate_fn_map.items()
+        is_stock = all(
+            getattr(rule, "__module__", None) in (theirs.__name__, __name__) for _, rule in rules
+        )
+        self._quick = {tuple, dict, *_SCALARS} if is_stock else set()
         self.allocate: Allocate | None = None
         """Set in a worker, where samples may also hold the stand-ins of `_fusion`."""
 
     def __call__(self, samples: Any) -> Any:
         if not self.is_default:
             return self._collate_fn(_fusion.realize(samples) if self.allocate else samples)
-        ours = {torch.Tensor: self._tensors, np.ndarray: self._arrays}
-        return theirs.collate(samples, collate_fn_map=theirs.default_collate_fn_map | ours)
+        return self._collate(samples)
 
-    def _tensors(self, batch: Sequence[Any], *, collate_fn_map: Any) -> Any:
+    def _collate(self, batch: Sequence[Any]) -> Any:
+        """Takes the commonest kinds of sample itself, since PyTorch finds each rule by a search."""
+        kind = type(batch[0])
+        if kind is torch.Tensor:
+            return self._tensors(batch)
+        if kind is np.ndarray:
+            return self._arrays(batch)
+        if kind in self._quick and len(set(map(type, batch))) == 1:
+            if kind is dict:
+                return {key: self._collate([row[key] for row in batch]) for key in batch[0]}
+            if kind is not tuple:
+                numbers = np.array(batch)
+                if numbers.dtype == _SCALARS[kind] and not torch._C._len_torch_function_stack():
+                    return torch.from_numpy(numbers)
+            elif len(set(map(len, batch))) == 1:
+                return list(map(self._collate, zip(*batch, strict=False)))
+        return theirs.collate(batch, collate_fn_map=self._rules())
+
+    def _rules(self) -> dict[Any, Any]:
+        ours = {torch.Tensor: self._tensors, np.ndarray: self._arrays}
+        return theirs.default_collate_fn_map | ours
+
+    def _tensors(self, batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         first, usual = batch[0], theirs.default_collate_fn_map[torch.Tensor]
-        if self.allocate is None:
-            stacked = usual(batch, collate_fn_map=collate_fn_map)
+        if self.allocate is None and _is_plain(first):
             # A worker's batch is contiguous, and where one was made must not show.
-            return stacked.contiguous() if _is_plain(stacked) else stacked
+            return torch.stack(batch).contiguous()
+        if self.allocate is None:
+            return usual(batch, collate_fn_map=collate_fn_map)
         is_deferred = _fusion.is_deferred
         if (
             (is_deferred(first) or _is_plain(first))
@@ -95,7 +125,7 @@ class Collator:
         stacked = usual(_fusion.realize(list(batch)), collate_fn_map=collate_fn_map)
         return stacked.contiguous() if _is_plain(stacked) else stacked
 
-    def _arrays(self, batch: Sequence[Any], *, collate_fn_map: Any) -> Any:
+    def _arrays(self, batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         if self.allocate and type(batch[0]) is not np.ndarray:
             batch = _fusion.realize(list(batch))
         first = batch[0]
@@ -104,7 +134,7 @@ class Collator:
             or not set(map(type, batch)) <= {np.ndarray, np.memmap}
             or len(set(map(_shape_and_dtype, batch))) > 1
         ):
-            return theirs.collate_numpy_array_fn(batch, collate_fn_map=collate_fn_map)
+            return theirs.collate_numpy_array_fn(batch, collate_fn_map=self._rules())
         shape = (len(batch), *first.shape)
         if self.allocate and first.size:
             out = self.allocate(len(batch) * first.nbytes).view(first.dtype).reshape(shape)

@@ -7,13 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from headrace import _generators, _native
 from headrace._objects import Survey, Watch
 from headrace.torch._collate import Collator, gather, is_table, unwrap_subsets
 
 _CHEAP_SECONDS = 50e-6
 """For a sample quicker than this, seeding generators that it never draws from would show."""
-_TRIAL_SAMPLES = 8
+_TRIAL_SAMPLES = 4
+_DATA = (list, tuple, range, np.ndarray)
+"""Indexing these runs none of the user's code."""
 
 
 class Recipe(NamedTuple):
@@ -52,7 +56,9 @@ class Fetcher:
         self._selections: list[Any] = []
         if recipe.is_batched:
             self._dataset, self._selections = unwrap_subsets(recipe.dataset)
-        self.is_table = recipe.is_batched and self.collator.is_default and is_table(self._dataset)
+        self._is_table = recipe.is_batched and self.collator.is_default and is_table(self._dataset)
+        self._is_data = self.collator.is_default and type(self._dataset) in _DATA
+        self.is_in_memory = self._is_table or self._is_data
         self._get_all = recipe.is_batched and getattr(self._dataset, "__getitems__", None)
         self.is_by_sample = recipe.is_batched and not self._get_all
         self.state: str | None = None
@@ -68,10 +74,12 @@ class Fetcher:
 
     def _take_stock(self) -> None:
         collate_fn = None if self.collator.is_default else self.recipe.collate_fn
-        self.survey = Survey(*(() if self.is_table else (self.recipe.dataset, collate_fn)))
+        is_inert = self.is_in_memory
+        self.survey = Survey(*(() if is_inert else (self.recipe.dataset, collate_fn)))
         self._watch = self.survey.watch(own_only=True)
         held = self.survey.generators
-        self._generators = _generators.wrap([*_generators.global_generators(), *held])
+        shared = [] if is_inert else _generators.global_generators()
+        self._generators = _generators.wrap([*shared, *held])
         self._seed_all = _generators.seeder(enumerate(self._generators))
         self.set_idle([])
 
@@ -104,7 +112,7 @@ class Fetcher:
     def is_tried(self) -> bool:
         """Whether `try_out` has seen enough."""
         times = self.trial_seconds
-        if self.is_table or self.state or len(times) >= _TRIAL_SAMPLES:
+        if self.is_in_memory or self.state or len(times) >= _TRIAL_SAMPLES:
             return True
         return len(times) >= 2 and min(times) > _CHEAP_SECONDS
 
@@ -168,8 +176,13 @@ class Fetcher:
 
     def fetch(self, task: Task) -> Any:
         start, indices = time.perf_counter(), self._select(task)
-        if self.is_table and (batch := gather(self._dataset, indices)) is not None:
+        if self._is_table and (batch := gather(self._dataset, indices)) is not None:
             self.load_seconds, self.collate_seconds = time.perf_counter() - start, 0.0
+            return batch
+        if self._is_data and self.is_by_sample:
+            samples = list(map(self._dataset.__getitem__, indices))
+            loaded, batch = time.perf_counter(), self.collator(samples)
+            self.load_seconds, self.collate_seconds = loaded - start, time.perf_counter() - loaded
             return batch
         head, self._head = self._head if self.has_begun(task) else None, None
         generators = self._generators

@@ -29,7 +29,7 @@ from headrace.torch._passes import History, Pass
 from headrace.torch._states import Place
 from headrace.torch._worker import Begin, Helper, Outcome, sleeps
 
-_HANDOVER_SECONDS = 300e-6
+_HANDOVER_SECONDS = 1e-3
 """A batch that is quicker to make than this is not worth sending between processes."""
 _FORK_SECONDS = 0.025
 """What one helper costs, from the fork to its end."""
@@ -142,9 +142,9 @@ class IndexedPass(Pass):
 
     def _obstacle(self) -> str | None:
         fetcher = self._fetcher
-        if fetcher.is_table:
+        if fetcher.is_in_memory:
             self._may_hire = False
-            self.figures.why = "its tensors are indexed a whole batch at a time"
+            self.figures.why = "its samples lie ready in memory"
             return None
         if (method := start_method(self._context)) != "fork":
             return f'processes start by "{method}" here, which copies only what can be pickled'

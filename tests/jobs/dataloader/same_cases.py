@@ -23,6 +23,7 @@ class Marked(torch.Tensor):
 
 SAMPLES = [
     lambda i: i,
+    lambda i: (i / 2 if i % 5 else i, 2**40 + i, np.float32(i), {"on": i > 4}),
     lambda i: (np.full((3, 40, 40), i, np.float32), float(i), str(i), i % 2 == 0),
     lambda i: {"a": torch.full((50, 60), i).T, "b": [np.int16(i), b"x"], "c": Point(i, [i, i])},
     lambda i: [torch.full((9000,), i, dtype=torch.bfloat16), torch.zeros(0, 3), np.zeros((2, 0))],
