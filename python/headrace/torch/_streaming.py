@@ -24,7 +24,7 @@ class Mark(NamedTuple):
     taken: int
     failed: tuple[int, ...]
     saved: dict[str, Any] | None
-    """The `state_dict` of the dataset and that of its iterator, where they have one."""
+    """The `state_dict` of the dataset and that of its iterator, and whether that has ended."""
 
 
 def _open(dataset: Any, saved: dict[str, Any] | None) -> Iterator[Any]:
@@ -64,10 +64,11 @@ class Stream:
         self._recipe, self.collator = recipe, Collator(recipe.collate_fn)
         self._scope = _generators.seeder(())
         self.load_seconds = self.collate_seconds = 0.0
-        self.taken, self._is_drained = mark.base if mark else 0, False
+        self.taken = mark.base if mark else 0
         self._failed: list[int] = []
 
         saved = mark.saved if mark else None
+        self._is_drained = bool(saved and saved.get("is_drained"))
 
         def begin() -> Iterator[Any]:
             self._key = prepare()
@@ -153,6 +154,7 @@ class Stream:
         if not (savers := self._savers()):
             return Mark(course.origin, 0, self.taken, (*self._failed,), None)
         saved = {name: copy.deepcopy(part.state_dict()) for name, part in savers.items()}
+        saved["is_drained"] = self._is_drained
         if not self.taken:
             return Mark(course.origin, 0, 0, (), saved)
         now, count = course.source.origin(), course.source.isolated
