@@ -56,6 +56,12 @@ def accelerate_readers() -> list[Any]:
     return [owner for _, owner in callers("accelerate.data_loader")]
 
 
+def accelerate_deals() -> bool:
+    """Whether it is asking, as one that reads all ranks' elements and deals them out."""
+    dealers = ("DataLoaderDispatcher", "IterableDatasetShard")
+    return any(type(reader).__name__ in dealers for reader in accelerate_readers())
+
+
 def accelerate_restores() -> bool:
     """Whether it is loading a checkpoint, which holds each rank's own generators too."""
     return any(name == "load_state" for name, _ in callers("accelerate.accelerator"))

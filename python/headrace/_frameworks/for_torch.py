@@ -151,14 +151,18 @@ class TorchLoader(Loader, data.DataLoader[Any], data.IterableDataset[Any]):
         loader._keeps_filler, loader._current = even_batches, None
         return in_accelerate.feed(loader, device)
 
+    def __len__(self) -> int:
+        if callers.accelerate_deals():
+            return len(dividing.undivide(self.pipeline, find_place().world_size))
+        return len(self.pipeline)
+
     def __iter__(self) -> Iterator[Any]:
         callers.load_what_lightning_skips()
         worker = data.get_worker_info()
         if worker is not None and worker.id > 0:
             # One worker gives everything, since the engine has threads of its own.
             return iter(())
-        dealers = ("DataLoaderDispatcher", "IterableDatasetShard")
-        if any(type(reader).__name__ in dealers for reader in callers.accelerate_readers()):
+        if callers.accelerate_deals():
             # Accelerate deals out what it reads, and resumes by reading again in a new process.
             whole = copy.copy(self)
             whole.pipeline = dividing.undivide(self.pipeline, find_place().world_size)
