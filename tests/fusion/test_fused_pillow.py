@@ -218,3 +218,14 @@ def test_preparing_patches_nothing():
     before = dict(vars(Image.Image)), dict(vars(Image))
     _fusion.prepare()
     assert (dict(vars(Image.Image)), dict(vars(Image))) == before
+
+
+def test_real_files(samples):
+    folders = [samples / "corpus/jpeg", samples / "corpus/png", samples / "photos"]
+    paths = sorted(path for folder in folders for path in folder.rglob("*") if path.is_file())
+
+    def load(index):
+        image = Image.open(paths[index]).convert("RGB")
+        return image.crop(box(image)).resize((48, 40))
+
+    assert same_when_fused(load, len(paths), errors=True).fused["Pillow's JPEG decoding"] > 150
