@@ -1,10 +1,13 @@
 """The datasets, written as their libraries' own guides would have them."""
 
+import difflib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from benchmarks.workloads import CROP, MEAN, STD
 
@@ -67,6 +70,18 @@ def with_albumentations(photos: Path) -> Any:
     return Photos(A.Compose(steps))
 
 
+class Comparisons:
+    """Python that holds the GIL, and that no loader can compile."""
+
+    def __len__(self) -> int:
+        return 20_000
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        texts = f"line {index:b} of the first text" * 8, "some line of a second, other text" * 8
+        likeness = difflib.SequenceMatcher(None, *texts, autojunk=False).ratio()
+        return np.full((3, 64, 64), likeness, np.float32), index
+
+
 @dataclass(frozen=True)
 class Job:
     #: Makes the dataset from a folder of photos, in a folder for each class. A sample is an array
@@ -81,4 +96,5 @@ JOBS = {
     "torchvision": Job(with_torchvision, 64, 3.5),
     "timm": Job(with_timm, 64, 3),
     "albumentations": Job(with_albumentations, 64, 2),
+    "opaque": Job(lambda _: Comparisons(), 32, 1.05),
 }
