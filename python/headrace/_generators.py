@@ -103,7 +103,8 @@ class _Torch(Generator):
 
     def __init__(self, generator: Any) -> None:
         self._generator = generator
-        length = self._length_of_object(type(generator))
+        kind: Any = type(generator)
+        length = self._length_of_object(kind)
         self._object = _view(generator._cdata, length) if length else None
         self._seen: tuple[bytes | None, bytes] = None, b""
 

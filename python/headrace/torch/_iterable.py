@@ -80,8 +80,8 @@ class WorkersStreamPass(Pass):
             if has_ended and not (self.is_persistent and mark and mark.saved):
                 continue
             last = history.last_marks[number] if history.last_marks else None
-            marks = (None, mark) if has_ended else (mark, last)
-            begin = Begin(self.key, self.round, self.opening._shared_seed, *marks, has_ended)
+            mark, last = (None, mark) if has_ended else (mark, last)
+            begin = Begin(self.key, self.round, self.opening._shared_seed, mark, last, has_ended)
             self._workers[number].send(pickle.dumps(begin))
             for _ in range(0 if has_ended else self.depth):
                 self._ask(number)
