@@ -7,6 +7,7 @@ to hold a trainer does not lead to the whole program. The order is the same in e
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import io
 import itertools
@@ -93,7 +94,10 @@ class Survey:
         self._pending = collections.deque((root, type(root).__name__, True) for root in roots)
         while self._pending:
             while self._pending:
-                self._visit(*self._pending.popleft())
+                value, label, own = self._pending.popleft()
+                # What cannot be looked into is as opaque as an object of an extension.
+                with contextlib.suppress(AttributeError, ReferenceError, TypeError, ValueError):
+                    self._visit(value, label, own)
             for namespace in self._namespaces:
                 self._follow(namespace)
 

@@ -1,6 +1,7 @@
 """Where batches are made, and that this never shows."""
 
 import gc
+import io
 import itertools
 import os
 import signal
@@ -214,6 +215,12 @@ def test_a_file_that_is_read_in_sequence_stays_in_one_process(tmp_path):
     with open(tmp_path / "lines") as file, helpers(2):
         loader = DataLoader(Items(50, lambda _: int(file.readline())), 5)
         assert flat(loader) == list(range(50)) and "file is an open file" in loader.explain()
+
+
+def test_an_object_that_cannot_be_looked_into():
+    detached = io.TextIOWrapper(io.BytesIO())
+    detached.detach()
+    assert flat(DataLoader(Items(4, lambda index: detached and index), 2)) == [0, 1, 2, 3]
 
 
 def test_a_pool_of_threads_stays_in_one_process():
