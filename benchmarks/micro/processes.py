@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 import numpy as np
+import psutil
 
 WORKERS, BATCH, ELEMENTS = 2, 32, 2048
 
@@ -27,18 +28,24 @@ class Work:
         return np.full(self.size, total, np.float32)
 
 
+def cpu_seconds() -> float:
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in (own, *own.children()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("loader", choices=["headrace", "torch"])
+    parser.add_argument("loader", choices=["headrace", "headrace-asked", "torch"])
     parser.add_argument("--steps", type=int, default=20_000, help="about 1 ms by default")
     parser.add_argument("--size", type=int, default=16, help="floats in an element")
     parser.add_argument("--epochs", type=int, default=5)
     arguments = parser.parse_args()
     work = Work(arguments.steps, arguments.size)
-    if arguments.loader == "headrace":
+    if arguments.loader != "torch":
         import headrace as hr
 
-        loader: Any = hr.Dataset.from_source(work, processes=WORKERS).batch(BATCH)
+        processes = WORKERS if arguments.loader == "headrace-asked" else None
+        loader: Any = hr.Dataset.from_source(work, processes=processes).batch(BATCH)
     else:
         from torch.utils.data import DataLoader
 
@@ -49,12 +56,13 @@ def main() -> None:
     call = (time.process_time() - start) / 100
     rates = []
     for _ in range(arguments.epochs):
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), cpu_seconds()
         count = sum(len(batch) for batch in loader)
         rates.append(count / (time.perf_counter() - start))
+    cpu = (cpu_seconds() - cpu) / count
     print(
         f"{arguments.loader}: {call * 1e3:.2f} ms a call; first epoch {rates[0]:,.0f} elements/s, "
-        f"best later epoch {max(rates[1:]):,.0f}"
+        f"best later epoch {max(rates[1:]):,.0f}; {cpu * 1e3:.2f} ms of CPU an element in the last"
     )
 
 

@@ -16,7 +16,7 @@ TORCH = "torch's generator"
 
 
 def global_generators() -> dict[str, Any]:
-    found = {"random": random._inst, "np.random": np.random.mtrand._rand}  # type: ignore[attr-defined]
+    found = {"random": random._inst, "np.random": np.random.mtrand._rand}
     # Another thread may be in the middle of importing it.
     torch = getattr(sys.modules.get("torch"), "__dict__", {}).get("default_generator")
     return found if torch is None else found | {TORCH: torch}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 import time
@@ -54,7 +55,7 @@ class Observation:
         looks: Iterator[int] | None = None,
     ) -> None:
         self._generators = generators
-        self._activity = lambda: _activity(engine, waiting)
+        self._activity = functools.partial(_activity, engine, waiting)
         self._first = self._last = self._activity(), _drawing.states_of(self._generators)
         self._caught: set[str] = set()
         self._looks = looks or iter(())

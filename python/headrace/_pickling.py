@@ -60,7 +60,7 @@ def dumps(value: Any) -> bytes:
     return pickler.file.getvalue()
 
 
-class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):
     def __init__(self, buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None) -> None:
         self.file = io.BytesIO()
         self.has_code = False

@@ -35,7 +35,7 @@ class Glance:
         self._references, self._numbers = gc.get_referents(*self._holders), self._measure()
 
     def _add(self, thing: Any) -> None:
-        if isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ())):
+        if issubclass(type(thing), getattr(sys.modules.get("torch"), "Tensor", ())):
             with contextlib.suppress(TypeError, RuntimeError):
                 self._add(thing.detach().numpy())
         elif isinstance(thing, np.ndarray | bytearray):

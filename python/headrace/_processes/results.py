@@ -9,6 +9,7 @@ import traceback
 from typing import Any
 
 from headrace import _pickling
+from headrace._outages import is_outage
 
 
 class _Returning(_pickling.Pickler):
@@ -35,6 +36,9 @@ class Raised:
         error = self.error
         text = "".join(traceback.format_exception(error)).rstrip()
         note = f"In worker process {os.getpid()}:\n{text}"
+        if is_outage(error):
+            # Its causes, which may be what shows this, are not pickled.
+            error.is_outage = True  # type: ignore[attr-defined]
         with contextlib.suppress(Exception):
             twin = pickle.loads(pickle_results(error))
             if type(twin) is type(error) and str(twin) == str(error):

@@ -1,6 +1,7 @@
 import collections
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import headrace as hr
 from places import DATA
@@ -54,6 +56,26 @@ def test_the_stored_sample_of_format_1_still_loads():
     loaded = Dataset.load(STORED)
     assert [exactly(x) for x in loaded] == [exactly(one_of_each_kind(n)) for n in range(3)]
     assert loaded.element_spec["plain"] == hr.TensorSpec((None,), np.float64)
+
+
+def of_new_kinds(n):
+    return {
+        "list": [n, n + 1],
+        "parts": [np.int8(n), "a"],
+        "flag": n > 0,
+        "image": Image.new("P", (2, 1), n),
+    }
+
+
+def test_the_stored_samples_of_format_2_still_load(tmp_path):
+    def types_and_values(row):
+        return repr(row | {"image": (row["image"].mode, row["image"].tobytes())})
+
+    expected = Dataset.from_source([of_new_kinds(n) for n in range(2)]).map(types_and_values)
+    assert list(Dataset.load(DATA / "saved-format-2").map(types_and_values)) == list(expected)
+    folder = shutil.copytree(DATA / "cache-format-2", tmp_path / "cache")
+    assert list(Dataset.range(5).cache(folder)) == list(range(5))
+    assert os.listdir(folder) == os.listdir(DATA / "cache-format-2")
 
 
 def random_array(rng):

@@ -110,8 +110,8 @@ class Effects:
         """
         analysis = Analysis(Captured(watches_contents=False), thorough=True)
         analysis.folds = False
-        _run(analysis, self._function, Arguments([frozenset({analysis.row})]))
-        keys = analysis.row_keys
+        result = _run(analysis, self._function, Arguments([frozenset({analysis.row})]))
+        keys = {ANY} if analysis.row in analysis.reachable(result) else analysis.row_keys
         return sorted(keys) if all(type(key) is str for key in keys) else None
 
     @property

@@ -94,7 +94,7 @@ def _package(name: str, _path: tuple[str, ...]) -> tuple[str, frozenset[str]]:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
         spec = None
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     files = [found for place in places if place for found in _code_files(Path(place))]
     digest, imported = hashlib.sha256(), set()
     for label, path in sorted(files):

@@ -263,9 +263,8 @@ class Heap:
             and not is_atom(origin.thing)
             and not (rebinding and type(origin.thing) in (tuple, frozenset))
         ]
-        for origin in foreign:
-            thing = vars(origin.thing) if type(origin.thing) is ModuleType else origin.thing
-            self.written.add((id(thing), attribute))
+        for thing in (each.thing for each in foreign):
+            self.written.add((id(vars(thing) if type(thing) is ModuleType else thing), attribute))
         if foreign:
             remedy = "change a copy of it" if is_array(foreign[0].thing) else SIDE_EFFECT
             label = min(origin.label for origin in foreign)
