@@ -118,6 +118,8 @@ class Pickler(cloudpickle.Pickler):
             ]
             return make, (*arguments[:-1], tuple(cells) or None), state, None, None, fill
         _sent.add(value)
+        # Pickling an instance leaves this on its class, which must not look like a change.
+        state[0].pop("__slotnames__", None)
         return make, arguments, (fill, state), None, None, _fill_class
 
 

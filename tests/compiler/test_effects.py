@@ -1,11 +1,13 @@
 """The record of what a function does."""
 
 import collections
+import contextlib
 import heapq
 import itertools
 import random
 import threading
 import tracemalloc
+import types
 import zlib
 
 import numpy as np
@@ -162,3 +164,44 @@ def test_large_draws_do_not_pile_up():
         assert tracemalloc.get_traced_memory()[1] < 8 * 256 * 256 * 3 * 8
     finally:
         tracemalloc.stop()
+
+
+STEPS = {
+    "": ["x = x + 1", "x = zlib.crc32(bytes(1)) % 5", "own = [x]; own.append(x)", "x += len(log)"],
+    "writes": [
+        "log.append(x)",
+        "state.count = x",
+        "table[0] += 1",
+        "alias = [log]; alias[0] += [x]",
+    ],
+    "draws": ["x = random.randrange(5)", "x = int(generator.integers(5))"],
+}
+BLOCKS = [
+    "if x >= 0:",
+    "for _ in range(2):",
+    "with contextlib.nullcontext():",
+    "with contextlib.nullcontext(x) as x, contextlib.suppress(KeyError):",
+    "for _ in (y for y in [x]):",
+    "try:\n    zlib.decompress(bytes(1))\nexcept zlib.error:",
+    "try:\n    pass\nfinally:",
+    "match [x]:\n  case [x]:",
+]
+
+
+def test_random_programs_have_exactly_the_effects_that_were_put_in():
+    rng = random.Random(0)
+    for _ in range(300):
+        kinds, lines, indent = rng.choices(list(STEPS), [4, 1, 1], k=4), ["def f(x):"], "    "
+        for kind in kinds:
+            if rng.random() < 0.6:
+                lines += [indent + line for line in rng.choice(BLOCKS).split("\n")]
+                indent += "    "
+            lines.append(indent + rng.choice(STEPS[kind]))
+            indent = "    " if rng.random() < 0.4 else indent
+        source = "\n".join([*lines, "    return x"])
+        scope = {"log": [], "state": types.SimpleNamespace(), "table": np.zeros(1), "zlib": zlib}
+        scope |= {"generator": np.random.default_rng(0), "random": random, "contextlib": contextlib}
+        exec(source, scope)
+        effects = effects_of(scope["f"])
+        assert bool(effects.writes) == ("writes" in kinds), source
+        assert bool(effects.draws) == ("draws" in kinds), source

@@ -81,6 +81,19 @@ def test_a_pure_function_that_has_no_kernels_moves_too():
     assert list(dataset) == expected
 
 
+def test_a_source_may_set_itself_up_on_first_use_and_give_objects_of_its_own():
+    class Row:
+        pass
+
+    class Lazy(Source):
+        def __getitem__(self, index):
+            if not hasattr(self, "kind"):
+                self.kind = Row
+            return slowly(self.kind())
+
+    assert {type(row) for row in until_elsewhere(Dataset.from_source(Lazy(None)), 300)} == {Row}
+
+
 def test_a_cheap_function_starts_nothing():
     before = children()
     dataset = Dataset.range(100_000).map(lambda x: os.getpid()).batch(1000).with_options(TWO)

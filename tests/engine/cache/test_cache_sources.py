@@ -199,3 +199,21 @@ def test_draws_are_observed_in_generators_inner_datasets_and_workers():
     ]:
         with pytest.raises(hr.PipelineError, match=r"which uses random"):
             list(drawing.cache())
+
+
+@pytest.mark.framework
+def test_draws_that_cannot_be_observed_are_known_by_their_functions():
+    tf, polars = pytest.importorskip("tensorflow"), pytest.importorskip("polars")
+    frame, pixels = polars.DataFrame({"a": range(9)}), np.ones((2, 2, 3), np.float32)
+    for draw in [
+        lambda _: frame.sample(1)["a"][0],
+        lambda _: tf.random.poisson([], 3.0).numpy(),
+        lambda _: tf.image.random_jpeg_quality(pixels, 10, 90).numpy(),
+    ]:
+        with pytest.raises(hr.PipelineError, match="is random"):
+            list(ONE.map(draw).cache())
+    for steady in [
+        lambda _: frame.sample(1, seed=0)["a"][0],
+        lambda _: tf.random.stateless_poisson([], [1, 2], 3.0).numpy(),
+    ]:
+        assert len(list(ONE.map(steady).cache())) == 1

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from headrace._compiler import tensorflow_rules
+from headrace._compiler.analysis.findings import unobservable_draws
 from headrace._compiler.analysis.flow import TooLargeError
 from headrace._compiler.analysis.origins import ANY, NOTHING, Arguments, Made, Outside, Value
 from headrace._compiler.analysis.purity import Analysis
@@ -73,7 +74,8 @@ class Effects:
     @property
     def draws(self) -> tuple[Obstacle, ...]:
         """Where it draws random numbers that are not headrace's."""
-        return self._with(Effect.DRAW)
+        hidden = unobservable_draws(self.reads) if self.unknown else ()
+        return (*self._with(Effect.DRAW), *hidden)
 
     @property
     def first_draw(self) -> str | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -21,6 +22,7 @@ from headrace._compiler.analysis.origins import (
     Parent,
     Value,
 )
+from headrace._compiler.analysis.reads import Reads
 from headrace._compiler.reading import known
 from headrace._compiler.reading.bytecode import Code
 from headrace._compiler.reading.captured import (
@@ -39,7 +41,7 @@ def effect_of_call(
 ) -> Effect:
     """What follows from the very identity of a function that is not on the list of pure ones."""
     owner = getattr(function, "__self__", None) if _is_bound(function) else None
-    if function is os.urandom or is_generator_class(type(owner)) or _draws_in_tensorflow(function):
+    if function is os.urandom or is_generator_class(type(owner)):
         return Effect.DRAW
     if _makes_a_generator(function):
         is_seeded = any(constant(frozenset({seed})) is not None for seed in given.all())
@@ -63,12 +65,19 @@ def _makes_a_generator(function: Any) -> bool:
     return function is getattr(sys.modules.get("numpy.random"), "default_rng", NOTHING)
 
 
-def _draws_in_tensorflow(function: Any) -> bool:
-    """Its generators live in its kernels, where no observer can compare their states."""
-    if type(function) is not FunctionType or not str(function.__module__).startswith("tensorflow."):
-        return False
-    names = getattr(function, "_tf_api_names", ())
-    return any("random" in name and "stateless" not in name for name in names)
+def unobservable_draws(reads: Reads) -> Iterator[Obstacle]:
+    """TensorFlow, Keras and Polars keep their generators where no observer can compare them."""
+    for thing in reads.objects:
+        named = thing if type(thing) is FunctionType or isinstance(thing, type) else type(thing)
+        if str(named.__module__).startswith(("tensorflow.", "keras.")):
+            names = vars(named).get("_tf_api_names") or vars(named).get("_api_export_path")
+            if "random" in (text := str(names).lower()) and not re.search("stateless|seed", text):
+                yield unknown(named, effect=Effect.DRAW)
+    if "polars" in reads.packages and "seed" not in reads.texts:
+        for name in sorted(reads.names & {"sample", "shuffle"}):
+            obstacle = Obstacle(f"it calls Polars's {name}", effect=Effect.DRAW)
+            obstacle.name = f"Polars's {name}"
+            yield obstacle
 
 
 def _is_bound(function: Any) -> bool:

@@ -83,7 +83,7 @@ def words(text: str) -> frozenset[str]:
 
 FRESH_METHODS = words("""
     all any argmax argmin argsort astype clip cumprod cumsum dot flatten item max mean min nonzero
-    prod repeat round std sum take tobytes tolist type var bit_length is_integer
+    prod repeat round searchsorted std sum take tobytes tolist type var bit_length is_integer
     capitalize casefold count decode encode endswith find format index isalnum isalpha isdigit
     islower isnumeric isspace isupper join ljust lower lstrip partition removeprefix removesuffix
     replace rfind rjust rpartition rsplit rstrip split splitlines startswith strip title upper zfill
