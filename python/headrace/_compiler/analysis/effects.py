@@ -11,7 +11,7 @@ from headrace._compiler.analysis.findings import unobservable_draws
 from headrace._compiler.analysis.flow import TooLargeError
 from headrace._compiler.analysis.origins import ANY, NOTHING, Arguments, Made, Outside, Value
 from headrace._compiler.analysis.purity import Analysis
-from headrace._compiler.analysis.reads import Reads
+from headrace._compiler.analysis.reads import GENERATORS, Reads
 from headrace._compiler.reading import bytecode
 from headrace._compiler.reading.captured import Captured
 from headrace._compiler.reading.obstacle import OWN_MAP, Effect, Obstacle
@@ -133,7 +133,7 @@ class Effects:
 
     def hashed_reads(self, without_own_state: bool) -> Reads:
         """As `reads`, whole and with a hash, and afresh."""
-        left_out = self._findings.written if without_own_state else set()
+        left_out = self._findings.written | {GENERATORS} if without_own_state else set()
         return Reads(self._function, hashes=True, left_out=left_out)
 
     @property

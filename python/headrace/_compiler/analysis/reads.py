@@ -51,6 +51,8 @@ _HANDLES = (
 )
 
 Written = Collection[tuple[int, str | None]]
+GENERATORS = (0, "generators")
+"""Among what is written, it stands for the state of every random generator."""
 
 
 class Reads:
@@ -233,6 +235,11 @@ class Reads:
             self.handles.append(words)
         if not self._hash:
             return [] if is_generator or is_handle else list(self._some(gc.get_referents(value)))
+        if is_generator and GENERATORS in self._left_out:
+            # The seed still counts, where it is known and is not 128 bits from the system.
+            seeds = getattr(getattr(value, "bit_generator", value), "seed_seq", None)
+            seed = getattr(seeds, "entropy", None)
+            return [seed] if type(seed) is int and seed < 2**64 else []
         try:
             reduce = copyreg.dispatch_table.get(cls)
             reduced = reduce(value) if reduce else value.__reduce_ex__(4)
