@@ -192,7 +192,7 @@ def test_an_empty_list_takes_the_type_of_its_neighbours():
     assert_same(next(iter(rows))["b"], np.array([3, 0]))
 
 
-@pytest.mark.parametrize("width", [1, 300, 5000])
+@pytest.mark.parametrize("width", [1, 1500, 5000])
 def test_a_buffer_gives_one_order_however_its_rows_are_held(width):
     """Narrow rows stay in columns, wider ones are compacted, and the widest are held alone."""
     rows = np.repeat(np.arange(6000, dtype=np.int16)[:, None], width, 1)
@@ -221,3 +221,12 @@ def test_a_state_of_version_1_resumes_ragged_batches():
     iterator.load_state_dict(state)
     numbers, arrays = next(iterator)
     assert numbers.tolist() == [2, 3] and [x.tolist() for x in arrays] == [[0, 1], [0, 1, 2]]
+
+
+def test_a_vocabulary_that_changes_between_passes_is_loaded_again(table, tmp_path):
+    path = tmp_path / "words.txt"
+    ids = table("word").map(lambda row: hr.text.lookup(row["word"], str(path), default=-1))
+    for words in (["a"], ["bb", "a"]):
+        path.write_text("\n".join(words))
+        rows = [row["word"] for row in table("word")]
+        assert list(ids) == [words.index(word) if word in words else -1 for word in rows]

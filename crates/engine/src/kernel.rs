@@ -1,9 +1,8 @@
 //! Built-in functions of one element.
 
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Weak};
-use std::time::SystemTime;
 
 use crate::data::mapping;
 use crate::plan::standalone_call;
@@ -129,38 +128,13 @@ pub trait Kernel: Send + Sync + 'static {
     }
 
     /// The file that `prepare` loaded, if any.
-    fn file(&self) -> Option<&LoadedFile> {
+    fn file(&self) -> Option<&Path> {
         None
     }
 
     /// What is sure of the result. Types and ranks may be left out, as a sample supplies them.
     fn spec(&self, _inputs: &[Spec]) -> Spec {
         Spec::Unknown
-    }
-}
-
-/// A local file, as it was when a kernel loaded it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LoadedFile {
-    path: PathBuf,
-    len: u64,
-    changed: SystemTime,
-}
-
-impl LoadedFile {
-    /// The file as it is now.
-    pub fn at(path: &Path) -> Result<Self> {
-        let metadata = std::fs::metadata(path)?;
-        if !metadata.is_file() {
-            return Err(
-                Error::plan("this is not a file").remedy("Give the path of the file itself")
-            );
-        }
-        Ok(Self { path: path.into(), len: metadata.len(), changed: metadata.modified()? })
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.len
     }
 }
 
@@ -284,15 +258,8 @@ impl BoundKernel {
 
     /// Has any cache that is filling depend on the kernel's file, however long ago that was loaded.
     fn note_file(&self) {
-        let path = self.kernel.file().and_then(|file| file.path.to_str());
+        let path = self.kernel.file().and_then(Path::to_str);
         path.into_iter().for_each(crate::cache::note_file);
-    }
-
-    /// Whether its file has changed since it was loaded, so that it should be bound again.
-    pub fn is_stale(&self) -> bool {
-        self.kernel
-            .file()
-            .is_some_and(|file| LoadedFile::at(&file.path).ok().as_ref() != Some(file))
     }
 
     pub(crate) fn takes_arrays(&self) -> bool {

@@ -32,7 +32,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use function::{Closure, Concurrency, Function};
 pub use half;
 pub use iter::{Iter, Poll};
-pub use kernel::{BoundKernel, Call, ItemUse, Kernel, LoadedFile, input};
+pub use kernel::{BoundKernel, Call, ItemUse, Kernel, input};
 pub use panics::{catch_decoder_panic, catch_panic};
 pub use parameters::{Parameters, Signature};
 pub use plan::{Cardinality, NestedDataset, Operator, Parts, Plan, Properties, State};

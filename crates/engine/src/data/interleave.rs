@@ -1,6 +1,6 @@
 //! Drawing rows from many columns at once, as a shuffle does.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use arrow_buffer::BooleanBuffer;
 
@@ -10,11 +10,37 @@ use crate::{Buffer, Column, Dictionary, List, Offsets, Result, Strings, Tensor, 
 /// A column's number, and a row of it.
 type Place = (usize, usize);
 
+/// The rows to draw.
+struct Places<'a> {
+    each: &'a [Place],
+    /// The same as runs of neighbours, if they are long enough to be copied whole.
+    runs: Option<Vec<(usize, Range<usize>)>>,
+}
+
+impl<'a> Places<'a> {
+    fn new(each: &'a [Place]) -> Self {
+        const SHORTEST_RUNS: usize = 8;
+        let runs = each.chunk_by(|a, b| *b == (a.0, a.1 + 1));
+        let runs = runs.map(|run| (run[0].0, run[0].1..run[0].1 + run.len()));
+        let most = each.len() / SHORTEST_RUNS;
+        let runs = Some(Vec::from_iter(runs.take(most + 1))).filter(|runs| runs.len() <= most);
+        Self { each, runs }
+    }
+}
+
+impl Deref for Places<'_> {
+    type Target = [Place];
+
+    fn deref(&self) -> &[Place] {
+        self.each
+    }
+}
+
 impl Column {
     /// The rows at `places`, each of which is a position in `columns` and a row of that column.
     /// Large rows are not copied.
     pub fn interleave(columns: &[&Column], places: &[Place]) -> Result<Self> {
-        interleave(columns, places, Self::LARGE_ROW)
+        interleave(columns, &Places::new(places), Self::LARGE_ROW)
     }
 }
 
@@ -23,7 +49,7 @@ fn all<'a, T>(columns: &[&'a Column], part: impl Fn(&'a Column) -> Option<T>) ->
     columns.iter().copied().map(part).collect()
 }
 
-fn interleave(columns: &[&Column], places: &[Place], large_row: usize) -> Result<Column> {
+fn interleave(columns: &[&Column], places: &Places, large_row: usize) -> Result<Column> {
     if columns.iter().any(|column| matches!(column, Column::Nullable(_))) {
         let parts = columns.iter().map(|&column| match column {
             Column::Nullable(nullable) => (nullable.values(), Some(nullable.nulls())),
@@ -36,8 +62,10 @@ fn interleave(columns: &[&Column], places: &[Place], large_row: usize) -> Result
         return Ok(interleave(&values, places, large_row)?.with_nulls(Some(valid.into())));
     }
     let is_small = || {
-        let bytes: usize = columns.iter().map(|column| column.held_bytes()).sum();
-        bytes / columns.iter().map(|column| column.len()).sum::<usize>().max(1) < large_row
+        // A few columns stand for all, which may be hundreds.
+        let some = columns.iter().step_by(columns.len().div_ceil(4));
+        let bytes: usize = some.clone().map(|column| column.held_bytes()).sum();
+        bytes / some.map(|column| column.len()).sum::<usize>().max(1) < large_row
     };
     let columnar = match columns.first() {
         Some(Column::Nest(..)) => nests(columns, places, large_row),
@@ -57,7 +85,7 @@ fn interleave(columns: &[&Column], places: &[Place], large_row: usize) -> Result
     columnar.unwrap_or_else(|| Ok(Column::Rows(by_row())))
 }
 
-fn nests(columns: &[&Column], places: &[Place], large_row: usize) -> Option<Result<Column>> {
+fn nests(columns: &[&Column], places: &Places, large_row: usize) -> Option<Result<Column>> {
     let Column::Nest(layout, first) = columns[0] else { return None };
     let nests = all(columns, |column| match column {
         Column::Nest(theirs, parts) if theirs == layout && parts.len() == first.len() => {
@@ -71,11 +99,18 @@ fn nests(columns: &[&Column], places: &[Place], large_row: usize) -> Option<Resu
     Some(leaves.collect::<Result<_>>().map(|leaves| Column::Nest(layout.clone(), leaves)))
 }
 
-fn pick<T: Copy>(sources: &[&[T]], places: &[Place], out: &mut [T]) {
-    out.iter_mut().zip(places).for_each(|(out, &(source, row))| *out = sources[source][row]);
+fn pick<T: Copy>(sources: &[&[T]], places: &Places, mut out: &mut [T]) {
+    let Some(runs) = &places.runs else {
+        let pairs = out.iter_mut().zip(places.each);
+        return pairs.for_each(|(out, &(source, row))| *out = sources[source][row]);
+    };
+    for (source, run) in runs {
+        let out = out.split_off_mut(..run.len()).expect("sized for all places");
+        out.copy_from_slice(&sources[*source][run.clone()]);
+    }
 }
 
-fn arrays(columns: &[&Column], places: &[Place]) -> Option<Result<Column>> {
+fn arrays(columns: &[&Column], places: &Places) -> Option<Result<Column>> {
     let first = columns[0].as_dense()?;
     let tensors = all(columns, |column| column.as_dense().filter(|all| all.has_rows_like(first)))?;
     let (sources, size) = (Vec::from_iter(tensors.iter().map(|all| all.bytes())), first.row_size());
@@ -92,7 +127,7 @@ fn arrays(columns: &[&Column], places: &[Place]) -> Option<Result<Column>> {
     Some(picked.map(Column::Dense))
 }
 
-fn dictionaries(columns: &[&Column], places: &[Place]) -> Option<Column> {
+fn dictionaries(columns: &[&Column], places: &Places) -> Option<Column> {
     let Column::Dictionary(first) = columns[0] else { return None };
     let sources = all(columns, |column| match column {
         Column::Dictionary(other) if other.entries().is_same(first.entries()) => {
@@ -105,7 +140,7 @@ fn dictionaries(columns: &[&Column], places: &[Place]) -> Option<Column> {
     Some(Column::Dictionary(Dictionary::new(keys, first.entries().clone())))
 }
 
-fn strings(columns: &[&Column], places: &[Place]) -> Option<Result<Column>> {
+fn strings(columns: &[&Column], places: &Places) -> Option<Result<Column>> {
     let sources = all(columns, |column| match column {
         Column::Strings(strings) => Some((strings, None)),
         Column::Dictionary(dictionary) => match dictionary.entries().values() {
@@ -116,9 +151,20 @@ fn strings(columns: &[&Column], places: &[Place]) -> Option<Result<Column>> {
     })?;
     let is_text = sources[0].0.is_text();
     sources.iter().all(|(strings, _)| strings.is_text() == is_text).then_some(())?;
-    let pieces = Vec::from_iter(places.iter().map(|&(source, row)| {
-        let (strings, keys) = sources[source];
-        &strings.data()[strings.offsets().range(keys.map_or(row, |keys| keys[row] as usize))]
+    let sources = Vec::from_iter(
+        sources
+            .iter()
+            .map(|(strings, keys)| (&strings.data()[..], &strings.offsets().buffer()[..], *keys)),
+    );
+    // A pass for each lookup lets those of many rows overlap.
+    let entries = Vec::from_iter(
+        places
+            .iter()
+            .map(|&(source, row)| sources[source].2.map_or(row, |keys| keys[row] as usize)),
+    );
+    let pieces = Vec::from_iter(places.iter().zip(entries).map(|(&(source, _), entry)| {
+        let (data, offsets, _) = sources[source];
+        &data[offsets[entry] as usize..offsets[entry + 1] as usize]
     }));
     let offsets = Offsets::from_lengths(pieces.iter().map(|piece| piece.len()));
     Some(Buffer::new(offsets.span().end).map(|mut data| {
@@ -127,7 +173,7 @@ fn strings(columns: &[&Column], places: &[Place]) -> Option<Result<Column>> {
     }))
 }
 
-fn lists(columns: &[&Column], places: &[Place]) -> Option<Result<Column>> {
+fn lists(columns: &[&Column], places: &Places) -> Option<Result<Column>> {
     let lists = all(columns, Column::to_list)?;
     lists.iter().all(|list| list.is_like(&lists[0])).then_some(())?;
     let run = |&(source, row): &Place| (source, lists[source].offsets().range(row));
@@ -146,7 +192,7 @@ fn items(lists: &[List], runs: &[(usize, Range<usize>)], count: usize) -> Result
     let Some(tensors) = tensors.filter(|all| all.iter().all(|one| one.has_rows_like(all[0])))
     else {
         let places = runs.iter().flat_map(|(source, run)| run.clone().map(|row| (*source, row)));
-        return interleave(&sources, &Vec::from_iter(places), usize::MAX);
+        return interleave(&sources, &Places::new(&Vec::from_iter(places)), usize::MAX);
     };
     let (first, bytes) = (tensors[0], Vec::from_iter(tensors.iter().copied().map(Tensor::bytes)));
     let size = first.row_size();

@@ -8,7 +8,24 @@ use crate::{Result, Shape, Tensor};
 /// Fills `out` with `pieces`, one after another.
 pub(super) fn join<'a>(pieces: impl IntoIterator<Item = &'a [u8]>, mut out: &mut [u8]) {
     for piece in pieces {
-        out.split_off_mut(..piece.len()).expect("sized for all pieces").copy_from_slice(piece);
+        copy(piece, out.split_off_mut(..piece.len()).expect("sized for all pieces"));
+    }
+}
+
+/// Copies a word or a short string in two moves that may overlap, which cost less than a call.
+#[inline(always)]
+fn copy(from: &[u8], to: &mut [u8]) {
+    #[inline(always)]
+    fn ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..][..N].copy_from_slice(&from[last..][..N]);
+    }
+    match from.len() {
+        4..8 => ends::<4>(from, to),
+        8..16 => ends::<8>(from, to),
+        16..=32 => ends::<16>(from, to),
+        _ => to.copy_from_slice(from),
     }
 }
 

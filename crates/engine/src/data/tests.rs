@@ -89,6 +89,20 @@ fn joining_and_interleaving_keep_rows() {
 }
 
 #[test]
+fn interleaving_copies_long_runs_and_strings_of_any_length() {
+    let mut texts = StringsBuilder::text(0, 0);
+    (0..40).for_each(|len| texts.push(&Vec::from_iter(b'0'..b'0' + len)));
+    let numbers = Column::Dense(Tensor::from_slice(&[40], &Vec::from_iter(0..40i64)).unwrap());
+    for column in [texts.finish(), numbers] {
+        let places =
+            Vec::from_iter((20..40).map(|row| (0, row)).chain((0..20).map(|row| (1, row))));
+        let mut expected = rows(&column);
+        expected.rotate_left(20);
+        assert_eq!(rows(&Column::interleave(&[&column, &column], &places).unwrap()), expected);
+    }
+}
+
+#[test]
 fn a_default_replaces_just_the_nulls() {
     cases(|columns, _| {
         let default = columns[1].get(0);

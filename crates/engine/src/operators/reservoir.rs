@@ -127,6 +127,22 @@ impl Reservoir {
         self.drawn.push(place);
     }
 
+    /// Up to `most` times, admits a waiting row of a block and then draws the element that `index`
+    /// gives. The reads of many draws overlap, where those of `admit` and `draw` would wait in turn.
+    pub fn exchange(&mut self, most: usize, mut index: impl FnMut() -> usize) {
+        let Some(last) = self.blocks.last().filter(|_| self.loose.len() == self.free.len()) else {
+            return;
+        };
+        let rows = self.waiting..last.len().min(self.waiting.saturating_add(most));
+        let indices = Vec::from_iter(rows.clone().map(|_| index()));
+        let (block, places) = (self.blocks.len() as u32 - 1, &mut self.places);
+        self.waiting = rows.end;
+        self.drawn.extend(rows.zip(indices).map(|(row, index)| {
+            let new = (block, row as u32);
+            places.get_mut(index).map_or(new, |place| std::mem::replace(place, new))
+        }));
+    }
+
     /// A task for the drawn elements. It is ready if any of them may have failed, so that a skip
     /// sees that.
     pub fn hand_on(&mut self) -> Result<Task> {
@@ -161,7 +177,7 @@ impl Reservoir {
     /// may be drawn and not handed on.
     pub fn compact(&mut self) -> Result<()> {
         /// Few rows are not worth the copy, whatever their share.
-        const SLACK: usize = 1 << 20;
+        const SLACK: usize = 8 << 20;
         let arriving = self.blocks.last().filter(|last| self.waiting < last.len()).cloned();
         let settled = self.blocks.len() - usize::from(arriving.is_some());
         let (rows, bytes) =

@@ -172,6 +172,10 @@ impl Stream for Buffered {
         }
         while self.held.drawn() < want && self.fill()? && self.held.len() > 0 {
             self.held.draw(self.rng.random_range(0..self.held.len() as u64) as usize);
+            if self.held.len() + 1 == self.size {
+                let index = || self.rng.random_range(0..self.size as u64) as usize;
+                self.held.exchange(want - self.held.drawn(), index);
+            }
         }
         if self.held.drawn() == 0 {
             return self.stopped.clone().unwrap_or(Ok(())).map(|()| None);

@@ -35,15 +35,6 @@ impl Program {
         paths
     }
 
-    /// Whether a file that one of its kernels loaded has changed, so that it must be traced anew.
-    pub fn is_stale(&self) -> bool {
-        fn is_stale(node: &Node) -> bool {
-            matches!(&node.step, Step::Compute(Op::Kernel(call)) if call.kernel.is_stale())
-                || node.otherwise.iter().any(is_stale)
-        }
-        self.root.iter().any(is_stale)
-    }
-
     /// Why traces were given up.
     pub fn obstacles(&self) -> Vec<String> {
         let mut reasons = Vec::new();

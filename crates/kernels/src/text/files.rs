@@ -4,11 +4,15 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Error, LoadedFile, Result, limits};
+use headrace_engine::{Error, Result, limits};
 
-pub struct Loaded<T>(Mutex<HashMap<PathBuf, (LoadedFile, Arc<T>)>>);
+/// A file's length and time of change.
+type Version = (u64, SystemTime);
+
+pub struct Loaded<T>(Mutex<HashMap<PathBuf, (Version, Arc<T>)>>);
 
 impl<T> Default for Loaded<T> {
     fn default() -> Self {
@@ -17,20 +21,26 @@ impl<T> Default for Loaded<T> {
 }
 
 impl<T> Loaded<T> {
-    /// The file as it is now, and what `parse` makes of its text.
-    pub fn get(&self, path: &Path, parse: fn(&str) -> Result<T>) -> Result<(LoadedFile, Arc<T>)> {
+    /// What `parse` makes of the file's text.
+    pub fn get(&self, path: &Path, parse: fn(&str) -> Result<T>) -> Result<Arc<T>> {
         self.load(path, parse).map_err(|error| error.in_file(path.display()))
     }
 
-    fn load(&self, path: &Path, parse: fn(&str) -> Result<T>) -> Result<(LoadedFile, Arc<T>)> {
+    fn load(&self, path: &Path, parse: fn(&str) -> Result<T>) -> Result<Arc<T>> {
         /// Past this many files, those that no pipeline is using are forgotten.
         const KEPT: usize = 16;
-        let key = std::path::absolute(path)?;
-        let (version, mut loaded) = (LoadedFile::at(&key)?, self.0.lock());
-        if let Some(known) = loaded.get(&key).filter(|(known, _)| *known == version) {
+        let (key, metadata) = (std::path::absolute(path)?, fs::metadata(path)?);
+        let version = (metadata.len(), metadata.modified()?);
+        let mut loaded = self.0.lock();
+        if let Some((_, known)) = loaded.get(&key).filter(|(known, _)| *known == version) {
             return Ok(known.clone());
         }
-        limits::RECORD_BYTES.check(version.bytes())?;
+        if !metadata.is_file() {
+            return Err(
+                Error::plan("this is not a file").remedy("Give the path of the file itself")
+            );
+        }
+        limits::RECORD_BYTES.check(metadata.len())?;
         let text = String::from_utf8(fs::read(path)?).map_err(|error| {
             Error::data(format!("not text: {error}")).remedy("Save it as UTF-8")
         })?;
@@ -38,7 +48,7 @@ impl<T> Loaded<T> {
         if loaded.len() >= KEPT {
             loaded.retain(|_, (_, known)| Arc::strong_count(known) > 1);
         }
-        loaded.insert(key, (version.clone(), parsed.clone()));
-        Ok((version, parsed))
+        loaded.insert(key, (version, parsed.clone()));
+        Ok(parsed)
     }
 }

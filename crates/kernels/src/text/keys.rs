@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::{
-    Call, Column, DType, Error, ErrorKind, ItemUse, Kernel, LoadedFile, Result, Spec, Tensor,
-    Value, input, parameters,
+    Call, Column, DType, Error, ErrorKind, ItemUse, Kernel, Result, Spec, Tensor, Value, input,
+    parameters,
 };
 use serde::Deserialize;
 
@@ -177,7 +177,6 @@ parameters! {
     }
     state {
         table: Arc<Table>,
-        file: Option<LoadedFile>,
     }
 }
 
@@ -200,11 +199,10 @@ impl Kernel for Lookup {
         if self.default.is_some() && self.num_oov_buckets > 0 {
             return Err(Error::plan("default and num_oov_buckets exclude each other"));
         }
-        (self.file, self.table) = match &self.vocabulary.0 {
-            Source::Table(table) => (None, table.clone()?),
+        self.table = match &self.vocabulary.0 {
+            Source::Table(table) => table.clone()?,
             Source::File(path) => {
-                let parse = |text: &str| Table::new(text.lines().map(String::from).zip(0..));
-                FILES.get().get(path, parse).map(|(file, table)| (Some(file), table))?
+                FILES.get().get(path, |text| Table::new(text.lines().map(String::from).zip(0..)))?
             }
         };
         Ok(())
@@ -214,8 +212,8 @@ impl Kernel for Lookup {
         ids(inputs, |key| self.id(key))
     }
 
-    fn file(&self) -> Option<&LoadedFile> {
-        self.file.as_ref()
+    fn file(&self) -> Option<&Path> {
+        if let Source::File(path) = &self.vocabulary.0 { Some(path) } else { None }
     }
 
     fn call_columns(&self, inputs: &[Column], _: &mut [Call]) -> Option<Column> {

@@ -1,12 +1,12 @@
 //! Token ids from a Hugging Face `tokenizer.json`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::{
-    Call, Column, DType, Error, Kernel, Layout, LoadedFile, Offsets, Result, Shape, Spec, Tensor,
-    Value, catch_decoder_panic, input, parameters,
+    Call, Column, DType, Error, Kernel, Layout, Offsets, Result, Shape, Spec, Tensor, Value,
+    catch_decoder_panic, input, parameters,
 };
 use tokenizers::{EncodeOptions, PaddingDirection, PaddingStrategy, Token, Tokenizer};
 
@@ -31,7 +31,6 @@ parameters! {
 }
 
 struct Prepared {
-    file: LoadedFile,
     tokenizer: Arc<Known>,
     options: EncodeOptions,
 }
@@ -89,7 +88,7 @@ impl Tokenize {
 
     /// The tokens of all the texts, and how many each has.
     fn encode(&self, texts: &[&[u8]]) -> Result<(Vec<Token>, Vec<usize>)> {
-        let Prepared { tokenizer, options, .. } = self.prepared();
+        let Prepared { tokenizer, options } = self.prepared();
         let (mut tokens, mut row, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
         for text in texts {
             row.clear();
@@ -140,7 +139,7 @@ impl Kernel for Tokenize {
         if self.pad && self.max_length.is_none() {
             return Err(Error::plan("pad=True needs a max_length"));
         }
-        let (file, tokenizer) = FILES.get().get(&self.tokenizer, load)?;
+        let tokenizer = FILES.get().get(&self.tokenizer, load)?;
         self.pad_id = self.pad_id.or(tokenizer.pad_id);
         let largest = tokenizer.largest_id.max(self.pad_id.unwrap_or(0));
         let held = cast(&Tensor::scalar(f64::from(largest)).into(), self.dtype);
@@ -162,7 +161,7 @@ impl Kernel for Tokenize {
             let truncation = tokenizer.model.get_truncation().cloned().unwrap_or_default();
             options = options.with_truncation(truncation.with_max_length(length));
         }
-        self.prepared = Some(Prepared { file, tokenizer, options });
+        self.prepared = Some(Prepared { tokenizer, options });
         Ok(())
     }
 
@@ -193,8 +192,8 @@ impl Kernel for Tokenize {
         }
     }
 
-    fn file(&self) -> Option<&LoadedFile> {
-        self.prepared.as_ref().map(|prepared| &prepared.file)
+    fn file(&self) -> Option<&Path> {
+        Some(&self.tokenizer)
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {
