@@ -79,7 +79,7 @@ def with_headrace(
         buckets = np.stack([hr.text.hash_bucket(row[name], BUCKETS) for name in CATEGORIES])
         return floats, buckets, row["history"][:HISTORY] % BUCKETS, row["label"]
 
-    rows = hr.ParquetDataset(
+    rows: hr.Dataset = hr.ParquetDataset(
         f"{folder}/*.parquet",
         columns=[*FLOATS, "label"] if floats_only else None,
         record_defaults=dict.fromkeys(FLOATS, np.float32(0)),
@@ -89,7 +89,7 @@ def with_headrace(
     if floats_only:
         plain = rows.batch(BATCH)
         return lambda: (len(batch["label"]) for batch in plain)
-    shapes = ([8], [8], [HISTORY], [])
+    shapes: Any = ([8], [8], [HISTORY], [])
     batches = rows.map(features).padded_batch(BATCH, shapes, drop_remainder=True)
     return lambda: (len(batch[0]) for batch in batches)
 

@@ -123,7 +123,9 @@ def test_a_summary_has_numpys_figures_and_counts_words(tmp_path):
         assert list(zip(found.vocabulary, found.counts, strict=True)) == ranked
     assert (summary["price"].nulls, summary["price"].vocabulary) == (missing.sum(), None)
     assert (summary["shop"]["name"].nulls, summary["town"].mean) == (4000, None)
-    assert hr.text.lookup("t1", summary["town"].vocabulary) == 0
+    numbered = table.map(lambda row: hr.text.lookup(row["town"], summary["town"].vocabulary))
+    assert np.bincount(list(numbered)).tolist() == summary["town"].counts.tolist()
+    assert is_native(numbered)
     assert table.summarize(max_distinct=9)["town"].vocabulary is None
 
     by_row = table.map(lambda row: row).with_options(hr.Options(optimize=False))
@@ -161,3 +163,10 @@ def test_what_cannot_be_summarized_is_refused():
     with pytest.raises(ZeroDivisionError):
         D.range(3).map(lambda n: 1 / int(n)).summarize()
     assert D.range(0).summarize().count == 0
+
+
+def test_a_vocabulary_of_bytes_can_be_looked_up():
+    words = D.from_tensor_slices([b"dog", b"cat", b"dog"])
+    vocabulary = words.summarize().vocabulary
+    assert vocabulary == [b"dog", b"cat"]
+    assert list(words.map(lambda word: hr.text.lookup(word, vocabulary))) == [0, 1, 0]

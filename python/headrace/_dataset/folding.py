@@ -7,6 +7,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from headrace import _nest
 from headrace._core import Core, build
 from headrace._errors import DataError
 from headrace._function import Function
@@ -73,7 +76,7 @@ class Folding(Core):
             count_integers=bool(count_integers),
             max_distinct=max_distinct,
         )
-        return summary.get_single_element()
+        return _nest.map_leaves(_words_as_list, summary.get_single_element())
 
     def get_single_element(self, name: str | None = None) -> Any:
         """The only element.
@@ -86,3 +89,8 @@ class Folding(Core):
             problem = "more than one element. Use take(1)" if found else "no elements"
             raise DataError(f"get_single_element: the dataset has {problem}.")
         return found[0]
+
+
+def _words_as_list(field: Any) -> Any:
+    """A function that uses a list of strings compiles, where one with an array of them does not."""
+    return field.tolist() if isinstance(field, np.ndarray) and field.dtype == object else field

@@ -37,6 +37,7 @@ def _digitize(emit: Emit, result: Any, x: Any, bins: Any, right: Any = False) ->
 
 
 RULES: dict[object, Rule] = {
-    **dict.fromkeys((np.searchsorted, "searchsorted"), _searchsorted),
+    np.searchsorted: _searchsorted,
+    "searchsorted": _searchsorted,
     np.digitize: _digitize,
 }
