@@ -159,6 +159,9 @@ def as_parameter(value: Any) -> Any:
         return dict(value)
     if isinstance(value, range):
         return list(value)
+    if isinstance(value, bytes):
+        with contextlib.suppress(UnicodeDecodeError):
+            return value.decode()
     raise WrongTypeError(f"an argument cannot be of type {type(value).__name__}")
 
 

@@ -159,7 +159,10 @@ for name, build in [
     ("sliding_window", lambda i: i.numbers(14).map(str).sliding_window(2, 3).shuffle(3)),
     ("split", lambda i: Dataset.range(20).split([0.4, 0.6])[1].shuffle()),
     ("split", lambda i: Dataset.range(20).split([12, 8], stratify=np.arange(20) % 4)[1]),
-    ("summarize", lambda i: i.numbers(9)._then("summarize").map(lambda *fields: fields[:7])),
+    (
+        "summarize",
+        lambda i: i.numbers(9)._then("summarize").map(lambda *fields: fields[:7]).repeat(2),
+    ),
     ("take", lambda i: i.numbers(9).shuffle(9).take(5)),
     ("take_while", lambda i: i.numbers(20).take_while(lambda x: x != 7)),
     ("unbatch", lambda i: i.sequences(5).unbatch()),
