@@ -167,7 +167,7 @@ def settle(
         if store.place.rank > 0 and is_of_group:
             _await(store, seeds_key, key)
         mine["seeds"] = json.loads(store.put_first(seeds_key, json.dumps(terms["seeds"])))
-    elif latest is not None and not terms["is_chosen"]:
+    elif latest is not None and not terms["is_chosen"] and terms["epoch"] - latest.epoch in (0, 1):
         mine["epoch"] = _epoch_after(store, latest, key, site)
     theirs = json.loads(store.put_first(key, json.dumps(mine)))
     if theirs["rank"] != mine["rank"]:

@@ -39,6 +39,15 @@ def test_other_filters_after_enumerate_are_allowed():
     assert len(list(by_chance.repeat(3))) > 100
 
 
+def test_windows_that_share_elements_are_not_split():
+    series = Dataset.range(40)
+    for shared in (series.sliding_window(4), series.window(4, 3), series.sliding_window(2, 4, 4)):
+        with pytest.raises(hr.PipelineError, match=r"overlap.*take and skip"):
+            shared.split([0.5, 0.5])
+    for apart in (series.sliding_window(4, 4), series.sliding_window(2, 2, 3)):
+        apart.split([0.5, 0.5])
+
+
 def test_shards_of_one_order_are_not_read_in_different_epochs():
     def shards():
         shuffled = Dataset.range(60).shuffle()

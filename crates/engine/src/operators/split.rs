@@ -123,6 +123,12 @@ impl Operator for Split {
             )
             .remedy("Call split before repeat"));
         }
+        if input.any_step(|step| step.overlaps) {
+            return Err(Error::plan(
+                "the windows overlap, so their elements would leak into several parts",
+            )
+            .remedy("Cut the series with take and skip, and make windows of each part"));
+        }
         let len = input.indexed_len()?.ok_or_else(|| {
             Error::plan("the input is a stream or endless, so its elements have no fixed positions")
                 .remedy("Split earlier in the pipeline, such as before filter or the list of files; explain() shows which step makes it a stream")

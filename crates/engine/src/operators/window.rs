@@ -36,6 +36,15 @@ impl<const STACKED: bool> Windows<STACKED> {
         (self.size.get() - 1).saturating_mul(self.stride.get()).saturating_add(1)
     }
 
+    /// Whether an element is in two windows, which interleaved ones avoid.
+    fn overlaps(self) -> bool {
+        let (mut common, mut rest) = (self.shift.get(), self.stride.get());
+        while rest > 0 {
+            (common, rest) = (rest, common % rest);
+        }
+        self.shift.get() / common < self.size.get()
+    }
+
     fn start(self, window: u64) -> u64 {
         window.saturating_mul(self.shift.get())
     }
@@ -147,7 +156,11 @@ impl<const STACKED: bool> Operator for Windows<STACKED> {
 
     /// Read in order, windows that overlap make each element once.
     fn properties(&self) -> Properties {
-        Properties { sequential: self.shift.get() < self.span(), ..Properties::default() }
+        Properties {
+            sequential: self.shift.get() < self.span(),
+            overlaps: self.overlaps(),
+            ..Properties::default()
+        }
     }
 
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {

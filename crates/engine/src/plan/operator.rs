@@ -58,6 +58,8 @@ pub struct Properties {
     pub numbers: bool,
     /// May give an element of its input several times in one round, and another not at all.
     pub copies: bool,
+    /// Its elements share elements of its input, as windows can.
+    pub overlaps: bool,
     /// Its order or membership is drawn afresh in each epoch.
     pub random: bool,
     /// Gives the elements of its one input, each once, in another order.
