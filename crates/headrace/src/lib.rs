@@ -76,6 +76,16 @@ pub use iter::Iter;
 pub use ndarray;
 pub use serde_json::json;
 
+/// The steps' parameters, for [`Dataset::step`].
+pub mod steps {
+    pub use headrace_engine::operators::{
+        Batch, BucketByLength, Choose, Enumerate, GroupByWindow, IgnoreErrors, Interleave, Length,
+        Pack, PaddedBatch, Random, Range, Rebatch, Repeat, Resample, Sample, Shard, Shuffle, Skip,
+        SlidingWindow, Split, Take, WeightedShuffle, Window, Zip,
+    };
+    pub use headrace_engine::ranks::{By, Collate, Distribute, Remainder};
+}
+
 /// Every kernel and operator, by name.
 pub fn registry() -> &'static Registry {
     static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {

@@ -182,3 +182,24 @@ fn files_are_read_cached_and_saved() -> Result<()> {
     assert_eq!(all::<Vec<Bytes>>(pairs), [["4\n", "5\n"]]);
     Ok(())
 }
+
+/// Saved states know a step by these texts.
+#[test]
+fn typed_steps_keep_their_identities() -> Result<()> {
+    let rows = Dataset::range(0..12)?;
+    let identities = [
+        (rows.clone(), r#"output_type="int64", start=0, step=1, stop=12"#),
+        (rows.batch(2)?, "batch_size=2, drop_remainder=false"),
+        (rows.shuffle(1)?, "reshuffle_each_iteration=true, seed=1"),
+        (rows.batch(2)?.pack(4)?, "drop_remainder=false, length=4, split=false"),
+        (rows.sliding_window(3, 2)?, "drop_remainder=true, shift=2, size=3, stride=1"),
+        (rows.split([0.5, 0.5], 3)?[1].clone(), "part=1, seed=3, sizes=[0.5,0.5]"),
+        (rows.enumerate()?, "start=0"),
+    ];
+    for (dataset, identity) in identities {
+        assert_eq!(dataset.plan().as_written().arguments(), identity);
+    }
+    assert_eq!(all::<i64>(Dataset::range(0..3)?.shuffle_by_weight(&[0., 1., 0.], None)), [1; 3]);
+    assert_eq!(rows.batch(0).unwrap_err().kind(), ErrorKind::Plan);
+    Ok(())
+}

@@ -86,7 +86,7 @@ class _Advisor:
         return [self.steps[each._plan.id()] for each in self.datasets[step.id]._steps()]
 
     def on_python(self, step: Step) -> Iterator[Advice]:
-        if step.name != "map":
+        if not step.maps:
             return
         measured, cores = self.measured, _cores()
         own = python_seconds(step)
@@ -96,7 +96,8 @@ class _Advisor:
         in_processes = recipe is not None and recipe.functions[0].processes
         if in_processes:
             return
-        if own_cpu * self.calls_at_once(step) < 0.5 * own:
+        is_spread = any("worker processes" in note for note in step.notes)
+        if not is_spread and own_cpu * self.calls_at_once(step) < 0.5 * own:
             threads = min(
                 self.calls_at_once(step) * _MOST_THREADS, math.ceil(own / max(own_cpu, 1e-9))
             )
@@ -107,9 +108,10 @@ class _Advisor:
             gain = self.gain(own / threads, own_cpu, measured.cpu / cores, others)
             yield Advice("threads", step.label, threads, text, gain)
             return
-        text = f"If {step.label} keeps no state between calls, pass processes={cores}."
-        work = measured.cpu + step.elements * _PROCESS_OVERHEAD
-        yield Advice("processes", step.label, cores, text, self.gain(work / cores, others))
+        if not is_spread:
+            text = f"If {step.label} keeps no state between calls, pass processes={cores}."
+            work = measured.cpu + step.elements * _PROCESS_OVERHEAD
+            yield Advice("processes", step.label, cores, text, self.gain(work / cores, others))
 
         reason = next(note for note in step.notes if note.startswith("Python"))
         before = sum(s.cpu_seconds for s in self.upstream(step) if s is not step)
@@ -145,13 +147,15 @@ class _Advisor:
         yield Advice("cache", step.label, needed, text, self.gain(rest))
 
     def last_cacheable(self) -> Step | None:
-        """The last `map` or `zip` whose elements are the same in every epoch."""
+        """The last step that computes or combines elements which are the same in every epoch."""
         step: Step | None = self.steps[self.dataset._plan.id()]
-        while step is not None and step.name != "cache":
-            if step.name in ("map", "zip") and self.datasets[step.id].cardinality() > 0:
+        while step is not None and not step.caches:
+            if (step.maps or len(step.inputs) > 1) and self.datasets[step.id].cardinality() > 0:
                 before = self.upstream(step)
-                is_fixed = not any(s.random or s.name in ("repeat", "cache") for s in before)
-                is_reshuffled_batch = {"shuffle", "batch"} <= {s.name for s in before}
+                is_fixed = not any(s.random or s.repeats or s.caches for s in before)
+                is_reshuffled_batch = any(s.permutes for s in before) and any(
+                    s.batches for s in before
+                )
                 if is_fixed and not is_reshuffled_batch:
                     return step
             step = self.steps[step.inputs[0]] if len(step.inputs) == 1 else None
@@ -208,7 +212,7 @@ def _replaced(dataset: Core, old: Core, new: Core) -> Core:
     recipe = dataset._recipe
     if recipe is None or not recipe.inputs:
         return dataset
-    params = {**recipe.params, "strict": False} if recipe.name == "zip" else recipe.params
+    params = {**recipe.params, "strict": False} if "strict" in recipe.params else recipe.params
     inputs = [_replaced(each, old, new) for each in recipe.inputs]
     return build(recipe.name, params, inputs, recipe.functions, recipe.values)
 

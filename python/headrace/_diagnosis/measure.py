@@ -39,6 +39,10 @@ class Step:
     notes: list[str] = field(default_factory=list)
     random: bool = False
     batches: bool = False
+    maps: bool = False
+    permutes: bool = False
+    repeats: bool = False
+    caches: bool = False
     elements: float = 0.0
     """How many it gives for each element that the consumer gets."""
     parts: list[Part] = field(default_factory=list)

@@ -70,7 +70,7 @@ def place_of(dataset: Core) -> Place | None:
 def ends_ragged(dataset: Core) -> bool:
     """Whether its batches are those of `ragged_batch`, whose rows do not depend on each other."""
     step = next((step for step in steps_of(dataset) if name_of(step) not in _KEEPING), dataset)
-    return step._plan.label() in ("ragged_batch", "map(_ragged)")
+    return step._plan.label() == "map(_ragged)"
 
 
 def check_place(dataset: Core) -> None:

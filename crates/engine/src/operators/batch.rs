@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::ragged_batch::ragged;
 use crate::data::stack::stack_as;
@@ -12,18 +12,19 @@ use crate::{
     Task, Value,
 };
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Batch {
-    pub batch_size: NonZeroUsize,
-    pub drop_remainder: bool,
-    /// Gives each batch as a list of its elements, for the user's own function to collate.
-    #[serde(default)]
-    pub as_list: bool,
-    /// With `as_list`, gives a tuple of one nest instead, whose leaves are the lists of theirs.
-    /// Single numbers are stacked.
-    #[serde(default)]
-    pub ragged: bool,
+crate::parameters! {
+    #[derive(Clone, Copy, Serialize)]
+    pub struct Batch as "batch" {
+        batch_size: NonZeroUsize,
+        drop_remainder: bool = false,
+        /// Gives each batch as a list of its elements, for the user's own function to collate.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        as_list: bool = false,
+        /// With `as_list`, gives a tuple of one nest instead, whose leaves are the lists of theirs.
+        /// Single numbers are stacked.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        ragged: bool = false,
+    }
 }
 
 /// Batches that take no more bytes than this together have their elements made together.

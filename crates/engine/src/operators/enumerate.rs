@@ -1,16 +1,17 @@
 //! `enumerate`: each element with its position.
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use crate::{
     Cardinality, Chunk, Column, DType, Layout, Operator, Parts, Pass, Plan, Properties, Result,
     Spec, Stream, Task, Tensor,
 };
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Enumerate {
-    start: i64,
+crate::parameters! {
+    #[derive(Clone, Copy, Serialize)]
+    pub struct Enumerate as "enumerate" {
+        start: i64 = 0,
+    }
 }
 
 impl Enumerate {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::Caller;
 use super::padding::Padding;
@@ -98,11 +98,12 @@ fn regroups() -> Properties {
     Properties { groups: true, drops: true, ..Properties::default() }
 }
 
-/// Gives pairs of a key and a dataset. Without `window_size`, a second function gives each key's.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct GroupByWindow {
-    window_size: Option<NonZeroUsize>,
+crate::parameters! {
+    /// Gives pairs of a key and a dataset. Without `window_size`, a second function gives each key's.
+    #[derive(Serialize)]
+    pub struct GroupByWindow as "group_by_window" {
+        window_size: Option<NonZeroUsize> = None,
+    }
 }
 
 impl Operator for GroupByWindow {
@@ -176,15 +177,16 @@ impl Policy for Keyed {
     }
 }
 
-/// Its values are those of a [`Padding`].
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct BucketByLength {
-    bucket_boundaries: Vec<i64>,
-    bucket_batch_sizes: Vec<NonZeroUsize>,
-    pad_to_bucket_boundary: bool,
-    no_padding: bool,
-    drop_remainder: bool,
+crate::parameters! {
+    /// Its values are those of a [`Padding`].
+    #[derive(Clone, Serialize)]
+    pub struct BucketByLength as "bucket_by_sequence_length" {
+        bucket_boundaries: Vec<i64>,
+        bucket_batch_sizes: Vec<NonZeroUsize>,
+        pad_to_bucket_boundary: bool = false,
+        no_padding: bool = false,
+        drop_remainder: bool = false,
+    }
 }
 
 impl Operator for BucketByLength {

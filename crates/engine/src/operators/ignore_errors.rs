@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::staged::forced;
 use crate::plan::{Doubt, Log, Skips};
@@ -15,14 +15,17 @@ use crate::{
 /// After this many in one pass, only each power of ten is logged.
 const MOST_LOGGED: u64 = 10;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct IgnoreErrors {
-    /// Logs every error, however many.
-    log_warning: bool,
-    /// Over all passes.
-    #[serde(skip)]
-    skipped: Arc<AtomicU64>,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct IgnoreErrors as "ignore_errors" {
+        /// Logs every error, however many.
+        log_warning: bool = false,
+    }
+    state {
+        /// Over all passes.
+        #[serde(skip)]
+        skipped: Arc<AtomicU64>,
+    }
 }
 
 impl Operator for IgnoreErrors {

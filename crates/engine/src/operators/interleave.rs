@@ -4,26 +4,31 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::flat_map::Datasets;
 use super::weave::{Draw, Lane, Pattern, Weave, woven};
 use crate::runtime::Pace;
 use crate::{Cardinality, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream};
 
+/// It is not the number of cores, so that every machine gives one order.
+const CYCLE_LENGTH: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// The most datasets that are opened before their turn.
 const MOST_AHEAD: usize = 16;
 /// Datasets whose pieces of work have fewer rows than this are worth a thread from the start.
 const FEW_ROWS: usize = 8;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Interleave {
-    cycle_length: NonZeroUsize,
-    block_length: NonZeroUsize,
-    /// What the inner datasets' elements cost.
-    #[serde(skip)]
-    pace: Arc<Pace>,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Interleave as "interleave" {
+        cycle_length: NonZeroUsize = CYCLE_LENGTH,
+        block_length: NonZeroUsize = NonZeroUsize::MIN,
+    }
+    state {
+        /// What the inner datasets' elements cost.
+        #[serde(skip)]
+        pace: Arc<Pace>,
+    }
 }
 
 impl Operator for Interleave {

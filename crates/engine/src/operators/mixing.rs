@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::concatenate::{check_alike, total};
 use super::resample::{check_weights, fraction};
@@ -37,13 +37,14 @@ fn are_endless<'a>(mut sources: impl Iterator<Item = &'a Plan>) -> Result<bool> 
     sources.try_fold(true, |all, source| Ok(all && source.cardinality()? == Cardinality::Infinite))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Sample {
-    weights: Vec<f64>,
-    seed: Option<u64>,
-    stop_on_empty_dataset: bool,
-    rerandomize_each_iteration: bool,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Sample as "sample_from_datasets" {
+        weights: Vec<f64>,
+        seed: Option<u64> = None,
+        stop_on_empty_dataset: bool = false,
+        rerandomize_each_iteration: bool = true,
+    }
 }
 
 impl Sample {
@@ -143,11 +144,12 @@ impl Pattern for Sampler {
     }
 }
 
-/// Its first input gives the choices, as indices into the others.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Choose {
-    stop_on_empty_dataset: bool,
+crate::parameters! {
+    /// Its first input gives the choices, as indices into the others.
+    #[derive(Serialize)]
+    pub struct Choose as "choose_from_datasets" {
+        stop_on_empty_dataset: bool = true,
+    }
 }
 
 impl Operator for Choose {

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::padding::{fill, filler, part_of};
@@ -22,22 +22,23 @@ const ROW_BRANCH: u64 = 0x9ac4;
 const TOKENS: &str = "tokens";
 const ADDED: [&str; 2] = ["segment_ids", "positions"];
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(untagged, expecting = "a length of at least 1, or a dict of them")]
-enum Length {
+pub enum Length {
     /// All of an element's sequences are equally long, and share their segment ids and positions.
     Shared(NonZeroU32),
     ByKey(BTreeMap<String, NonZeroU32>),
 }
 
-/// Its one value, if any, is the padding value or a dict of them.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Pack {
-    length: Length,
-    /// Fills every row, by cutting the sequence that does not fit.
-    split: bool,
-    drop_remainder: bool,
+crate::parameters! {
+    /// Its one value, if any, is the padding value or a dict of them.
+    #[derive(Clone, Serialize)]
+    pub struct Pack as "pack" {
+        length: Length,
+        /// Fills every row, by cutting the sequence that does not fit.
+        split: bool = false,
+        drop_remainder: bool = false,
+    }
 }
 
 impl Pack {

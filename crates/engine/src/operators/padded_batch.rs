@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::batch::Batch;
 use super::padding::Padding;
@@ -12,12 +12,13 @@ use crate::{
     Task,
 };
 
-/// Its values are those of a [`Padding`].
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PaddedBatch {
-    batch_size: NonZeroUsize,
-    drop_remainder: bool,
+crate::parameters! {
+    /// Its values are those of a [`Padding`].
+    #[derive(Serialize)]
+    pub struct PaddedBatch as "padded_batch" {
+        batch_size: NonZeroUsize,
+        drop_remainder: bool = false,
+    }
 }
 
 impl PaddedBatch {

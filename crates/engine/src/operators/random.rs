@@ -1,6 +1,6 @@
 //! `random`: endless pseudo-random integers.
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use crate::random::mix;
 use crate::{
@@ -8,11 +8,12 @@ use crate::{
     Tensor,
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Random {
-    seed: Option<u64>,
-    rerandomize_each_iteration: bool,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Random as "random" {
+        seed: Option<u64> = None,
+        rerandomize_each_iteration: bool = true,
+    }
 }
 
 impl Operator for Random {

@@ -1,21 +1,22 @@
 //! `range`: evenly spaced integers.
 
 use num_traits::AsPrimitive;
-use serde::Deserialize;
+use serde::Serialize;
 
 use crate::{
     Cardinality, Chunk, Column, DType, Error, Operator, Parts, Pass, Plan, Result, Spec, Tensor,
     with_scalar,
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Range {
-    start: i64,
-    /// Without one, the range is endless.
-    stop: Option<i64>,
-    step: i64,
-    output_type: DType,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Range as "range" {
+        start: i64 = 0,
+        /// Without one, the range is endless.
+        stop: Option<i64> = None,
+        step: i64 = 1,
+        output_type: DType = DType::I64,
+    }
 }
 
 impl Range {

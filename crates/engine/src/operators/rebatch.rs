@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::staged::{self, Outbox, Stage};
 use crate::data::stack::stack_as;
@@ -10,12 +10,13 @@ use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream, Task,
 };
 
-/// Its input is unbatched already.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Rebatch {
-    batch_sizes: Vec<NonZeroUsize>,
-    drop_remainder: bool,
+crate::parameters! {
+    /// Its input is unbatched already.
+    #[derive(Clone, Serialize)]
+    pub struct Rebatch as "rebatch" {
+        batch_sizes: Vec<NonZeroUsize>,
+        drop_remainder: bool = false,
+    }
 }
 
 impl Rebatch {

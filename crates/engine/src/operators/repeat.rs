@@ -1,6 +1,6 @@
 //! `repeat`: the input again and again, each round a new epoch.
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
@@ -9,11 +9,12 @@ use crate::{
 /// After this many empty rounds in a row, an endless repeat is taken to have run dry.
 const MOST_EMPTY_ROUNDS: u64 = 1000;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Repeat {
-    /// Without one, for ever.
-    count: Option<u64>,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Repeat as "repeat" {
+        /// Without one, for ever.
+        count: Option<u64> = None,
+    }
 }
 
 impl Operator for Repeat {

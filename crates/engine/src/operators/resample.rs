@@ -1,6 +1,6 @@
 //! `rejection_resample`: drops elements at random, so that classes reach a target distribution.
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::staged::{self, Outbox, Stage};
 use crate::random::mix;
@@ -12,13 +12,14 @@ use crate::{
 /// How often each class is taken to have been seen at the start, to steady the first estimates.
 const PRIOR_COUNT: f64 = 10.0;
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Resample {
-    target_dist: Vec<f64>,
-    /// Without one, it is estimated from the elements so far.
-    initial_dist: Option<Vec<f64>>,
-    seed: Option<u64>,
+crate::parameters! {
+    #[derive(Clone, Serialize)]
+    pub struct Resample as "rejection_resample" {
+        target_dist: Vec<f64>,
+        /// Without one, it is estimated from the elements so far.
+        initial_dist: Option<Vec<f64>> = None,
+        seed: Option<u64> = None,
+    }
 }
 
 /// Refuses weights from which nothing can be drawn.

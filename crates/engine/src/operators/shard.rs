@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::staged::Outbox;
 use crate::runtime::{check_cancelled, replay};
@@ -14,11 +14,12 @@ use crate::{
 const MANY_ROWS: usize = 64;
 const MOST_PULLED: u64 = 1 << 14;
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Shard {
-    num_shards: NonZeroU64,
-    index: u64,
+crate::parameters! {
+    #[derive(Clone, Copy, Serialize)]
+    pub struct Shard as "shard" {
+        num_shards: NonZeroU64,
+        index: u64,
+    }
 }
 
 impl Shard {

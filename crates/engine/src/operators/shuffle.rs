@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rand::RngExt;
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::reservoir::{self, Reservoir};
 use crate::random::{self, Permutation, Rng, mix};
@@ -12,12 +12,13 @@ use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Shuffle {
-    buffer_size: Option<usize>,
-    seed: Option<u64>,
-    reshuffle_each_iteration: bool,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Shuffle as "shuffle" {
+        buffer_size: Option<usize> = None,
+        seed: Option<u64> = None,
+        reshuffle_each_iteration: bool = true,
+    }
 }
 
 impl Operator for Shuffle {

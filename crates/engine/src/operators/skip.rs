@@ -2,18 +2,21 @@
 
 use std::sync::OnceLock;
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::{leaks, refuse_gap};
 use crate::{Cardinality, Chunk, Operator, Parts, Pass, Plan, Properties, Result, Stream};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Skip {
-    count: u64,
-    /// The key of the last element that the first pass skipped.
-    #[serde(skip)]
-    last_skipped: OnceLock<u64>,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Skip as "skip" {
+        count: u64,
+    }
+    state {
+        /// The key of the last element that the first pass skipped.
+        #[serde(skip)]
+        last_skipped: OnceLock<u64>,
+    }
 }
 
 impl Skip {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde::Deserialize;
+use serde::Serialize;
 use serde_json::Number;
 
 use super::unique::fingerprint;
@@ -16,16 +16,19 @@ const SPLIT_KEY: u64 = 0x5b117;
 /// What rounding may add to, or take from, a sum of fractions.
 const SLACK: f64 = 1e-6;
 
-/// Its one value, if any, holds a label for each element.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Split {
-    /// All counts, or all fractions.
-    sizes: Vec<Number>,
-    part: usize,
-    seed: u64,
-    #[serde(skip)]
-    members: Option<Members>,
+crate::parameters! {
+    /// Its one value, if any, holds a label for each element.
+    #[derive(Serialize)]
+    pub struct Split as "split" {
+        /// All counts, or all fractions.
+        sizes: Vec<Number>,
+        seed: u64 = 0,
+        part: usize,
+    }
+    state {
+        #[serde(skip)]
+        members: Option<Members>,
+    }
 }
 
 enum Members {

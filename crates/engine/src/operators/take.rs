@@ -1,13 +1,14 @@
 //! `take`: the first elements.
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use crate::{Cardinality, Chunk, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Take {
-    count: u64,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Take as "take" {
+        count: u64,
+    }
 }
 
 impl Operator for Take {

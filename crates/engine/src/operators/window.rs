@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::staged::forced;
 use crate::data::stack::stack_chunk;
@@ -15,16 +15,61 @@ use crate::{
 /// Tells a window's id from that of its first element.
 const WINDOW_BRANCH: u64 = 0x51de;
 
-pub type Window = Windows<false>;
-pub type SlidingWindow = Windows<true>;
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Window as "window" {
+        size: NonZeroU64,
+        shift: NonZeroU64,
+        stride: NonZeroU64 = NonZeroU64::MIN,
+        drop_remainder: bool = false,
+    }
+}
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct SlidingWindow as "sliding_window" {
+        size: NonZeroU64,
+        shift: NonZeroU64 = NonZeroU64::MIN,
+        stride: NonZeroU64 = NonZeroU64::MIN,
+        drop_remainder: bool = true,
+    }
+}
+
+/// Runs a [`Window`] or, if `STACKED`, a [`SlidingWindow`].
+#[derive(Clone, Copy)]
 pub struct Windows<const STACKED: bool> {
     size: NonZeroU64,
     shift: NonZeroU64,
     stride: NonZeroU64,
     drop_remainder: bool,
+}
+
+impl<'de, const STACKED: bool> Deserialize<'de> for Windows<STACKED> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if STACKED {
+            let SlidingWindow { size, shift, stride, drop_remainder } =
+                Deserialize::deserialize(deserializer)?;
+            return Ok(Self { size, shift, stride, drop_remainder });
+        }
+        let Window { size, shift, stride, drop_remainder } =
+            Deserialize::deserialize(deserializer)?;
+        Ok(Self { size, shift, stride, drop_remainder })
+    }
+}
+
+impl<const STACKED: bool> crate::Parameters for Windows<STACKED> {
+    const NAME: &'static str = if STACKED { SlidingWindow::NAME } else { Window::NAME };
+
+    fn signature() -> crate::Signature {
+        if STACKED { SlidingWindow::signature() } else { Window::signature() }
+    }
+
+    fn with_arguments(&self, computed: &dyn Fn(&str) -> Option<Value>) -> Result<Self> {
+        let Self { size, shift, stride, drop_remainder } = *self;
+        let Window { size, shift, stride, drop_remainder } =
+            Window { size, shift, stride, drop_remainder }.with_arguments(computed)?;
+        Ok(Self { size, shift, stride, drop_remainder })
+    }
 }
 
 /// Where a window lies in a chunk: its first row, and how many it has.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use serde::Deserialize;
+use serde::Serialize;
 
 use super::pairing::{self, OPT_OUT, SameRecords};
 use crate::runtime::take_tasks;
@@ -11,16 +11,19 @@ use crate::{
     Task, Value,
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Zip {
-    strict: bool,
-    /// Set by `prepare`: a nest whose leaves stand for the inputs, in order.
-    #[serde(skip)]
-    structure: Option<Value>,
-    /// Set once the files of its branches have been compared.
-    #[serde(skip)]
-    compared: OnceLock<()>,
+crate::parameters! {
+    #[derive(Serialize)]
+    pub struct Zip as "zip" {
+        strict: bool = true,
+    }
+    state {
+        /// Set by `prepare`: a nest whose leaves stand for the inputs, in order.
+        #[serde(skip)]
+        structure: Option<Value>,
+        /// Set once the files of its branches have been compared.
+        #[serde(skip)]
+        compared: OnceLock<()>,
+    }
 }
 
 /// Builds `structure` with each leaf replaced by the next of `leaves`.

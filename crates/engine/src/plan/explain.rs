@@ -19,6 +19,11 @@ pub struct Outline {
     /// Whether its elements' values differ from epoch to epoch.
     pub random: bool,
     pub batches: bool,
+    /// Whether it gives its function's result for each element.
+    pub maps: bool,
+    pub permutes: bool,
+    pub repeats: bool,
+    pub caches: bool,
 }
 
 impl Plan {
@@ -35,6 +40,12 @@ impl Plan {
                 notes: step.notes(),
                 random: draws || (step.properties.random && !step.properties.permutes),
                 batches: step.properties.batches,
+                maps: step.properties.row_wise
+                    && !step.properties.drops
+                    && !step.functions.is_empty(),
+                permutes: step.properties.permutes,
+                repeats: step.properties.repeats,
+                caches: step.properties.mixes_fully,
             })
         };
         self.steps().into_iter().map(outline).collect()

@@ -149,11 +149,6 @@ pub trait Operator: Any + Send + Sync {
         Ok(None)
     }
 
-    /// A source of files that are the same in every pass, over one rank's part of them.
-    fn deal_files(&self, _rank: usize, _ranks: usize) -> Result<Option<Arc<dyn Operator>>> {
-        Ok(None)
-    }
-
     /// How many files a source reads, if they are the same in every pass and
     /// [`Operator::with_files`] works.
     fn file_count(&self) -> Option<usize> {

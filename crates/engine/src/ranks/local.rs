@@ -27,8 +27,12 @@ impl Local {
     }
 
     fn over(&self, rows: Chunk) -> Result<Plan> {
+        self.holding(Held { rows, input: Some(self.step.inputs[0].clone()) })
+    }
+
+    fn holding(&self, rows: Held) -> Result<Plan> {
         let batch =
-            self.step.with_inputs(vec![Plan::new("distribute", Held(rows), Parts::default())?])?;
+            self.step.with_inputs(vec![Plan::new("distribute", rows, Parts::default())?])?;
         self.top.replacing(&self.step, batch)
     }
 
@@ -40,7 +44,8 @@ impl Local {
                 other => other.dims().is_some_and(|dims| dims.iter().skip(1).all(Option::is_some)),
             }
         }
-        Ok(!self.pads_globally || is_fixed(&self.over(own.slice(0..1))?.spec()))
+        Ok(!self.pads_globally
+            || is_fixed(&self.holding(Held { rows: own.slice(0..1), input: None })?.spec()))
     }
 
     fn deliver(&self, own: Chunk, rows: &Rows, pass: &Pass) -> Result<Element> {
@@ -116,8 +121,12 @@ impl Local {
     }
 }
 
-/// Rows that have been made, as a source. It promises nothing of their sizes.
-struct Held(Chunk);
+/// Rows that have been made, as a source.
+struct Held {
+    rows: Chunk,
+    /// Where they are from. Without it, its spec is the first row's, with no sizes.
+    input: Option<Plan>,
+}
 
 impl Operator for Held {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
@@ -125,7 +134,7 @@ impl Operator for Held {
     }
 
     fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
-        Ok(Cardinality::Known(self.0.len() as u64))
+        Ok(Cardinality::Known(self.rows.len() as u64))
     }
 
     fn is_indexed(&self, _plan: &Plan) -> Result<bool> {
@@ -133,10 +142,11 @@ impl Operator for Held {
     }
 
     fn fetch(&self, _plan: &Plan, positions: &[u64], _pass: &Pass) -> Result<Chunk> {
-        self.0.gather(&Vec::from_iter(positions.iter().map(|&position| position as usize)))
+        self.rows.gather(&Vec::from_iter(positions.iter().map(|&position| position as usize)))
     }
 
     fn spec(&self, _plan: &Plan) -> Spec {
-        Spec::of(&self.0.column.clone().into_arrays().get(0)).map_dims(&|dims| dims.fill(None))
+        let first = || Spec::of(&self.rows.column.clone().into_arrays().get(0));
+        self.input.as_ref().map_or_else(|| first().map_dims(&|dims| dims.fill(None)), Plan::spec)
     }
 }

@@ -1,25 +1,28 @@
 //! Putting elements together, and taking them apart again.
 
-use headrace_engine::{Json, Parts};
+use headrace_engine::Json;
 
-use super::function;
-use crate::{Dataset, FromValue, IntoValue, Result, Value, json};
+use super::{function, positive};
+use crate::steps::{
+    Batch, BucketByLength, GroupByWindow, Length, Pack, PaddedBatch, SlidingWindow, Window,
+};
+use crate::{Dataset, FromValue, IntoValue, Result, Value};
 
 impl Dataset {
     /// Consecutive elements, stacked. The last batch may be smaller.
     pub fn batch(&self, size: usize) -> Result<Self> {
-        self.then("batch", json!({"batch_size": size, "drop_remainder": false}))
+        self.step(&Batch::new(positive("batch_size", size)?))
     }
 
     /// Like [`Dataset::batch`], leaving out a last batch that is smaller.
     pub fn batch_exact(&self, size: usize) -> Result<Self> {
-        self.then("batch", json!({"batch_size": size, "drop_remainder": true}))
+        self.step(&Batch::new(positive("batch_size", size)?).with_drop_remainder(true))
     }
 
     /// Like [`Dataset::batch`], padding each leaf with zeros to the largest in its batch.
     pub fn padded_batch(&self, size: usize) -> Result<Self> {
-        let parts = self.parts(json!({"batch_size": size, "drop_remainder": false}));
-        Self::build("padded_batch", Parts { values: vec![Value::None; 2], ..parts })
+        let step = PaddedBatch::new(positive("batch_size", size)?);
+        self.step_with(&step, Vec::new(), vec![Value::None; 2])
     }
 
     /// The rows of each element.
@@ -29,16 +32,16 @@ impl Dataset {
 
     /// Windows of `size` consecutive elements, `shift` apart, as arrays.
     pub fn sliding_window(&self, size: usize, shift: usize) -> Result<Self> {
-        self.then(
-            "sliding_window",
-            json!({"size": size, "shift": shift, "stride": 1, "drop_remainder": true}),
-        )
+        let step = SlidingWindow::new(positive("size", size as u64)?);
+        self.step(&step.with_shift(positive("shift", shift as u64)?))
     }
 
     /// Token sequences packed into rows of `length`, with segment ids and positions.
     pub fn pack(&self, length: usize) -> Result<Self> {
-        let parts = self.parts(json!({"length": length, "split": false, "drop_remainder": false}));
-        Self::build("pack", Parts { values: vec![0i64.into()], ..parts })
+        let length =
+            u32::try_from(length).map_err(|_| crate::Error::plan("length is too large"))?;
+        let step = Pack::new(Length::Shared(positive("length", length)?));
+        self.step_with(&step, Vec::new(), vec![0i64.into()])
     }
 
     /// What `collate` makes of each `size` consecutive elements, for those that do not stack.
@@ -47,8 +50,8 @@ impl Dataset {
         size: usize,
         collate: impl Fn(Vec<T>) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let params = json!({"batch_size": size, "drop_remainder": false, "as_list": true});
-        self.then("batch", params)?.map(move |rows: Value| collate(crate::convert::list_of(rows)?))
+        let lists = self.step(&Batch::new(positive("batch_size", size)?).with_as_list(true))?;
+        lists.map(move |rows: Value| collate(crate::convert::list_of(rows)?))
     }
 
     /// Padded batches of elements of similar `length`. A new bucket begins at each of the
@@ -59,13 +62,11 @@ impl Dataset {
         batch_sizes: &[usize],
         length: impl Fn(T) -> Result<usize> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let parts = self.parts(json!({
-            "bucket_boundaries": boundaries, "bucket_batch_sizes": batch_sizes,
-            "pad_to_bucket_boundary": false, "no_padding": false, "drop_remainder": false,
-        }));
+        let sizes = batch_sizes.iter().map(|&size| positive("each of batch_sizes", size));
+        let boundaries = boundaries.iter().map(|&length| length as i64).collect();
+        let step = BucketByLength::new(boundaries, sizes.collect::<Result<_>>()?);
         let functions = vec![function(move |element| Ok(length(element)? as i64))];
-        let parts = Parts { functions, values: vec![Value::None; 2], ..parts };
-        Self::build("bucket_by_sequence_length", parts)
+        self.step_with(&step, functions, vec![Value::None; 2])
     }
 
     /// The elements of `reduce(key, window)`, for each `size` elements that share a `key`.
@@ -75,7 +76,8 @@ impl Dataset {
         key: impl Fn(T) -> Result<i64> + Send + Sync + 'static,
         reduce: impl Fn(i64, Self) -> Result<Self> + Send + Sync + 'static,
     ) -> Result<Self> {
-        self.then_calling("group_by_window", json!({"window_size": size}), function(key))?
+        let step = GroupByWindow::new().with_window_size(Some(positive("size", size)?));
+        self.step_with(&step, vec![function(key)], Vec::new())?
             .flat_map(move |(key, window)| reduce(key, window))
     }
 
@@ -86,7 +88,6 @@ impl Dataset {
 
     /// Up to `size` consecutive elements, `shift` apart, with a [`Dataset`] for each leaf.
     pub fn window(&self, size: usize, shift: usize) -> Result<Self> {
-        let params = json!({"size": size, "shift": shift, "stride": 1, "drop_remainder": false});
-        self.then("window", params)
+        self.step(&Window::new(positive("size", size as u64)?, positive("shift", shift as u64)?))
     }
 }

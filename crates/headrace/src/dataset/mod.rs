@@ -10,11 +10,12 @@ mod steps;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use headrace_engine::{Call, Closure, Function, Json, Parts, Plan};
+use headrace_engine::{Call, Closure, Function, Json, Parameters, Parts, Plan};
 pub use own_sources::Source;
 pub use parsing::Feature;
+use serde::Serialize;
 
-use crate::{Cardinality, FromValue, IntoValue, Iter, Result, Spec, registry};
+use crate::{Cardinality, Error, FromValue, IntoValue, Iter, Result, Spec, registry};
 
 /// A recipe for a sequence of elements. It is cheap to clone, and methods return new datasets.
 #[derive(Clone)]
@@ -41,28 +42,54 @@ fn function<T: FromValue, R: IntoValue>(
     }))
 }
 
+/// The argument `name` as a type that cannot be zero.
+fn positive<N: TryFrom<T>, T>(name: &str, count: T) -> Result<N> {
+    N::try_from(count).map_err(|_| Error::plan(format!("bad argument: {name} must be at least 1")))
+}
+
 impl Dataset {
+    /// The step with these parameters and the rest of `parts`.
+    fn of<P: Parameters + Serialize>(parameters: &P, parts: Parts) -> Result<Self> {
+        let params = headrace_engine::to_json(parameters).map_err(Error::plan)?;
+        Self::build(P::NAME, Parts { params, ..parts })
+    }
+
+    /// This dataset followed by a step from [`steps`](crate::steps), which has every argument of
+    /// the Python method, with its default.
+    ///
+    /// ```
+    /// # use headrace::{Dataset, steps::Shuffle};
+    /// # fn main() -> headrace::Result<()> {
+    /// let once = Shuffle::new().with_reshuffle_each_iteration(false);
+    /// let dataset = Dataset::range(0..9)?.step(&once)?.batch(9)?;
+    /// assert_eq!(dataset.iter::<Vec<i64>>().next().transpose()?, dataset.iter().next().transpose()?);
+    /// # Ok(()) }
+    /// ```
+    pub fn step<P: Parameters + Serialize>(&self, parameters: &P) -> Result<Self> {
+        Self::of(parameters, self.parts(Json::Null))
+    }
+
+    fn step_with<P: Parameters + Serialize>(
+        &self,
+        parameters: &P,
+        functions: Vec<Arc<dyn Function>>,
+        values: Vec<crate::Value>,
+    ) -> Result<Self> {
+        Self::of(parameters, Parts { functions, values, ..self.parts(Json::Null) })
+    }
+
     /// Any step in the [`registry`], from its parts.
     pub fn build(name: &str, parts: Parts) -> Result<Self> {
         registry().plan(name, parts).map(Self)
     }
 
     /// This dataset followed by any step in the [`registry`] that takes only parameters.
-    ///
-    /// ```
-    /// # use headrace::{Dataset, json};
-    /// # fn main() -> headrace::Result<()> {
-    /// let fixed = json!({"seed": 7, "reshuffle_each_iteration": false});
-    /// let dataset = Dataset::range(0..9)?.then("shuffle", fixed)?.batch(9)?;
-    /// assert_eq!(dataset.iter::<Vec<i64>>().next().transpose()?, dataset.iter().next().transpose()?);
-    /// # Ok(()) }
-    /// ```
     pub fn then(&self, name: &str, params: Json) -> Result<Self> {
         Self::build(name, self.parts(params))
     }
 
-    fn then_calling(&self, name: &str, params: Json, function: Arc<dyn Function>) -> Result<Self> {
-        Self::build(name, Parts { functions: vec![function], ..self.parts(params) })
+    fn then_calling(&self, name: &str, function: Arc<dyn Function>) -> Result<Self> {
+        Self::build(name, Parts { functions: vec![function], ..self.parts(Json::Null) })
     }
 
     fn parts(&self, params: Json) -> Parts {

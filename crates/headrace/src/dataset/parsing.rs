@@ -61,7 +61,7 @@ impl Dataset {
     ) -> Result<Self> {
         let features: Json = features.into_iter().map(|(name, it)| (name, it.0)).collect();
         let kernel = registry().kernel("parse_example", &json!({"features": features}))?;
-        self.then_calling("map", Json::Null, Arc::new(Parser(kernel)))
+        self.then_calling("map", Arc::new(Parser(kernel)))
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use headrace_engine::{Json, Parts};
 
 use crate::convert::path_text;
+use crate::steps::{self, Choose, Random, Sample, Zip};
 use crate::{Dataset, IntoValue, Result, Value, json};
 
 fn source(name: &str, params: Json, value: Value) -> Result<Dataset> {
@@ -16,27 +17,28 @@ fn read_one(format: &str, files: &Path, params: Json) -> Result<Dataset> {
     Dataset::read(format, &[path_text(files)?], params)
 }
 
-fn combined(name: &str, params: Json, datasets: &[Dataset]) -> Result<Dataset> {
+fn inputs(datasets: &[Dataset]) -> Parts {
     let inputs = datasets.iter().map(|dataset| dataset.0.clone()).collect();
-    Dataset::build(name, Parts { params, inputs, ..Parts::default() })
+    Parts { inputs, ..Parts::default() }
 }
 
 impl Dataset {
     /// The numbers of a range.
     pub fn range(range: Range<i64>) -> Result<Self> {
-        let params =
-            json!({"start": range.start, "stop": range.end, "step": 1, "output_type": "int64"});
-        combined("range", params, &[])
+        Self::of(
+            &steps::Range::new().with_start(range.start).with_stop(Some(range.end)),
+            inputs(&[]),
+        )
     }
 
     /// The numbers from `start`, without end.
     pub fn counter(start: i64) -> Result<Self> {
-        combined("range", json!({"start": start, "step": 1, "output_type": "int64"}), &[])
+        Self::of(&steps::Range::new().with_start(start), inputs(&[]))
     }
 
     /// Endless random int64 below 2³², anew in each epoch.
     pub fn random(seed: impl Into<Option<u64>>) -> Result<Self> {
-        combined("random", json!({"seed": seed.into(), "rerandomize_each_iteration": true}), &[])
+        Self::of(&Random::new().with_seed(seed.into()), inputs(&[]))
     }
 
     /// One element for each row of an array, or of a tuple or map of arrays.
@@ -83,6 +85,7 @@ impl Dataset {
         record_bytes: u64,
         header_bytes: u64,
     ) -> Result<Self> {
+        // Saved states know the source by all three.
         let params = json!({
             "record_bytes": record_bytes, "header_bytes": header_bytes, "footer_bytes": 0,
         });
@@ -109,6 +112,11 @@ impl Dataset {
         read_one("parquet", files.as_ref(), Json::Null)
     }
 
+    /// The rows of Arrow files, or of a folder that `datasets` saved, as dicts.
+    pub fn arrow(files: impl AsRef<Path>) -> Result<Self> {
+        read_one("arrow", files.as_ref(), Json::Null)
+    }
+
     /// The samples of WebDataset tar files, as dicts.
     pub fn web_dataset(files: impl AsRef<Path>) -> Result<Self> {
         read_one("webdataset", files.as_ref(), Json::Null)
@@ -116,17 +124,20 @@ impl Dataset {
 
     /// A dataset that [`Dataset::save`] wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        combined("load", json!({"path": path_text(path.as_ref())?}), &[])
+        Self::build(
+            "load",
+            Parts { params: json!({"path": path_text(path.as_ref())?}), ..inputs(&[]) },
+        )
     }
 
     /// Tuples of the datasets' elements. It refuses datasets that would mispair.
     pub fn zip(datasets: &[Self]) -> Result<Self> {
-        combined("zip", json!({"strict": true}), datasets)
+        Self::of(&Zip::new(), inputs(datasets))
     }
 
     /// The elements of this dataset, then those of `other`.
     pub fn concatenate(&self, other: &Self) -> Result<Self> {
-        combined("concatenate", Json::Null, &[self.clone(), other.clone()])
+        Self::build("concatenate", inputs(&[self.clone(), other.clone()]))
     }
 
     /// Elements drawn from the datasets at random, by weight, until all have ended.
@@ -135,16 +146,11 @@ impl Dataset {
         weights: &[f64],
         seed: impl Into<Option<u64>>,
     ) -> Result<Self> {
-        let params = json!({
-            "weights": weights, "seed": seed.into(),
-            "stop_on_empty_dataset": false, "rerandomize_each_iteration": true,
-        });
-        combined("sample_from_datasets", params, datasets)
+        Self::of(&Sample::new(weights.into()).with_seed(seed.into()), inputs(datasets))
     }
 
     /// For each index in `choices`, the next element of that one of `datasets`, until one has ended.
     pub fn choose_from_datasets(datasets: &[Self], choices: &Self) -> Result<Self> {
-        let inputs = [std::slice::from_ref(choices), datasets].concat();
-        combined("choose_from_datasets", json!({"stop_on_empty_dataset": true}), &inputs)
+        Self::of(&Choose::new(), inputs(&[std::slice::from_ref(choices), datasets].concat()))
     }
 }

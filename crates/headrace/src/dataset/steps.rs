@@ -4,8 +4,12 @@ use std::path::Path;
 
 use headrace_engine::{Json, Parts};
 
-use super::function;
+use super::{function, positive};
 use crate::convert::path_text;
+use crate::steps::{
+    Distribute, Enumerate, IgnoreErrors, Interleave, Repeat, Resample, Shard, Shuffle, Skip, Split,
+    Take, WeightedShuffle,
+};
 use crate::{Dataset, FromValue, IntoValue, Options, Result, Value, json};
 
 impl Dataset {
@@ -14,7 +18,7 @@ impl Dataset {
         &self,
         change: impl Fn(T) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Self> {
-        self.then_calling("map", Json::Null, function(change))
+        self.then_calling("map", function(change))
     }
 
     /// The elements for which `keep` is true.
@@ -22,7 +26,7 @@ impl Dataset {
         &self,
         keep: impl Fn(T) -> Result<bool> + Send + Sync + 'static,
     ) -> Result<Self> {
-        self.then_calling("filter", Json::Null, function(keep))
+        self.then_calling("filter", function(keep))
     }
 
     /// The elements before the first for which `keep` is false.
@@ -30,7 +34,7 @@ impl Dataset {
         &self,
         keep: impl Fn(T) -> Result<bool> + Send + Sync + 'static,
     ) -> Result<Self> {
-        self.then_calling("take_while", Json::Null, function(keep))
+        self.then_calling("take_while", function(keep))
     }
 
     /// The elements of the datasets that `open` makes, one dataset after another.
@@ -38,7 +42,7 @@ impl Dataset {
         &self,
         open: impl Fn(T) -> Result<Self> + Send + Sync + 'static,
     ) -> Result<Self> {
-        self.then_calling("flat_map", Json::Null, function(open))
+        self.then_calling("flat_map", function(open))
     }
 
     /// Like [`Dataset::flat_map`], taking one element in turn from `cycle_length` datasets at once.
@@ -47,11 +51,8 @@ impl Dataset {
         cycle_length: usize,
         open: impl Fn(T) -> Result<Self> + Send + Sync + 'static,
     ) -> Result<Self> {
-        self.then_calling(
-            "interleave",
-            json!({"cycle_length": cycle_length, "block_length": 1}),
-            function(open),
-        )
+        let step = Interleave::new().with_cycle_length(positive("cycle_length", cycle_length)?);
+        self.step_with(&step, vec![function(open)], Vec::new())
     }
 
     /// The outputs of `(state, output) = advance(state, element)`, in order. Each pass starts from
@@ -74,13 +75,13 @@ impl Dataset {
         seed: impl Into<Option<u64>>,
         class: impl Fn(T) -> Result<i64> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let params = json!({"target_dist": shares, "seed": seed.into()});
-        self.then_calling("rejection_resample", params, function(class))
+        let step = Resample::new(shares.into()).with_seed(seed.into());
+        self.step_with(&step, vec![function(class)], Vec::new())
     }
 
     /// A full permutation of an indexed dataset, anew in each epoch. It holds no elements.
     pub fn shuffle(&self, seed: impl Into<Option<u64>>) -> Result<Self> {
-        self.then("shuffle", json!({"seed": seed.into(), "reshuffle_each_iteration": true}))
+        self.step(&Shuffle::new().with_seed(seed.into()))
     }
 
     /// Like [`Dataset::shuffle`], and a stream goes through a buffer of this size.
@@ -89,30 +90,37 @@ impl Dataset {
         buffer_size: usize,
         seed: impl Into<Option<u64>>,
     ) -> Result<Self> {
-        let params = json!({
-            "buffer_size": buffer_size, "seed": seed.into(), "reshuffle_each_iteration": true,
-        });
-        self.then("shuffle", params)
+        self.step(&Shuffle::new().with_buffer_size(Some(buffer_size)).with_seed(seed.into()))
+    }
+
+    /// As many elements as an indexed dataset has, each drawn by the `weights`, one for each.
+    pub fn shuffle_by_weight(&self, weights: &[f64], seed: impl Into<Option<u64>>) -> Result<Self> {
+        let weights = crate::Tensor::from_slice(&[weights.len()], weights)?;
+        self.step_with(
+            &WeightedShuffle::new().with_seed(seed.into()),
+            Vec::new(),
+            vec![weights.into()],
+        )
     }
 
     /// The dataset `count` times over, or for ever with `None`. Each round is a new epoch.
     pub fn repeat(&self, count: impl Into<Option<u64>>) -> Result<Self> {
-        self.then("repeat", json!({"count": count.into()}))
+        self.step(&Repeat::new().with_count(count.into()))
     }
 
     /// The first `count` elements.
     pub fn take(&self, count: u64) -> Result<Self> {
-        self.then("take", json!({"count": count}))
+        self.step(&Take::new(count))
     }
 
     /// All but the first `count` elements.
     pub fn skip(&self, count: u64) -> Result<Self> {
-        self.then("skip", json!({"count": count}))
+        self.step(&Skip::new(count))
     }
 
     /// Every `num_shards`th element, from `index`.
     pub fn shard(&self, num_shards: u64, index: u64) -> Result<Self> {
-        self.then("shard", json!({"num_shards": num_shards, "index": index}))
+        self.step(&Shard::new(positive("num_shards", num_shards)?, index))
     }
 
     /// Disjoint parts of an indexed dataset, by fractions. Their members never change.
@@ -129,17 +137,21 @@ impl Dataset {
         labels: impl IntoValue,
     ) -> Result<[Self; N]> {
         let labels = Vec::from_iter(Option::<Value>::from_value(labels.into_value()?)?);
+        let sizes: Option<Vec<_>> =
+            fractions.iter().map(|&size| json!(size).as_number().cloned()).collect();
+        let sizes =
+            sizes.ok_or_else(|| crate::Error::plan("a fraction is not finite").in_step("split"))?;
         let mut parts = std::array::from_fn(|_| self.clone());
         for (index, part) in parts.iter_mut().enumerate() {
-            let params = json!({"sizes": &fractions[..], "seed": seed, "part": index});
-            *part = Self::build("split", Parts { values: labels.clone(), ..self.parts(params) })?;
+            let step = Split::new(sizes.clone(), index).with_seed(seed);
+            *part = self.step_with(&step, Vec::new(), labels.clone())?;
         }
         Ok(parts)
     }
 
     /// Pairs of a position and an element.
     pub fn enumerate(&self) -> Result<Self> {
-        self.then("enumerate", json!({"start": 0}))
+        self.step(&Enumerate::new())
     }
 
     /// The first of each distinct element.
@@ -149,17 +161,17 @@ impl Dataset {
 
     /// The elements that do not fail. The others are counted and logged.
     pub fn ignore_errors(&self) -> Result<Self> {
-        self.then("ignore_errors", json!({"log_warning": false}))
+        self.step(&IgnoreErrors::new())
     }
 
     /// The same elements, kept in memory once they are made.
     pub fn cache(&self) -> Result<Self> {
-        self.then("cache", json!({"freeze": false}))
+        self.then("cache", Json::Null)
     }
 
     /// The same, kept in a folder. Change `key` whenever a closure ahead of it changes.
     pub fn cache_in(&self, path: impl AsRef<Path>, key: &str) -> Result<Self> {
-        self.then("cache", json!({"path": path_text(path.as_ref())?, "key": key, "freeze": false}))
+        self.then("cache", json!({"path": path_text(path.as_ref())?, "key": key}))
     }
 
     /// Writes the elements for [`Dataset::load`]. The result appears whole or not at all.
@@ -169,7 +181,7 @@ impl Dataset {
 
     /// This rank's slice of every batch. A batch that does not divide is an error.
     pub fn distribute(&self, rank: usize, world_size: usize) -> Result<Self> {
-        self.then("distribute", json!({"rank": rank, "world_size": world_size, "by": "batch"}))
+        self.step(&Distribute::new(rank, positive("world_size", world_size)?))
     }
 
     /// Sets `options` for the whole pipeline.
