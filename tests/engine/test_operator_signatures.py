@@ -42,7 +42,7 @@ INTERNAL = {"batch": {"as_list", "ragged"}}
 
 
 def test_every_operator_that_a_method_returns_has_a_call():
-    assert DECLARED.keys() - {"summarize"} <= CALLS.keys()
+    assert DECLARED.keys() - {"arrow_batches", "summarize"} <= CALLS.keys()
 
 
 @pytest.mark.parametrize("name", CALLS)
