@@ -29,6 +29,7 @@ nav:
       - storage.md
       - records.md
       - tables.md
+      - features.md
       - command.md
   - Transforming:
       - functions.md
