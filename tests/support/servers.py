@@ -67,9 +67,12 @@ def serve_s3(root, *options):
     return running("rclone", [*arguments, "--dir-cache-time=0", "--log-level=CRITICAL"], port)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3_servers(tmp_path_factory):
-    """One folder behind two servers: one checks signatures, and one is open to all."""
+    """One folder behind two servers: one checks signatures, and one is open to all.
+
+    They end with the module, since rclone can be left spinning after a test has ended.
+    """
     root = tmp_path_factory.mktemp("buckets")
     with serve_s3(root, f"--auth-key={KEY},{SECRET}") as private, serve_s3(root) as public:
         yield SimpleNamespace(root=root, private=private, public=public)
