@@ -97,7 +97,9 @@ class _Advisor:
         if in_processes:
             return
         is_spread = any("worker processes" in note for note in step.notes)
-        if not is_spread and own_cpu * self.calls_at_once(step) < 0.5 * own:
+        # On a busy machine, time in the queue for a core is not the function's own waiting.
+        computing = own_cpu * measured.crowding * self.calls_at_once(step)
+        if not is_spread and computing < 0.5 * own:
             threads = min(
                 self.calls_at_once(step) * _MOST_THREADS, math.ceil(own / max(own_cpu, 1e-9))
             )

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from headrace._core import Core
@@ -92,10 +94,29 @@ class Measurement:
     lanes: list[list[tuple[int, str, float, float]]]
     """Each thread's spans in the first pass: step, part, start and length."""
     consumer_spans: list[tuple[float, float]]
+    crowding: float = 1.0
+    """The seconds that a second of computing took, since threads had to queue for the cores."""
 
     @property
     def cpu(self) -> float:
         return sum(step.cpu_seconds for step in self.steps)
+
+
+def _scheduled() -> collections.Counter[tuple[str, str]]:
+    """Each thread's nanoseconds on a core and in the queue for one. Only Linux tells."""
+    times: collections.Counter[tuple[str, str]] = collections.Counter()
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        # A thread may end before its file is read.
+        with contextlib.suppress(OSError, ValueError):
+            ran, queued, _ = map(int, path.read_text().split())
+            times[path.parent.name, "ran"], times[path.parent.name, "queued"] = ran, queued
+    return times
+
+
+def _crowding(since: collections.Counter[tuple[str, str]]) -> float:
+    spent = _scheduled() - since
+    ran = sum(nanoseconds for (_, kind), nanoseconds in spent.items() if kind == "ran")
+    return spent.total() / ran if ran else 1.0
 
 
 def measure(dataset: Core, seconds: float, step: Callable[[Any], object] | None) -> Measurement:
@@ -103,7 +124,7 @@ def measure(dataset: Core, seconds: float, step: Callable[[Any], object] | None)
     iterator = Iterator(dataset, look=True)
     clock, passes = time.perf_counter, []
     spans: list[tuple[float, float]] = []
-    lanes = None
+    lanes, scheduled = None, _scheduled()
     count, consumer, first = 0, 0.0, None
     while first is None or clock() - first < seconds or count < 3:
         iterator._trace()
@@ -141,6 +162,7 @@ def measure(dataset: Core, seconds: float, step: Callable[[Any], object] | None)
         steps=_steps(dataset, before, passes),
         lanes=[lane for lane in lanes or [] if lane],
         consumer_spans=spans,
+        crowding=_crowding(scheduled),
     )
 
 
