@@ -11,18 +11,16 @@ import collections
 import contextlib
 import itertools
 import math
-import multiprocessing
 import pickle
 import time
 from typing import Any
 
 from headrace import _native
-from headrace._core import Core
 from headrace._diagnosis.units import duration
-from headrace._errors import StateError
 from headrace._objects import Watch
+from headrace.torch import _reasons as reasons
 from headrace.torch._course import Course, Source, has_state
-from headrace.torch._crew import Arrival, start_method
+from headrace.torch._crew import Arrival
 from headrace.torch._fetching import Fetcher, Task
 from headrace.torch._indices import Failure, Indices, fingerprint
 from headrace.torch._passes import History, Pass
@@ -36,10 +34,6 @@ _FORK_SECONDS = 0.025
 _STALL_SECONDS = 30.0
 _FEEDBACK_BATCHES = 2
 _BATCHES_TO_JUDGE = 16
-_KEEP_THREADS = frozenset(
-    ["duckdb", "grpc", "jax", "jaxlib", "onnxruntime", "polars", "ray", "tensorflow"]
-)
-"""Libraries whose threads a forked process waits for in vain."""
 
 
 class IndexedPass(Pass):
@@ -71,7 +65,7 @@ class IndexedPass(Pass):
         self._unheeded = _FEEDBACK_BATCHES if self._may_take_feedback() else 0
         self._marks = list(place.datasets[1:] if place and place.is_begun else ())
         if place and place.is_begun:
-            self._replay(place)
+            self.indices.replay(place, self._rank)
         # A trainer that resumes may tell the sampler its epoch only after calling `iter`.
         is_early = self.num_workers and not history.is_just_loaded
         if is_early:
@@ -80,7 +74,7 @@ class IndexedPass(Pass):
         fetcher.trial_seconds = history.trial_seconds
         fetcher.set_idle(history.idle)
         self.figures.why = "it costs too little for workers to pay"
-        if why := self._asks_for_logical_workers() or self._obstacle():
+        if why := reasons.for_logical_workers(loader, fetcher.survey) or self._obstacle():
             self._do_without_helpers(why)
         elif history.is_opened_in_workers:
             self._hire(0.0)
@@ -90,26 +84,6 @@ class IndexedPass(Pass):
             while self._grow(self.num_workers):
                 pass
             self._send(self.depth)
-
-    def _replay(self, place: Place) -> None:
-        indices = self.indices
-        for number in (*range(place.position), *place.beyond):
-            while indices.read <= number and indices.read_one():
-                pass
-            if number not in indices.open:
-                raise StateError(
-                    f"DataLoader: the sampler ends after {indices.read} batches, before the place "
-                    "in the state. Build the loader as the one that was saved."
-                )
-            indices.receive(number)
-        indices.keep_up(indices.received, is_replay=True)
-        rank, expected = place.check or (None, 0)
-        if rank == self._rank and expected != fingerprint(indices.latest):
-            raise StateError(
-                "DataLoader: the sampler gives other indices than it did when the state was saved, "
-                "so resuming would repeat some samples and lose others. Seed it as in that run, or "
-                "give it state_dict and load_state_dict."
-            )
 
     def wind_up(self) -> None:
         indices = self.indices
@@ -126,35 +100,14 @@ class IndexedPass(Pass):
         progress = {"position": first, "beyond": beyond, "datasets": (None, *self._marks)}
         return self._place(shape, self.course.origin, check=check, **progress)
 
-    def _asks_for_logical_workers(self) -> str | None:
-        if not self.num_workers:
-            return None
-        asked = {
-            "there is a worker_init_fn": self._init_fn,
-            "there is a timeout": self.timeout,
-            "the dataset has a state_dict": has_state(self.recipe.dataset),
-            "in_order is off": not self.in_order,
-            "there is a multiprocessing_context": self._context,
-            "the dataset asks which worker it is in": self._fetcher.survey.names
-            & {"get_worker_info", "initial_seed", "current_process"},
-        }
-        return next((why for why, is_so in asked.items() if is_so), None)
-
     def _obstacle(self) -> str | None:
         fetcher = self._fetcher
         if fetcher.is_in_memory:
             self._may_hire = False
             self.figures.why = "its samples lie ready in memory"
             return None
-        if (method := start_method(self._context)) != "fork":
-            return f'processes start by "{method}" here, which copies only what can be pickled'
-        if threaded := sorted(fetcher.survey.packages & _KEEP_THREADS):
-            return f"it uses {threaded[0]}, which does not work after a fork"
-        if isinstance(self.recipe.dataset, Core):
-            return "it is a headrace pipeline, which runs on all cores through to_torch()"
-        if multiprocessing.current_process().daemon:
-            return "this process may have no children"
-        return self.history.obstacle or fetcher.state or fetcher.survey.obstacle
+        against = reasons.against_forking(self.recipe.dataset, fetcher.survey, self._context)
+        return self.history.obstacle or fetcher.state or against
 
     def _may_take_feedback(self) -> bool:
         """Whether the loop might steer the sampler, which reading ahead would delay."""

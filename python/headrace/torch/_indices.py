@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._errors import StateError
 from headrace.torch._course import END, Course, Moved
 from headrace.torch._fetching import Task
+from headrace.torch._states import Place
 
 
 class Failure(NamedTuple):
@@ -78,6 +80,26 @@ class Indices:
             pass
         while self._uncommitted and self._uncommitted[0][0] < due:
             self._course.commit(self._uncommitted.popleft()[1], self._key, is_replay=is_replay)
+
+    def replay(self, place: Place, rank: int) -> None:
+        """Passes over the tasks whose batches were received before `place`."""
+        for number in (*range(place.position), *place.beyond):
+            while self.read <= number and self.read_one():
+                pass
+            if number not in self.open:
+                raise StateError(
+                    f"DataLoader: the sampler ends after {self.read} batches, before the place in "
+                    "the state. Build the loader as the one that was saved."
+                )
+            self.receive(number)
+        self.keep_up(self.received, is_replay=True)
+        saved_by, expected = place.check or (None, 0)
+        if saved_by == rank and expected != fingerprint(self.latest):
+            raise StateError(
+                "DataLoader: the sampler gives other indices than it did when the state was saved, "
+                "so resuming would repeat some samples and lose others. Seed it as in that run, or "
+                "give it state_dict and load_state_dict."
+            )
 
     def receive(self, number: int) -> None:
         self.latest = self.open.pop(number)
