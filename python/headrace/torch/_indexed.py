@@ -280,6 +280,9 @@ class IndexedPass(Pass):
         try:
             if self._may_hire and not fetcher.is_tried:
                 self._try_out(task)
+            elif not self._recent and self._would_pay(self.history.batch_seconds or 0.0):
+                # An earlier pass has measured the cost.
+                self._hire(self.history.batch_seconds or 0.0)
             if self.crew:
                 return None
             batch = fetcher.fetch(task)

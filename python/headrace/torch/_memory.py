@@ -25,6 +25,7 @@ _SLAB_BYTES = 1 << 36
 _ALIGNMENT = 64
 SMALL_BYTES = 16 << 10
 """Smaller arrays are copied, so that labels which the consumer keeps hold on to no slab."""
+_COMPRESSED = (torch.sparse_csr, torch.sparse_bsr, torch.sparse_csc, torch.sparse_bsc)
 _MOST_LENT = 4096
 """A process may have only so many mappings. A consumer that keeps more batches gets copies."""
 
@@ -193,6 +194,15 @@ class _Pickler(pickle.Pickler):
             )
         if value.is_cuda:
             return torch.multiprocessing.reductions.reduce_tensor(value)
+        if value.layout is torch.sparse_coo and not value.requires_grad:
+            parts = value._indices(), value._values(), (*value.shape,), value.is_coalesced()
+            return _sparse, parts
+        if value.layout in _COMPRESSED and not value.requires_grad:
+            by_rows = value.layout in _COMPRESSED[:2]
+            outer = value.crow_indices() if by_rows else value.ccol_indices()
+            inner = value.col_indices() if by_rows else value.row_indices()
+            layout = _COMPRESSED.index(value.layout)
+            return _compressed, (outer, inner, value.values(), (*value.shape,), layout)
         is_dense = value.layout is torch.strided and not (value.is_nested or value.is_quantized)
         is_ordinary = (
             kind.__reduce_ex__ is torch.Tensor.__reduce_ex__
@@ -219,3 +229,18 @@ def _as_subclass(tensor: torch.Tensor, kind: type, fields: dict[str, Any]) -> to
     tensor = tensor.as_subclass(kind)
     vars(tensor).update(fields)
     return tensor
+
+
+# PyTorch's own unpickling keeps each sparse tensor in a list that only `torch.load` empties.
+
+
+def _sparse(indices: Any, values: Any, shape: Any, is_coalesced: bool) -> torch.Tensor:
+    return torch.sparse_coo_tensor(
+        indices, values, shape, is_coalesced=is_coalesced, check_invariants=False
+    )
+
+
+def _compressed(outer: Any, inner: Any, values: Any, shape: Any, layout: int) -> torch.Tensor:
+    return torch.sparse_compressed_tensor(
+        outer, inner, values, shape, layout=_COMPRESSED[layout], check_invariants=False
+    )

@@ -174,9 +174,13 @@ def test_mixed_types_are_promoted_wherever_the_batch_is_made():
 def test_layouts_cross_processes():
     def collate(_):
         image = torch.rand(2, 3, 50, 50, generator=torch.Generator().manual_seed(0))
-        return image.to(memory_format=torch.channels_last), image[:, 0, ::2], image.to_sparse()
+        sparse = image.to_sparse(), image.to_sparse_csr(), image.to_sparse_csc()
+        return image.to(memory_format=torch.channels_last), image[:, 0, ::2], sparse
 
     with helpers(2):
         *_, (image, part, sparse) = loader = DataLoader(Items(20), 2, collate_fn=collate)
     assert loader.stats()["workers"] and image.is_contiguous(memory_format=torch.channels_last)
-    assert torch.equal(image[:, 0, ::2], part) and torch.equal(sparse.to_dense(), collate(0)[0])
+    assert torch.equal(image[:, 0, ::2], part) and all(
+        torch.equal(x.to_dense(), image) for x in sparse
+    )
+    assert [x.layout for x in sparse] == [x.layout for x in collate(0)[2]]

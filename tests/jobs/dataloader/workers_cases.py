@@ -51,6 +51,7 @@ def test_a_costly_dataset_uses_all_cores_and_loads_each_sample_once(tmp_path):
     assert len(set(flat(loader)[8:]) - {os.getpid()}) == 2 and not children()
     assert sorted(map(int, (tmp_path / "log").read_text().split())) == list(range(160))
     assert "2 worker processes" in loader.explain()
+    assert os.getpid() not in flat(loader)
 
 
 def test_samples_that_wait_get_num_workers():
