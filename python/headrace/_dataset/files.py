@@ -28,7 +28,7 @@ class Files(Core):
         file is an error.
 
         Args:
-            file_pattern: Local, `gs://` or `s3://`. It may be passed as `pattern` too.
+            file_pattern: Local, or in a store such as `s3://`. It may be passed as `pattern` too.
             shuffle: Whether to give the paths in a new order in each epoch.
             seed: The seed of that order.
         """

@@ -19,7 +19,7 @@ class TFRecordWriter:
     and an older file stays as it was.
 
     Args:
-        path: Local, `gs://` or `s3://`. Missing folders are made.
+        path: Local, `gs://`, `s3://` or `az://`. Missing folders are made.
         options: The compression, as `tf.io.TFRecordWriter` takes it.
         compression_type: `"GZIP"`, `"ZLIB"` or `"ZSTD"`, which TensorFlow does not read.
         num_shards: Deal the records in turn to files named as in `path-00000-of-00008`.
