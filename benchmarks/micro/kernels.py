@@ -152,7 +152,9 @@ def text_cases(count: int, tokenizer: str | None) -> Iterator[Case]:
     if tokenizer:
         import tokenizers
 
-        peer = tokenizers.Tokenizer.from_file(tokenizer).compile()
+        # Its quickest form, which needs version 1.
+        loaded: Any = tokenizers.Tokenizer.from_file(tokenizer)
+        peer = loaded.compile()
         cases["tokenize"] = {
             "headrace": partial(hr.text.tokenize, lines, tokenizer, pad_id=0),
             "tokenizers": lambda: [np.array(peer.encode(line).ids) for line in lines],

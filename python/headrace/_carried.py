@@ -35,13 +35,18 @@ def _traits(cls: type) -> tuple[bool, bool, bool]:
     return is_array, is_image or is_frame or is_writable, is_image
 
 
+def _traits_of(value: object) -> tuple[bool, bool, bool]:
+    cls: Any = type(value)
+    return _traits(cls)
+
+
 def describe(value: Any, is_only_holder: bool) -> tuple[str, bool, bool, bool]:
     """Its type's name, and whether it is an array, is writable data, and is seen by nothing else.
 
     Only an image can be known to be private. A tensor may be a view, and a container's items may
     be shared.
     """
-    is_array, is_data, is_image = _traits(type(value))
+    is_array, is_data, is_image = _traits_of(value)
     # An image that is read-only once it is loaded views memory that another object owns.
     is_private = is_image and is_only_holder and (not value.readonly or _is_unread(value))
     return type(value).__name__, is_array, is_data, is_private
@@ -53,7 +58,7 @@ def _is_unread(image: Any) -> bool:
 
 def copy_data(value: Any) -> Any:
     """`value` with copies of its arrays, images and containers. Other objects are shared."""
-    _, is_data, is_image = _traits(type(value))
+    _, is_data, is_image = _traits_of(value)
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(copy_data, value))
     if not is_data:
@@ -83,7 +88,7 @@ def _copy_image(image: Any) -> Any:
 
 def duplicate(value: Any) -> Any:
     """A copy for a cache in memory. What cannot be copied, such as an open file, is shared."""
-    if _traits(type(value))[2]:
+    if _traits_of(value)[2]:
         return _copy_image(value)
     with contextlib.suppress(Exception):
         return copy.deepcopy(value)
@@ -93,7 +98,7 @@ def duplicate(value: Any) -> Any:
 def take_apart(value: Any) -> tuple[str, tuple[Any, ...]] | None:
     """A kind, and plain values that begin with the array, from which `put_together` makes it."""
     cls = type(value)
-    if _traits(cls)[2]:
+    if _traits_of(value)[2]:
         pixels = np.asarray(value)
         mode = value.palette.mode if value.mode in ("P", "PA") and value.palette else None
         palette = mode and (mode, bytes(value.getpalette(mode)))

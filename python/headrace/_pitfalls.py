@@ -95,7 +95,7 @@ class _Integers(np.ndarray[Any, Any]):
     def __iadd__(self, other: Any) -> Any:
         return super().__iadd__(self._checked(other))
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:  # type: ignore[override]
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         plain = array.view(np.ndarray)
         return plain[()] if return_scalar else plain.view(_Integers)
 

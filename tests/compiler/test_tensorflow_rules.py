@@ -164,8 +164,9 @@ def test_draws_are_new_in_each_epoch_and_resume():
     assert is_native(make())
 
 
-def test_a_cache_does_not_freeze_tensorflows_draws_in_python():
-    ds = hr.Dataset.range(2).map(lambda x: tf.sort(tf.random.uniform([2])))
+@pytest.mark.parametrize("finish", [tf.sort, lambda x: tf.where(x > 0.5)])
+def test_a_cache_does_not_freeze_tensorflows_draws_in_python(finish):
+    ds = hr.Dataset.range(2).map(lambda x: finish(tf.random.uniform([2])))
     with pytest.raises(hr.Error, match="freeze"):
         list(ds.cache())
 

@@ -176,7 +176,7 @@ def test_no_error_looks_like_the_end():
     [
         (np.zeros(3), r"\['x'\] is float64 of shape \(3,\).*\(2,\).*padded_batch"),
         (np.zeros(2, np.int8), r"\['x'\] is int8.*float64.*Cast"),
-        (None, r"\['x'\] is a non-array.*same structure"),
+        (None, r"\['x'\] is None, where others are float64.*replace None"),
     ],
 )
 def test_what_does_not_stack_is_named(threads, odd, message):

@@ -302,6 +302,7 @@ impl Function for PyFunction {
 
     fn outside_randomness(&self) -> Option<String> {
         let state = self.state();
-        state.local.watch.randomness(&self.callback).filter(|_| !state.compiled.is_pure())
+        let is_native = state.compiled.is_pure() && state.compiled.obstacles().is_empty();
+        state.local.watch.randomness(&self.callback).filter(|_| !is_native)
     }
 }

@@ -162,6 +162,7 @@ impl Lazy for Padded {
 }
 
 /// What one batch's elements are padded to.
+#[expect(clippy::large_enum_variant, reason = "nearly all are leaves")]
 enum Target {
     Leaf {
         path: String,

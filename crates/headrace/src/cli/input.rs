@@ -14,7 +14,7 @@ use super::output::{Output, counted};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// Files, patterns or one folder: local, gs://, s3:// or http(s)://
+    /// Files, patterns or one folder: local, gs://, s3://, az://, hf:// or http(s)://
     #[arg(required = true)]
     files: Vec<String>,
     /// The format, if it cannot be told from the contents

@@ -12,7 +12,7 @@ fn call_on(kernel: &str, input: impl IntoValue) -> Result<Value> {
     call(kernel, &[input.into_value()?], json!({}))
 }
 
-/// The bytes of a local file, or of one at a `gs://`, `s3://` or `http(s)://` URL.
+/// The bytes of a local file, or of one in a store or at a URL.
 pub fn read_file(path: impl IntoValue) -> Result<Value> {
     call_on("read_file", path)
 }

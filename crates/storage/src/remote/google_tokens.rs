@@ -33,12 +33,14 @@ type Token = Grant<GcpCredential>;
 enum Account {
     #[serde(alias = "external_account_authorized_user")]
     AuthorizedUser(User),
-    ImpersonatedServiceAccount {
+    #[serde(rename = "impersonated_service_account")]
+    Impersonated {
         source_credentials: Json,
         service_account_impersonation_url: String,
         delegates: Option<Vec<String>>,
     },
-    ExternalAccount(External),
+    #[serde(rename = "external_account")]
+    External(Box<External>),
 }
 
 #[derive(Deserialize)]
@@ -157,8 +159,8 @@ impl Tokens {
             })?;
             match account {
                 Account::AuthorizedUser(user) => self.of_user(&user).await,
-                Account::ExternalAccount(external) => self.of_external(&external).await,
-                Account::ImpersonatedServiceAccount {
+                Account::External(external) => self.of_external(&external).await,
+                Account::Impersonated {
                     source_credentials,
                     service_account_impersonation_url: url,
                     delegates,

@@ -71,7 +71,8 @@ _REDUCTIONS = {
     "reduce_prod": np.prod, "reduce_any": np.any, "reduce_all": np.all,
     "math.reduce_std": np.std, "math.reduce_variance": np.var,
 }  # fmt: skip
-for _table, _call in ((_BINARY, binary), (_UNARY, unary), (_REDUCTIONS, _reduce)):
+_FAMILIES: Any = ((_BINARY, binary), (_UNARY, unary), (_REDUCTIONS, _reduce))
+for _table, _call in _FAMILIES:
     for _names, _function in _table.items():
         rule(_names)(functools.partial(_call, _function))
 

@@ -54,7 +54,7 @@ def _convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: A
 def _resize(
     images: Any,
     size: Any,
-    method: str = "bilinear",
+    method: Any = "bilinear",
     preserve_aspect_ratio: bool = False,
     antialias: bool = False,
     name: Any = None,
@@ -68,7 +68,7 @@ def _resize_with_pad(
     image: Any,
     target_height: Any,
     target_width: Any,
-    method: str = "bilinear",
+    method: Any = "bilinear",
     antialias: bool = False,
 ) -> Any:
     image = image if method == "nearest" else image.astype(np.float32)

@@ -116,7 +116,7 @@ def call(rec: Recorder, key: Any, real: Callable[..., Any], args: list[Any], kwa
 def _as_bytes(texts: Any) -> Any:
     """Strings of either type as `bytes`, since the two compare equal in a function."""
     array = np.array(texts, object)
-    array.flat = [as_type_of(item, b"") for item in array.flat]
+    array.flat[:] = [as_type_of(item, b"") for item in array.flat]
     return array
 
 

@@ -28,18 +28,20 @@ _GROWING = ("append", "extend")
 
 def _array(rec: Recorder, items: Any, like: Traced | None = None) -> Any:
     """A flat list of Python's numbers of one type as an array, or `None` for any other list."""
+    array: Any
     if is_list(items):
         array = items.as_kind(np.ndarray) if items.ndim == 1 else None
     elif type(items) is not list or len(kinds := set(map(kind_of, items))) > 1:
         return None
     elif not items:
-        array = like and np.empty(0, like.dtype)
+        array = None if like is None else np.empty(0, like.dtype)
     elif kinds <= set(NUMBER_KINDS.values()):
         array = arrays.call(rec, np.array, np.array, [items], {})
     else:
         return None
-    is_held = array is not None and array.dtype in NUMBER_KINDS
-    return array if is_held and (like is None or array.dtype == like.dtype) else None
+    if array is None or array.dtype not in NUMBER_KINDS:
+        return None
+    return array if like is None or array.dtype == like.dtype else None
 
 
 def _numpy(rec: Recorder, function: Any, *args: Any) -> Any:

@@ -112,7 +112,10 @@ impl Lanes {
             self.open.push_back(Lane { part: part.into(), decoder, slab: None, row: 0 });
         }
         let lacking = self.open.iter_mut().filter(|lane| lane.lacks_slab()).collect();
-        pool::map(lacking, |lane: &mut Lane| Ok(lane.decode(table)));
+        pool::map(lacking, |lane: &mut Lane| {
+            lane.decode(table);
+            Ok(())
+        });
     }
 
     fn end_lane(&mut self) {
