@@ -19,8 +19,8 @@ class DeferredArray(StandIn):
     def __init__(self, picture: Picture, rank: int = 3, table: Table | None = None) -> None:
         vars(self).update(_picture=picture, _rank=rank, _table=table)
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         return np.ndarray
 
     @property
