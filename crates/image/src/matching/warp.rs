@@ -117,9 +117,9 @@ fn place<const DIVIDES: bool>(&[a, b, c, d, e, f, g, h]: &[f64; 8], x: i32, y: i
     ((a * x + b * y + c) / depth, (d * x + e * y + f) / depth)
 }
 
-/// The image with its edges repeated, and spare bytes after each row for loads that overshoot.
+/// The image with its edges repeated, and a spare pixel after each row for loads that overshoot.
 fn framed(input: &Raster) -> Result<Raster> {
-    let (size, width) = (input.pixel_size, input.width + 2 * FRAME + 16 / input.pixel_size);
+    let (size, width) = (input.pixel_size, input.width + 2 * FRAME + 1);
     Raster::build((input.height + 2 * FRAME, width), size, |out| {
         for (y, to) in out.chunks_exact_mut(width * size).enumerate() {
             let from = input.row(y.saturating_sub(FRAME).min(input.height - 1));
@@ -179,17 +179,19 @@ impl Places {
         shift: usize,
     ) -> [[f64; RUN]; C] {
         // The taps' bytes are loaded as words, and taken apart in vectors.
-        let mut words = [[0u32; 4]; RUN];
-        for (words, offset) in words.iter_mut().zip(&self.offsets) {
-            let at = offset.wrapping_add(shift);
-            *words = pod_read_unaligned(&from[at..at + 16]);
+        let (mut words, count) = ([[0u32; RUN]; 3], (TAPS * C).div_ceil(4));
+        for i in 0..RUN {
+            let bytes = &from[self.offsets[i].wrapping_add(shift)..][..4 * count];
+            for (word, words) in words[..count].iter_mut().enumerate() {
+                words[i] = u32::from_le(pod_read_unaligned(&bytes[4 * word..][..4]));
+            }
         }
         let mut levels = [[0.0; RUN]; C];
-        for (i, words) in words.iter().enumerate() {
-            for (channel, levels) in levels.iter_mut().enumerate() {
+        for (channel, levels) in levels.iter_mut().enumerate() {
+            for i in 0..RUN {
                 let tap = |tap: usize| {
                     let at = tap * C + channel;
-                    (u32::from_le(words[at / 4]) >> (at % 4 * 8) & 255) as i32
+                    (words[at / 4][i] >> (at % 4 * 8) & 255) as i32
                 };
                 levels[i] = mix::<_, TAPS>(tap, self.across[i]);
             }
