@@ -23,8 +23,11 @@ def _check(batch: Any, dataset: Any, size: int) -> None:
         raise WrongOutput(f"got {images.dtype}{list(images.shape)}")
     if not torch.equal(labels, plain_labels):
         raise WrongOutput("the samples are not in PyTorch's order")
-    if (images.mean() - plain.mean()).abs() > 0.25 or (images.std() - plain.std()).abs() > 0.25:
-        raise WrongOutput("the pixels are not like those of a plain loop")
+    for statistic in (torch.mean, torch.std):
+        gaps = statistic(images.flatten(1), dim=1) - statistic(plain.flatten(1), dim=1)
+        # Strong augmentation alone moves a batch's mean, so the bound is in standard errors.
+        if gaps.mean().abs() > 5 * gaps.std() / size**0.5 + 0.01:
+            raise WrongOutput("the pixels are not like those of a plain loop")
 
 
 def run(job: str, photos: str, workers: int | None, seconds: float) -> dict[str, float]:
