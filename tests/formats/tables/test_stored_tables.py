@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -52,3 +53,17 @@ def test_a_state_of_version_1_resumes(name, tmp_path, monkeypatch):
     iterator = iter(PIPELINES[name]())
     iterator.load_state_dict(sample["state"])
     assert [n for batch in iterator for n in batch["n"]] == sample["rest"]
+
+
+def large_table(letter="x"):
+    table = pa.table({"n": range(70), "text": [f"{n}{letter * 2**20}" for n in range(70)]})
+    return hr.Dataset.from_tensor_slices(table).shuffle(70, seed=1).batch(30)
+
+
+def test_a_state_of_version_1_resumes_over_a_large_arrow_column():
+    sample = json.loads((ROOT / "tests/data/tables-1/large-column.json").read_text())
+    iterator = iter(large_table())
+    iterator.load_state_dict(sample["state"])
+    assert [n for batch in iterator for n in batch["n"]] == sample["rest"]
+    with pytest.raises(hr.StateError, match="other data"):
+        iter(large_table("y")).load_state_dict(sample["state"])

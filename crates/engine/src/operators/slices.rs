@@ -112,10 +112,10 @@ impl Rows {
         }
     }
 
-    /// Arrays may be larger than memory, so only some of their rows count. Listings count whole.
-    fn sample(&self) -> Result<Value> {
+    /// Arrays may be larger than memory, so only some of their rows count. Listings count whole,
+    /// foreign ones up to `most_listed` bytes.
+    fn sample(&self, most_listed: u64) -> Result<Value> {
         const SAMPLED_ROWS: usize = 16;
-        const MOST_LISTED_BYTES: usize = 64 << 20;
         fn spread(len: usize) -> Vec<usize> {
             (0..len).step_by(len.div_ceil(SAMPLED_ROWS).max(1)).collect()
         }
@@ -137,14 +137,19 @@ impl Rows {
         }
         Ok(match self {
             Self::Own(column) => of_column(column),
-            Self::Foreign(rows) if rows.bytes() <= MOST_LISTED_BYTES => {
+            Self::Foreign(rows) if rows.bytes() as u64 <= most_listed => {
                 of_leaf(&rows.gather(&Vec::from_iter(0..rows.count()))?)
             }
             Self::Foreign(rows) => Value::tuple(rows.gather(&spread(rows.count()))?.into_rows()),
             Self::Nest(layout, parts) => {
-                Value::Nest(layout.clone(), parts.iter().map(Self::sample).collect::<Result<_>>()?)
+                let parts = parts.iter().map(|part| part.sample(most_listed));
+                Value::Nest(layout.clone(), parts.collect::<Result<_>>()?)
             }
         })
+    }
+
+    fn identity(&self, most_listed: u64) -> Result<String> {
+        Ok(format!("{} {:x}", self.len(), hash_values(&[self.sample(most_listed)?])))
     }
 }
 
@@ -200,9 +205,12 @@ impl<const SLICED: bool> Operator for Held<SLICED> {
     }
 
     fn identity(&self, _plan: &Plan) -> Result<String> {
-        let rows = self.rows();
-        let identity = || Ok(format!("{} {:x}", rows.len(), hash_values(&[rows.sample()?])));
-        self.identity.get_or_init(identity).clone()
+        self.identity.get_or_init(|| self.rows().identity(64 << 20)).clone()
+    }
+
+    /// Version 1 hashed Arrow's listings whole. The bound spares mapped data larger than memory.
+    fn version_1_identity(&self, _plan: &Plan) -> Result<String> {
+        self.rows().identity(4 << 30)
     }
 
     fn content_key(&self, plan: &Plan) -> Result<String> {

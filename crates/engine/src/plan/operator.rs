@@ -189,6 +189,11 @@ pub trait Operator: Any + Send + Sync {
         Ok(plan.arguments())
     }
 
+    /// The identity that a state of format 1 may hold for a source instead.
+    fn version_1_identity(&self, plan: &Plan) -> Result<String> {
+        self.identity(plan)
+    }
+
     /// What a saved state keeps of data that only users' code can see, to know it again. Null if
     /// there is nothing.
     fn witness(&self, _plan: &Plan) -> Result<Json> {

@@ -63,6 +63,12 @@ fn hashes(plan: &Plan) -> Result<[String; 2]> {
     Ok([pipeline, data].map(|text| format!("{:016x}", hash_bytes(text.as_bytes()))))
 }
 
+fn version_1_data_hash(plan: &Plan) -> Result<String> {
+    let sources = deciding(plan).filter(|step| step.inputs.is_empty());
+    let identities = sources.map(|step| Ok(step.operator.version_1_identity(step)? + ";"));
+    Ok(format!("{:016x}", hash_bytes(identities.collect::<Result<String>>()?.as_bytes())))
+}
+
 impl State {
     /// `skipped` and `last` are of the pass so far. Between two passes the data needs no witness.
     pub(crate) fn new(
@@ -117,7 +123,7 @@ impl State {
                 "Build it with the same steps, arguments and function names, or start a new pass",
             ));
         }
-        if data != self.data {
+        if data != self.data && (self.format > 1 || version_1_data_hash(plan)? != self.data) {
             return Err(misfit("the state was saved from other data: a source's arguments, listing, files or arrays have changed")
                 .remedy("Restore the data, or start a new pass"));
         }
