@@ -19,7 +19,7 @@ from headrace import _native
 from headrace._diagnosis.units import duration
 from headrace._objects import Watch
 from headrace.torch import _reasons as reasons
-from headrace.torch._course import Course, Source, has_state
+from headrace.torch._course import has_state
 from headrace.torch._crew import Arrival
 from headrace.torch._fetching import Fetcher, Task
 from headrace.torch._indices import Failure, Indices, fingerprint
@@ -41,9 +41,7 @@ class IndexedPass(Pass):
         self, loader: Any, history: History, epoch: int, place: Place | None, is_live: bool
     ) -> None:
         super().__init__(loader, history, epoch, place, is_live)
-        source = Source(loader._index_sampler, loader.generator, is_read_ahead=True)
-        origin = place.origin if place else None
-        self.course = Course(source, self.opener(loader, source), origin, is_live=is_live)
+        self.course = self.start_sampler(loader, place)
         lead = self.num_workers * (loader.prefetch_factor or 0)
         self.indices = Indices(
             self.course, self.key, lead, history.first_position, is_batched=self.recipe.is_batched

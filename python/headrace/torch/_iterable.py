@@ -7,7 +7,7 @@ import pickle
 import time
 from typing import Any
 
-from headrace.torch._course import END, Course, Source
+from headrace.torch._course import END, Source
 from headrace.torch._crew import Arrival
 from headrace.torch._fetching import Task
 from headrace.torch._passes import History, Pass
@@ -66,9 +66,7 @@ class WorkersStreamPass(Pass):
         self, loader: Any, history: History, epoch: int, place: Place | None, is_live: bool
     ) -> None:
         super().__init__(loader, history, epoch, place, is_live)
-        source = Source(loader._index_sampler, loader.generator, is_read_ahead=True)
-        origin = place.origin if place else None
-        self.course = Course(source, self.opener(loader, source), origin, is_live=is_live)
+        self.course = self.start_sampler(loader, place)
         count, place = self.num_workers, place if place and place.is_begun else None
         self._marks: list[Any] = list(place.marks) if place else [None] * count
         self._turns = collections.deque(place.turns if place else range(count))

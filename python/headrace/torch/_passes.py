@@ -118,6 +118,11 @@ class Pass:
         if self.timeout and not self.num_workers:
             raise AssertionError("_SingleProcessDataLoaderIter requires timeout == 0")
 
+    def start_sampler(self, loader: Any, place: Place | None) -> Course:
+        source = Source(loader._index_sampler, loader.generator, is_read_ahead=True)
+        origin = place.origin if place else None
+        return Course(source, self.opener(loader, source), origin, is_live=self.is_live)
+
     def opener(self, loader: Any, source: Source) -> Callable[[], Iterator[Any]]:
         """What takes the seeds and starts the sampler, drawing just as PyTorch's iterators do."""
         history = self.history
