@@ -19,32 +19,42 @@ plugins:
             # One entry may describe several arguments, as in "compression_type, index: ...".
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
 nav:
-  - index.md
+  - Home: index.md
   - installing.md
   - first-steps.md
-  - from-tf-data.md
-  - from-dataloader.md
-  - Data:
+  - Tasks:
+      - Speed up a DataLoader: from-dataloader.md
+      - Port from tf.data: from-tf-data.md
+      - Images: images.md
+
+      # - Detection: detection.md
+
+      # - Language models: language-models.md
+
+      - Tables: features.md
+
+      # - Sound: sound.md
+
+      # - Video: video.md
+
+      - Train with a framework: training.md
+      - Many GPUs: many-devices.md
+      - Find a bottleneck: bottlenecks.md
+  - Concepts:
+      - functions.md
+      - order.md
+      - caching.md
+      - processes.md
+      - fusion.md
+  - Reference:
       - sources.md
       - storage.md
       - records.md
       - tables.md
-      - features.md
-      - command.md
-  - Transforming:
-      - functions.md
-      - images.md
-      - fusion.md
       - text.md
-      - processes.md
-      - caching.md
-      - order.md
-  - Training:
-      - training.md
-      - many-devices.md
-      - bottlenecks.md
-  - benchmarks.md
-  - limits.md
-  - rust.md
-  - architecture.md
-  - reference.md
+      - command.md
+      - limits.md
+      - Python API: reference.md
+      - Rust API: rust.md
+      - benchmarks.md
+      - architecture.md
