@@ -6,6 +6,7 @@ import functools
 import io
 import marshal
 import mmap
+import operator
 import pickle
 import sys
 import threading
@@ -19,6 +20,7 @@ import cloudpickle
 import numpy as np
 
 from headrace._errors import PipelineError
+from headrace._lazy_imports import is_lazy
 
 Reduction = tuple[Any, ...]
 
@@ -80,6 +82,8 @@ class Pickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(value, 2),)
         if isinstance(value, type) or kind in (types.FunctionType, types.ModuleType):
             return self._reduce_code(value)
+        if is_lazy(value):
+            return operator.getitem, ((value.resolve(),), 0)
         if isinstance(value, Whole):
             return object.__reduce_ex__(value, 5)
         if kind is _CACHED_FUNCTION:

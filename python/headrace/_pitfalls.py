@@ -145,7 +145,7 @@ class Pitfalls(NamedTuple):
                 pending += value.flat[:1].tolist()
             elif isinstance(value, CodeType):
                 ops |= _operations(value)
-                pending += value.co_consts
+                pending += _constants(value)
             elif isinstance(value, list | tuple | set | frozenset | dict) and id(value) not in seen:
                 seen.add(id(value))
                 ops.add("BUILD_LIST" if isinstance(value, list) else "")
@@ -204,6 +204,13 @@ def _operations(code: CodeType) -> frozenset[str]:
     operators = (op for op in instructions if op.opname in ("COMPARE_OP", "BINARY_OP"))
     signs = (op.argrepr.removeprefix("bool(").removesuffix(")") for op in operators)
     return frozenset([*signs, *(op.opname for op in instructions), *code.co_names])
+
+
+@functools.lru_cache(1024)
+def _constants(code: CodeType) -> tuple[Any, ...]:
+    """From Python 3.15 on, `""` is not among `co_consts`."""
+    common = (op for op in dis.get_instructions(code) if op.opname == "LOAD_COMMON_CONSTANT")
+    return (*code.co_consts, *(op.argval for op in common))
 
 
 class _Current(threading.local):

@@ -122,7 +122,7 @@ class Effects:
         function = self._function
         if type(function) is not FunctionType or function.__code__.co_argcount < 2:
             return False
-        return not {("load", 0), ("make_cell", 0)}.isdisjoint(
+        return not bytecode.why_unreadable() and not {("load", 0), ("make_cell", 0)}.isdisjoint(
             op for op in bytecode.decode(function.__code__).ops if type(op[1]) is int
         )
 
@@ -149,8 +149,8 @@ def effects_of(function: Any) -> Effects:
 def _run(analysis: Analysis, function: Any, given: Arguments) -> Value:
     """Leaves whatever ends the analysis among its obstacles."""
     try:
-        if not bytecode.IS_KNOWN_VERSION:
-            raise Obstacle("functions are compiled only on CPython 3.11 to 3.14")
+        if why := bytecode.why_unreadable():
+            raise Obstacle(why)
         return analysis.check(function, given)
     except Obstacle as obstacle:
         found = obstacle.with_traceback(None)

@@ -19,6 +19,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from headrace._compiler.reading.bytecode import codes_in
+from headrace._lazy_imports import variable
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -211,7 +212,9 @@ def _resolved(node: ast.expr, function: FunctionType) -> Any:
     if not isinstance(node, ast.Name):
         return None
     cells = _cells(function)
-    return cells[node.id].cell_contents if node.id in cells else function.__globals__.get(node.id)
+    if node.id in cells:
+        return cells[node.id].cell_contents
+    return variable(function.__globals__, node.id)
 
 
 def _take_draws_as_argument(definition: Definition, draws: list[ast.Call]) -> None:

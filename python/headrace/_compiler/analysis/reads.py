@@ -34,6 +34,7 @@ from headrace._compiler.reading.bytecode import codes_in
 from headrace._compiler.reading.captured import MISSING, is_atom, is_our_record, parts_of
 from headrace._compiler.reading.classes import is_generator_class, is_library
 from headrace._compiler.reading.obstacle import name_of
+from headrace._lazy_imports import variable
 from headrace._native import RESULTS_AS_OF
 from headrace._values import as_array
 
@@ -288,13 +289,16 @@ def references(
                     imported[op.argval] = name, value
                 yield name, value
             name, value = op.argval, MISSING
+            if "LOAD_FAST" in op.opname and type(name) is tuple:
+                # Two instructions in one. An attribute that follows belongs to the second.
+                name = name[1]
             if op.opname in ("LOAD_GLOBAL", "LOAD_NAME") and (id(scope), name) not in left_out:
-                value = scope.get(name, MISSING)
+                value = variable(scope, name, MISSING)
             elif op.opname == "LOAD_DEREF":
                 value = cells.get(name, MISSING)
             elif op.opname == "IMPORT_NAME":
                 value = source = _module(name, imports)
-            elif op.opname.startswith("LOAD_FAST") and name in imported:
+            elif "LOAD_FAST" in op.opname and name in imported:
                 name, value = imported[name]
 
 

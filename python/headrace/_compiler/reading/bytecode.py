@@ -1,9 +1,10 @@
-"""The bytecode of CPython 3.11 to 3.14, as one small instruction set."""
+"""The bytecode of CPython 3.11 to 3.15, as one small instruction set."""
 
 from __future__ import annotations
 
 import dis
 import functools
+import logging
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from types import CodeType
 from typing import Any
 
 VERSION = sys.version_info[:2]
-IS_KNOWN_VERSION = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 14)
+NEWEST_VERSION = (3, 15)
 NULL: Any = object()
 """Fills the stack slot beside a callable, and a variable that is not set."""
 
@@ -19,6 +20,22 @@ _VARARGS, _VARKEYWORDS, _GENERATOR = 4, 8, 32
 DEFAULTS, KEYWORD_DEFAULTS, ANNOTATIONS, CLOSURE = 1, 2, 4, 8
 
 Op = tuple[str, Any]
+
+
+@functools.cache
+def why_unreadable() -> str | None:
+    """Why this interpreter's bytecode cannot be read, if so. The first call logs a warning."""
+    if sys.implementation.name == "cpython" and VERSION <= NEWEST_VERSION:
+        return None
+    why = "functions are compiled only on CPython 3.11 to {}.{}".format(*NEWEST_VERSION)
+    logging.getLogger("headrace").warning(
+        "headrace: %s, and this is %s %d.%d. They will run as plain Python, one call at a time, "
+        "which is often ten times slower. Upgrade headrace, or use one of those versions.",
+        why,
+        sys.implementation.name,
+        *VERSION,
+    )
+    return why
 
 
 def join_text(*parts: str) -> str:
@@ -52,10 +69,12 @@ _POP: Op = "pop", None
 _NULL: Op = "null", None
 _NONE: Op = "const", None
 _NOT = _apply(operator.not_, 1)
+# From 3.15 on, a loop keeps an index above its iterator. `NULL` stands in for it.
+_LOOP_INDEX = int(VERSION >= (3, 15))
 _FIXED: dict[str, list[Op]] = {
     **{name: [] for name in ("NOP", "RESUME", "PRECALL", "KW_NAMES", "EXTENDED_ARG", "END_FOR")},
     **{name: [] for name in ("COPY_FREE_VARS", "NOT_TAKEN")},
-    "POP_ITER": [_POP],
+    "POP_ITER": [_POP] * (1 + _LOOP_INDEX),
     "POP_TOP": [_POP],
     "PUSH_NULL": [_NULL],
     "RETURN_VALUE": [("return", None)],
@@ -67,7 +86,7 @@ _FIXED: dict[str, list[Op]] = {
     "UNARY_INVERT": [_apply(operator.invert, 1)],
     "UNARY_NOT": [_NOT],
     "TO_BOOL": [_apply(bool, 1)],
-    "GET_ITER": [_apply(iter, 1)],
+    "GET_ITER": [_apply(iter, 1), *[_NULL] * _LOOP_INDEX],
     "LIST_TO_TUPLE": [_apply(tuple, 1)],
     "INTRINSIC_LIST_TO_TUPLE": [_apply(tuple, 1)],
     "INTRINSIC_UNARY_POSITIVE": [_apply(operator.pos, 1)],
@@ -102,6 +121,9 @@ _ADDERS = {
     "DICT_UPDATE": "update", "DICT_MERGE": "merge", "MAP_ADD": "__setitem__",
 }  # fmt: skip
 _CONVERSIONS = (None, str, repr, ascii)
+_COMMON_CONSTANTS = (
+    AssertionError, NotImplementedError, tuple, all, any, list, set, None, "", True, False, -1,
+)  # fmt: skip
 
 
 def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
@@ -110,6 +132,8 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
     name = name.replace("_BORROW", "")
     if name == "CALL_INTRINSIC_1":
         name = instruction.argrepr
+    elif name == "GET_ITER" and number:
+        name = "GET_YIELD_FROM_ITER"
     if name in _FIXED:
         return _FIXED[name]
     if name in _BY_NUMBER:
@@ -130,7 +154,7 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
         case "LOAD_SMALL_INT":
             return [("const", number)]
         case "LOAD_COMMON_CONSTANT":
-            return [("const", (AssertionError, NotImplementedError, tuple, all, any)[number])]
+            return [("const", _COMMON_CONSTANTS[number])]
         case "RETURN_CONST":
             return [("const", value), ("return", None)]
         case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST":
@@ -200,7 +224,8 @@ def _translate(instruction: dis.Instruction, constant: Any) -> list[Op]:
             return [("copy", 1), ("jump_if", (value, "TRUE" in name)), _POP]
         case "FOR_ITER":
             # From 3.12 on, the jump passes over the instructions that would pop the iterator.
-            return [("next", (value + 2 * min(VERSION[1] - 11, 2), None))]
+            advance: Op = "next", (value + 2 * min(VERSION[1] - 11, 2), None)
+            return [_POP, advance, _NULL, ("swap", 2)] if _LOOP_INDEX else [advance]
     # Of any other instruction, only what it does to the depth of the stack is known.
     effect = functools.partial(dis.stack_effect, instruction.opcode, instruction.arg)
     unknown: Op = "unknown", (name, effect(jump=False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import enum
 import functools
 import operator
@@ -25,13 +26,14 @@ import numpy as np
 
 from headrace._compiler.reading import known
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, unknown
+from headrace._lazy_imports import is_lazy, variable
 
 MISSING: Any = object()
 MOST_GUARDS = 20_000
 MOST_WATCHED_BYTES = 64 << 20
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), UnionType})
-_MAPPINGS = (dict, OrderedDict, MappingProxyType)
+_MAPPINGS = (dict, OrderedDict, MappingProxyType, getattr(builtins, "frozendict", dict))
 CONTAINERS = (tuple, list, set, frozenset, *_MAPPINGS)
 _HARMLESS_HOOKS = known.words("""
     init new post_init call getattr setattr delattr setitem delitem repr str getstate setstate
@@ -177,9 +179,11 @@ def bind_member(member: Any, owner: Any, cls: type) -> Any:
 
 
 def find_attribute(owner: Any, name: str) -> Any:
-    """The attribute, a `Getter` or `MISSING`. It runs no code of the user's."""
+    """The attribute, a `Getter` or `MISSING`. Only a lazy import runs code of the user's."""
     cls, value = type(owner), _own(owner, name)
     if isinstance(owner, ModuleType):
+        if is_lazy(value):
+            return variable(vars(owner), name)
         if value is MISSING and owner.__name__.split(".")[0] in ("numpy", "headrace"):
             return getattr(owner, name, MISSING)
         if value is MISSING and (cls is not ModuleType or "__getattr__" in vars(owner)):
@@ -254,7 +258,7 @@ class Captured:
         self._guards.setdefault(key, guard)
 
     def _read_variable(self, scope: dict[str, Any], name: str) -> Any:
-        value = scope.get(name, MISSING)
+        value = variable(scope, name, MISSING)
         self._variables.setdefault((id(scope), name), (scope, name, value))
         return value
 
