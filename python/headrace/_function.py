@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import BuiltinMethodType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headrace import _drawing, _errstate
+from headrace import _drawing, _errstate, _native
 from headrace._errors import PipelineError, WrongTypeError
 from headrace._observing import MOST_LOOKS, Observation
 from headrace._pitfalls import Pitfalls
@@ -97,7 +97,7 @@ class Function:
         if num_parallel_calls is not None and num_parallel_calls < 1:
             raise PipelineError("num_parallel_calls must be at least 1, or AUTOTUNE")
         if processes == AUTOTUNE:
-            processes = os.cpu_count()
+            processes = _native.machine()[0]
         if processes is not None and processes < 0:
             raise PipelineError("processes must be at least 1, or 0 for none")
         self.call = call

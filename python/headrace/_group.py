@@ -37,12 +37,18 @@ def _torch() -> Any:
     return torch if torch is not None and torch.is_available() and torch.is_initialized() else None
 
 
+def _jax_group() -> Any:
+    """JAX's record of its process group, once that has started. No public call gives its store."""
+    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
+    return state if state is not None and state.client is not None else None
+
+
 def find_place() -> Place:
     """Asks the frameworks that are loaded, without starting them, and then the environment."""
     if torch := _torch():
         return Place(torch.get_rank(), torch.get_world_size())
     jax = sys.modules.get("jax")
-    if jax is not None and (jax.distributed.is_initialized() or "TPU_WORKER_ID" in os.environ):
+    if jax is not None and (_jax_group() or "TPU_WORKER_ID" in os.environ):
         return Place(jax.process_index(), jax.process_count())
     for names in _LAUNCHERS:
         if all(name in os.environ for name in names):
@@ -105,8 +111,8 @@ class _JaxStore(Store):
 def _open_store() -> Store | None:
     if torch := _torch():
         return Store(torch.distributed_c10d._get_default_store(), find_place())
-    jax = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
-    if jax is not None and jax.client is not None:
+    # The store of an old JAX cannot be read without waiting.
+    if (jax := _jax_group()) and hasattr(jax.client, "key_value_try_get"):
         return _JaxStore(jax.client, Place(jax.process_id, jax.num_processes))
     return None
 

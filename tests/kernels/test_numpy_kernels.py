@@ -16,6 +16,7 @@ from PIL import Image
 
 import headrace as hr
 from headrace._compiler.numpy_rules import RULES, VIEWS
+from headrace._compiler.numpy_rules.operands import ROUNDS_AS_KERNELS
 from headrace._kernel import apply
 
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -125,7 +126,7 @@ def check(described, *cases, exact=False, **tolerance):
         for values in cases:
             try:
                 expected = in_numpy(described, values)
-            except (ValueError, IndexError, OverflowError):
+            except (ValueError, IndexError, OverflowError, DeprecationWarning):
                 with pytest.raises(hr.Error):
                     native(values)
             else:
@@ -133,6 +134,15 @@ def check(described, *cases, exact=False, **tolerance):
     except BaseException as error:
         error.add_note(f"{described} on {[(np.shape(x), np.asarray(x).dtype) for x in cases[0]]}")
         raise
+
+
+def check_exact(described, *cases, **tolerance):
+    """Exact mode gives NumPy's bits. With an old NumPy it may instead leave the call to NumPy."""
+    try:
+        check(described, *cases, exact=True, **tolerance)
+    except NotImplementedError:
+        if ROUNDS_AS_KERNELS:
+            raise
 
 
 def accepts(described, values):
@@ -258,7 +268,7 @@ def test_broadcasting():
 def test_powers():
     for dtype in (np.float32, np.float64):
         for exponent in (2, 2.0, 0.5, -1):
-            check(call(np.power, X, exponent), [samples(np.dtype(dtype))], exact=True)
+            check_exact(call(np.power, X, exponent), [samples(np.dtype(dtype))])
     check(call(np.power, X, Y), [some(4, np.int32), 2], [some(4, np.int32), -1])
 
 
@@ -303,7 +313,9 @@ def test_casts_round_near_ties_as_numpy_does():
 def test_clip_where_and_rounding(dtype):
     x = samples(dtype)
     for bounds in [(0, 1), (2, 1), (None, 5), (1, None), (0.5, 2.5), (-5, 1000), (x[::-1], 9)]:
-        check(call(np.clip, X, *bounds), [x], zero_signs=False)
+        # NumPy 2.0 refuses a bound that the dtype cannot hold.
+        if accepts(call(np.clip, X, *bounds), [x]):
+            check(call(np.clip, X, *bounds), [x], zero_signs=False)
     check(call("clip", X, min=Y, max=Z), [x, x[::-1], x[1]], zero_signs=False)
     check(call(np.where, Y, X, 1), [x, some(len(x), bool)])
     check(call(np.where, X, 0.5, Y), [x, some((2, 1), np.float32)])
@@ -326,7 +338,7 @@ def test_reductions_are_exact(name):
         for axis in AXES:
             described = call(name, X, axis=axis, keepdims=axis == 1)
             with warnings.catch_warnings(action="ignore"):
-                check(described, *cases, exact=True, zero_signs=name not in ("min", "max"))
+                check_exact(described, *cases, zero_signs=name not in ("min", "max"))
 
 
 def test_other_reductions():
@@ -380,6 +392,8 @@ def random_index():
     return tuple(item() for _ in range(RNG.integers(5)))
 
 
+# Old versions of NumPy only warn of an index that is out of bounds, if the result is empty.
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_random_indices_read_and_assign():
     tried = 0
     for _ in range(500):
@@ -388,7 +402,7 @@ def test_random_indices_read_and_assign():
         cases += [[some((3, 3, 3), dtype), 3, 0], [some((3, 1, 2), dtype), 0, 1]]
         try:
             picked = in_numpy(call(operator.getitem, X, index), cases[0])
-        except IndexError:
+        except (IndexError, DeprecationWarning):
             continue
         tried += 1
         check(call(operator.getitem, X, index), *cases)

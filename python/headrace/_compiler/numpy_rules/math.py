@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._compiler.numpy_rules.operands import (
+    ROUNDS_AS_KERNELS,
     Emit,
     Rule,
     constant,
@@ -131,12 +132,13 @@ def _power(emit: Emit, result: Any, base: Any, exponent: Any) -> Any:
     is_array = rank(emit, base) > 0
     fixed = None if has_traced(emit, exponent) or np.ndim(exponent) > 0 else exponent
     base = convert(emit, base, dtype)
-    if is_float(dtype) and not (is_array and dtype.kind == "f" and not is_half(dtype)):
+    has_shortcuts = is_array and dtype.kind == "f" and not is_half(dtype)
+    if is_float(dtype) and not (has_shortcuts and ROUNDS_AS_KERNELS):
         require_inexact(emit, "power")
     # NumPy too has shortcuts for arrays to these powers.
     if fixed == 2:
         return ufunc(emit, "multiply", base, base)
-    if is_array and dtype.kind == "f" and not is_half(dtype):
+    if has_shortcuts:
         if fixed == 0.5:
             return ufunc(emit, "sqrt", base)
         if fixed == -1:

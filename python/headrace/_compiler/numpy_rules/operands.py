@@ -10,6 +10,9 @@ import numpy as np
 
 Rule = Callable[..., Any]
 
+ROUNDS_AS_KERNELS = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
+"""Earlier versions add up long rows in blocks, and some have no shortcuts for simple powers."""
+
 _BFLOAT16 = "bfloat16"
 _DTYPES = {"bool", "float16", _BFLOAT16, "float32", "float64"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)

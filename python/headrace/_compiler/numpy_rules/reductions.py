@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace._compiler.numpy_rules.layout import is_strided
 from headrace._compiler.numpy_rules.operands import (
+    ROUNDS_AS_KERNELS,
     Emit,
     Rule,
     axes_of,
@@ -43,6 +44,8 @@ def _addends(emit: Emit, array: Any, dtype: np.dtype[Any]) -> Any:
     is_in_order = items.flags.c_contiguous and not is_strided(emit, array)
     if is_float(dtype) and not (is_in_order and (items.dtype == dtype or is_whole)):
         require_inexact(emit, "totals of a strided or converted array")
+    if is_float(dtype) and not ROUNDS_AS_KERNELS:
+        require_inexact(emit, "totals of floats before NumPy 2.3")
     return convert(emit, array, dtype, wrap=True)
 
 
