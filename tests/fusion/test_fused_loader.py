@@ -69,6 +69,17 @@ def test_batches_and_explain(files):
     assert (Image.Image.resize, T.functional.normalize) == (resize, normalize)
 
 
+def test_a_batch_of_computed_and_deferred_tensors(files):
+    def erase_some(image):
+        tensor = steps()(image.copy())
+        if image.getpixel((0, 0)) in erased:
+            tensor[:, 10:30, 20:50] = torch.arange(30.0)
+        return tensor
+
+    erased = {Image.open(file).convert("RGB").getpixel((0, 0)) for file in files[::4]}
+    same_as_pytorchs(Photos(files, erase_some))
+
+
 def test_a_transform_changed_between_epochs(files):
     data = Photos(files, steps())
     loader = same_as_pytorchs(data)

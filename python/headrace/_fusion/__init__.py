@@ -13,7 +13,17 @@ from .libraries import apply_patches, prepare
 from .pending import StandIn
 from .reporting import REPORT, Report, describe
 
-__all__ = ["Report", "describe", "install", "is_deferred", "prepare", "realize", "report", "write"]
+__all__ = [
+    "Report",
+    "describe",
+    "install",
+    "is_deferred",
+    "prepare",
+    "realize",
+    "report",
+    "unwrap",
+    "write",
+]
 
 
 def install() -> None:
@@ -31,6 +41,11 @@ def realize(sample: Any) -> Any:
         return pending.realize(sample) if REPORT.fused else sample
     except RecursionError:
         return sample
+
+
+def unwrap(leaf: Any) -> Any:
+    """The real array of a stand-in that has been computed. Anything else is returned itself."""
+    return leaf._realize() if issubclass(type(leaf), StandIn) and not leaf._is_pending() else leaf
 
 
 def is_deferred(leaf: Any) -> bool:

@@ -104,7 +104,8 @@ class Collator:
             return torch.stack(batch).contiguous()
         if self.allocate is None:
             return usual(batch, collate_fn_map=collate_fn_map)
-        is_deferred = _fusion.is_deferred
+        batch, is_deferred = list(map(_fusion.unwrap, batch)), _fusion.is_deferred
+        first = batch[0]
         if (
             (is_deferred(first) or _is_plain(first))
             and (length := len(batch) * math.prod(first.shape) * first.dtype.itemsize)
@@ -122,7 +123,7 @@ class Collator:
                 else:
                     out[row] = leaf
             return out
-        stacked = usual(_fusion.realize(list(batch)), collate_fn_map=collate_fn_map)
+        stacked = usual(_fusion.realize(batch), collate_fn_map=collate_fn_map)
         return stacked.contiguous() if _is_plain(stacked) else stacked
 
     def _arrays(self, batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
