@@ -97,6 +97,25 @@ def test_any_crop_of_a_jpeg_is_that_part_of_pillows_image(options, noise):
             assert np.array_equal(found, whole[y : y + h, x : x + w]), (y, x, h, w)
 
 
+@pytest.mark.parametrize("options", JPEG_KINDS[:3], ids=str)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_later_crops_of_a_large_jpeg_start_from_seek_points(options, channels):
+    """Two files of one shape take turns, so that neither may use the other's points."""
+    rng = np.random.default_rng(channels)
+    pixels = photo(200, 1500, channels, noise=120)
+    files = [encoded(each, "JPEG", **options) for each in (pixels, pixels[::-1])]
+    wholes = [by_pillow(data) for data in files]
+    assert min(map(len, files)) > 50_000
+    top, left = rng.integers(200, size=60), rng.integers(1500, size=60)
+    places = (top, left, rng.integers(200 - top) + 1, rng.integers(1500 - left) + 1)
+    crops = hr.Dataset.from_tensor_slices((files * 30, *places)).map(
+        lambda data, *place: hr.image.crop_to_bounding_box(decode_image(data, 3), *place),
+        native=True,
+    )
+    for found, whole, y, x, h, w in zip(crops, wholes * 30, *places, strict=True):
+        assert np.array_equal(found, whole[y : y + h, x : x + w]), (y, x, h, w)
+
+
 def png_with_filters(pixels, rng):
     """A PNG whose rows use every filter at random, in several chunks."""
     height, width, channels = pixels.shape

@@ -15,4 +15,5 @@ mod pixels;
 mod sources;
 mod steps;
 
+pub use codecs::jpeg::share_seek_points;
 pub use kernels::register;

@@ -61,6 +61,12 @@ impl PyPicture {
         Picture::open(blob).map(|(picture, upright)| (Self(picture), upright))
     }
 
+    /// Lets workers that are forked from now on share what they learn of JPEGs.
+    #[staticmethod]
+    fn share_seek_points() {
+        headrace_image::share_seek_points();
+    }
+
     #[getter]
     fn shape(&self) -> (usize, usize, usize) {
         (self.0.size().0, self.0.size().1, self.0.channels())

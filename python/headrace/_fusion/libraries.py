@@ -5,6 +5,8 @@ import re
 import sys
 from dataclasses import dataclass
 
+from headrace._native import Picture
+
 from .registry import PATCHES
 from .reporting import REPORT
 
@@ -63,6 +65,7 @@ def _is_known(library: str) -> bool:
 
 def prepare() -> None:
     """Loads the rules for the libraries that are imported. It patches nothing."""
+    Picture.share_seek_points()
     for rules in [each for each in _unprepared if each.trigger in sys.modules]:
         if not all(library in sys.modules for library in rules.needs):
             continue

@@ -49,7 +49,7 @@ pub struct Scan<'a> {
     pub start: usize,
     pub restart_interval: usize,
     pub mcus_across: usize,
-    /// The MCUs whose coefficients are used.
+    /// The MCUs whose coefficients may be asked for. They reach to the last row.
     pub wanted: Rect,
     pub block_count: usize,
     pub blocks: [Block<'a>; MOST_BLOCKS],
@@ -64,7 +64,7 @@ struct Request {
     stride: usize,
     reader: *mut c_void,
     start_scan: unsafe extern "C" fn(*mut c_void, &Scan<'_>) -> c_int,
-    read_mcu: unsafe extern "C" fn(*mut c_void, *mut &mut Coefficients) -> c_int,
+    read_mcu: unsafe extern "C" fn(*mut c_void, usize, *mut &mut Coefficients) -> c_int,
     margin: usize,
 }
 
@@ -109,16 +109,17 @@ pub fn read_header(file: &[u8], trial: bool) -> Result<Header> {
 
 /// What reads a scan's coefficients in place of libjpeg.
 pub trait ReadScan {
-    fn start(&mut self, scan: &Scan<'_>);
+    fn start(&mut self, file: &[u8], scan: &Scan<'_>);
 
     /// The blocks in each MCU of the scan that was started.
     fn block_count(&self) -> usize;
 
-    /// Reads the next MCU. Blocks outside the wanted region are left as they are.
+    /// Reads MCU number `mcu`, which comes after all that have been read.
     fn read_mcu(
         &mut self,
         file: &[u8],
-        blocks: Option<&mut [&mut Coefficients]>,
+        mcu: usize,
+        blocks: &mut [&mut Coefficients],
     ) -> Result<(), Fault>;
 }
 
@@ -148,23 +149,23 @@ impl<R> Context<'_, R> {
 unsafe extern "C" fn start_scan<R: ReadScan>(context: *mut c_void, scan: &Scan<'_>) -> c_int {
     // SAFETY: the shim hands back the pointer that `decode` gave it, while `decode` waits.
     let context = unsafe { &mut *context.cast::<Context<'_, R>>() };
-    context.call(|reader, _| {
-        reader.start(scan);
+    context.call(|reader, file| {
+        reader.start(file, scan);
         Ok(())
     })
 }
 
 unsafe extern "C" fn read_mcu<R: ReadScan>(
     context: *mut c_void,
+    mcu: usize,
     blocks: *mut &mut Coefficients,
 ) -> c_int {
     // SAFETY: as in `start_scan`.
     let context = unsafe { &mut *context.cast::<Context<'_, R>>() };
     context.call(|reader, file| {
-        // SAFETY: libjpeg passes null, or a pointer to a block of its own for each block of the MCU.
-        let blocks = (!blocks.is_null())
-            .then(|| unsafe { std::slice::from_raw_parts_mut(blocks, reader.block_count()) });
-        reader.read_mcu(file, blocks)
+        // SAFETY: libjpeg passes a pointer to a block of its own for each block of the MCU.
+        let blocks = unsafe { std::slice::from_raw_parts_mut(blocks, reader.block_count()) };
+        reader.read_mcu(file, mcu, blocks)
     })
 }
 
@@ -215,7 +216,7 @@ mod tests {
     }
 
     impl ReadScan for Panics {
-        fn start(&mut self, _: &Scan<'_>) {
+        fn start(&mut self, _: &[u8], _: &Scan<'_>) {
             assert!(!self.at_start, "in the reader");
         }
 
@@ -223,7 +224,12 @@ mod tests {
             1
         }
 
-        fn read_mcu(&mut self, _: &[u8], _: Option<&mut [&mut Coefficients]>) -> Result<(), Fault> {
+        fn read_mcu(
+            &mut self,
+            _: &[u8],
+            _: usize,
+            _: &mut [&mut Coefficients],
+        ) -> Result<(), Fault> {
             panic!("in the reader")
         }
     }

@@ -4,6 +4,7 @@ mod encode;
 mod ffi;
 mod huffman;
 mod scan;
+mod seek_points;
 
 use std::cell::RefCell;
 use std::iter::successors;
@@ -12,6 +13,7 @@ use std::ops::Range;
 pub use encode::{Subsampling, encode};
 use headrace_engine::runtime::activity;
 use headrace_engine::{Blob, DType, Error, Result};
+pub use seek_points::share_seek_points;
 
 use super::{Decoded, Encoded, check_size, exif_orientation};
 use crate::lazy::Image;

@@ -1,13 +1,13 @@
 //! Reads the coefficients of a sequential JPEG, in place of libjpeg's own Huffman decoder.
 //!
-//! This is most of the work of decoding a crop, since the data before and beside it must be read
-//! too. Those blocks are passed over several symbols at a time.
+//! This is most of the work of decoding a crop. The blocks before and beside it are passed over
+//! several symbols at a time, or jumped where there is a restart marker or a seek point.
 
 use multiversion::multiversion;
 
 use super::ffi::{Coefficients, Fault, MOST_BLOCKS, ReadScan, Scan};
 use super::huffman::{AcTables, END, Entry, Singles};
-use crate::pixels::Rect;
+use super::seek_points::{Point, SeekPoints};
 
 const LAST: usize = 63;
 
@@ -27,6 +27,8 @@ const LONGEST_MCU: usize = MOST_BLOCKS * 64 * 4 + 16;
 struct Window {
     bytes: [u8; WINDOW + 8],
     len: usize,
+    /// How many bytes have come before these.
+    dropped: usize,
     /// How far the file has been copied.
     offset: usize,
     /// Whether `offset` has reached a marker or the end of the file.
@@ -38,7 +40,7 @@ impl Window {
     #[inline(never)]
     fn slide(&mut self, file: &[u8], used: usize) {
         self.bytes.copy_within(used..self.len, 0);
-        self.len -= used;
+        (self.len, self.dropped) = (self.len - used, self.dropped + used);
         while !self.ended && self.len < WINDOW {
             let rest = &file[self.offset..];
             let part = &rest[..rest.len().min(WINDOW - self.len)];
@@ -75,6 +77,11 @@ struct Bits {
 }
 
 impl Bits {
+    /// How many bits of the window have been consumed.
+    fn position(&self) -> usize {
+        self.next * 8 - self.count as usize
+    }
+
     /// Leaves at least 56 bits. A lookup takes at most 31, so the next one can start before this.
     #[inline(always)]
     fn refill(&mut self, window: &Window) {
@@ -182,15 +189,14 @@ pub struct Reader {
     bits: Bits,
     /// Each component's last DC coefficient, which the next is coded against.
     last_dc: [i16; 4],
-    wanted: Rect,
-    mcus_across: usize,
-    row: usize,
-    column: usize,
+    /// The MCU that `bits` is at.
+    mcu: usize,
     restart_interval: usize,
-    intervals: usize,
-    left_in_interval: usize,
-    /// Whether nothing in this restart interval is wanted, so that it need not be read at all.
-    idle: bool,
+    /// The first MCU after the restart interval that is being read.
+    interval_end: usize,
+    points: Option<SeekPoints>,
+    /// The next MCU that has a seek point.
+    next_point: usize,
 }
 
 impl Reader {
@@ -199,40 +205,67 @@ impl Reader {
             dc: Default::default(),
             ac: Default::default(),
             blocks: Vec::new(),
-            window: Box::new(Window { bytes: [0; _], len: 0, offset: 0, ended: false }),
+            window: Box::new(Window { bytes: [0; _], len: 0, dropped: 0, offset: 0, ended: false }),
             bits: Bits::default(),
             last_dc: [0; 4],
-            wanted: Rect::whole((0, 0)),
-            mcus_across: 0,
-            row: 0,
-            column: 0,
+            mcu: 0,
             restart_interval: 0,
-            intervals: 0,
-            left_in_interval: 0,
-            idle: false,
+            interval_end: 0,
+            points: None,
+            next_point: 0,
         }
     }
 
+    /// Moves on to `mcu`, reading as little as it can.
     #[inline(never)]
-    fn start_interval(&mut self, file: &[u8]) -> Result<(), Fault> {
-        if self.intervals > 0 {
-            self.window.restart(file, self.intervals - 1)?;
+    fn seek(&mut self, file: &[u8], mcu: usize) -> Result<(), Fault> {
+        if mcu >= self.interval_end {
+            while mcu >= self.interval_end {
+                self.window.restart(file, self.interval_end / self.restart_interval - 1)?;
+                (self.mcu, self.interval_end) =
+                    (self.interval_end, self.interval_end + self.restart_interval);
+            }
+            self.jump(file, Point { position: self.window.dropped * 8, last_dc: [0; 4] });
         }
-        (self.intervals, self.left_in_interval) = (self.intervals + 1, self.restart_interval);
-        let Self { wanted, row, column, .. } = *self;
-        let (next_row, next_column) = if row < wanted.top || column >= wanted.right() {
-            (wanted.top.max(row + 1), wanted.left)
-        } else {
-            (row, wanted.left.max(column))
-        };
-        self.idle =
-            (next_row - row) * self.mcus_across + next_column - column >= self.restart_interval;
-        if !self.idle {
-            (self.bits, self.last_dc) = (Bits::default(), [0; 4]);
-            self.window.slide(file, 0);
-            self.bits.refill(&self.window);
+        if let Some((at, point)) = self.points.and_then(|all| all.last_between(self.mcu, mcu)) {
+            (self.mcu, self.next_point) = (at, at);
+            self.jump(file, point);
+        }
+        while self.mcu < mcu {
+            self.step(file, None)?;
         }
         Ok(())
+    }
+
+    /// `point` must not be behind the window.
+    fn jump(&mut self, file: &[u8], Point { position, last_dc }: Point) {
+        let window = &mut *self.window;
+        while !window.ended && position / 8 + LONGEST_MCU > window.dropped + window.len {
+            window.slide(file, window.len.min(position / 8 - window.dropped));
+        }
+        self.bits = Bits { next: position / 8 - window.dropped, ..Bits::default() };
+        self.bits.refill(window);
+        self.bits.consume((position % 8) as u8);
+        self.bits.refill(window);
+        self.last_dc = last_dc;
+    }
+
+    /// Reads the next MCU into `blocks`, or passes over it.
+    #[inline(always)]
+    fn step(&mut self, file: &[u8], blocks: Option<&mut [&mut Coefficients]>) -> Result<(), Fault> {
+        if self.mcu == self.next_point {
+            let position = self.window.dropped * 8 + self.bits.position();
+            let point = Point { position, last_dc: self.last_dc };
+            self.next_point = self.points.map_or(usize::MAX, |all| all.note(self.mcu, point));
+        }
+        if !self.window.ended && self.bits.next + LONGEST_MCU > self.window.len {
+            // The bytes that the word still holds stay, so that its position is right.
+            self.window.slide(file, self.bits.next - 8);
+            self.bits.next = 8;
+        }
+        self.mcu += 1;
+        let read = read_blocks(self, blocks);
+        if self.bits.position() > self.window.len * 8 { Err(Fault::Cut) } else { read }
     }
 }
 
@@ -241,7 +274,7 @@ impl ReadScan for Reader {
         self.blocks.len()
     }
 
-    fn start(&mut self, scan: &Scan<'_>) {
+    fn start(&mut self, file: &[u8], scan: &Scan<'_>) {
         self.blocks.clear();
         for block in &scan.blocks[..scan.block_count] {
             let (dc, ac) = (block.dc_slot, block.ac_slot);
@@ -254,38 +287,29 @@ impl ReadScan for Reader {
             let (component, needs_ac) = (block.component, block.needs_ac != 0);
             self.blocks.push(Block { dc, ac, component, needs_ac });
         }
-        (self.window.len, self.window.offset, self.window.ended) = (0, scan.start, false);
-        (self.wanted, self.mcus_across) = (scan.wanted, scan.mcus_across);
-        (self.row, self.column, self.intervals, self.left_in_interval) = (0, 0, 0, 0);
-        self.restart_interval =
-            if scan.restart_interval == 0 { usize::MAX } else { scan.restart_interval };
+        let window = &mut *self.window;
+        (window.len, window.dropped, window.offset, window.ended) = (0, 0, scan.start, false);
+        let has_markers = scan.restart_interval != 0;
+        self.restart_interval = if has_markers { scan.restart_interval } else { usize::MAX };
+        (self.mcu, self.next_point, self.interval_end) = (0, 0, self.restart_interval);
+        let passes_over = scan.wanted.top > 0 || scan.wanted.width < scan.mcus_across;
+        self.points = (passes_over && !has_markers)
+            .then(|| SeekPoints::of(file, scan.wanted.bottom(), scan.mcus_across))
+            .flatten();
+        self.jump(file, Point { position: 0, last_dc: [0; 4] });
     }
 
     #[inline]
     fn read_mcu(
         &mut self,
         file: &[u8],
-        blocks: Option<&mut [&mut Coefficients]>,
+        mcu: usize,
+        blocks: &mut [&mut Coefficients],
     ) -> Result<(), Fault> {
-        if self.left_in_interval == 0 {
-            self.start_interval(file)?;
+        if mcu != self.mcu || mcu == self.interval_end {
+            self.seek(file, mcu)?;
         }
-        let Self { wanted, row, column, .. } = *self;
-        let is_wanted = row >= wanted.top && column.wrapping_sub(wanted.left) < wanted.width;
-        self.left_in_interval -= 1;
-        (self.row, self.column) =
-            if column + 1 == self.mcus_across { (row + 1, 0) } else { (row, column + 1) };
-        if self.idle {
-            return Ok(());
-        }
-        if !self.window.ended && self.bits.next + LONGEST_MCU > self.window.len {
-            // The bytes that the word still holds stay, so that the test below is right.
-            self.window.slide(file, self.bits.next - 8);
-            self.bits.next = 8;
-        }
-        let read = read_blocks(self, blocks.filter(|_| is_wanted));
-        let overran = self.bits.next * 8 - self.bits.count as usize > self.window.len * 8;
-        if overran { Err(Fault::Cut) } else { read }
+        self.step(file, Some(blocks))
     }
 }
 

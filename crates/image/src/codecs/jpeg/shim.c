@@ -45,10 +45,17 @@ typedef struct {
   void *reader;
   /* Each returns 0, or the library's code for what is wrong. */
   int (*start_scan)(void *reader, const Scan *scan);
-  int (*read_mcu)(void *reader, JBLOCKROW *blocks);
+  int (*read_mcu)(void *reader, size_t mcu, JBLOCKROW *blocks);
   /* Set to the pixels that come before the region in each row of `out`. */
   size_t margin;
 } Request;
+
+/* A request under way. The library asks for every MCU, and the reader only for the wanted ones. */
+typedef struct {
+  Request *request;
+  Rect wanted;
+  size_t row, column;
+} Decoding;
 
 const int headrace_jpeg_cut = JWRN_HIT_MARKER;
 const int headrace_jpeg_bad_code = JWRN_HUFF_BAD_CODE;
@@ -146,15 +153,19 @@ int headrace_jpeg_header(const uint8_t *data, size_t len, Header *header, int tr
 }
 
 static boolean read_mcu(j_decompress_ptr info, JBLOCKROW *blocks) {
-  Request *request = info->client_data;
-  int fault = request->read_mcu(request->reader, blocks);
+  Decoding *at = info->client_data;
+  size_t row = at->row, column = at->column;
+  if (++at->column == info->MCUs_per_row) at->row++, at->column = 0;
+  if (!blocks || row < at->wanted.top || column - at->wanted.left >= at->wanted.width) return TRUE;
+  int fault = at->request->read_mcu(at->request->reader, row * info->MCUs_per_row + column, blocks);
   if (fault) ERREXIT(info, fault);
   return TRUE;
 }
 
 /* Hands the Huffman decoding of the file's only scan to the request's reader. */
 static void take_over_scan(j_decompress_ptr info, const uint8_t *data, size_t left) {
-  Request *request = info->client_data;
+  Decoding *decoding = info->client_data;
+  Request *request = decoding->request;
   Rect region = request->region;
   int interleaved = info->comps_in_scan > 1;
   size_t across = info->min_DCT_scaled_size * (interleaved ? info->max_h_samp_factor : 1);
@@ -168,6 +179,7 @@ static void take_over_scan(j_decompress_ptr info, const uint8_t *data, size_t le
   scan.wanted.height = info->MCU_rows_in_scan - scan.wanted.top;
   scan.wanted.left = left / across;
   scan.wanted.width = (left + info->output_width + across - 1) / across - scan.wanted.left;
+  decoding->wanted = scan.wanted;
   scan.block_count = info->blocks_in_MCU;
   for (int i = 0; i < info->blocks_in_MCU; i++) {
     jpeg_component_info *part = info->cur_comp_info[info->MCU_membership[i]];
@@ -193,7 +205,7 @@ static boolean ignore_mcu(j_decompress_ptr info, JBLOCKROW *blocks) {
  * it is left undecoded, and the library searches for the next marker. */
 static void drop_unused(j_common_ptr common) {
   j_decompress_ptr info = (j_decompress_ptr)common;
-  Rect region = ((Request *)info->client_data)->region;
+  Rect region = ((Decoding *)info->client_data)->request->region;
   size_t down = (size_t)info->min_DCT_scaled_size * info->max_v_samp_factor;
   jpeg_component_info *part = info->cur_comp_info[0];
   int unused_ac = info->Ss > 0 && (!part->component_needed || part->DCT_scaled_size == 1);
@@ -202,7 +214,7 @@ static void drop_unused(j_common_ptr common) {
 }
 
 static void decode(j_decompress_ptr info, const uint8_t *data) {
-  Request *request = info->client_data;
+  Request *request = ((Decoding *)info->client_data)->request;
   Rect region = request->region;
   if (!request->reader) info->err->emit_message = keep_quiet;
   jpeg_read_header(info, TRUE);
@@ -242,5 +254,6 @@ static void decode(j_decompress_ptr info, const uint8_t *data) {
 }
 
 int headrace_jpeg_decode(const uint8_t *data, size_t len, Request *request, char *message) {
-  return decompress(data, len, message, request, decode);
+  Decoding decoding = {.request = request};
+  return decompress(data, len, message, &decoding, decode);
 }
