@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._clip import as_clip_if_fit, is_clip
 from headrace._errors import WrongTypeError
 from headrace._native import Plan
 
@@ -29,6 +30,7 @@ class Origin(enum.IntEnum):
     TORCH = 3
     TENSORFLOW = 4
     JAX = 5
+    CLIP = 6
 
 
 def simplify(value: Any) -> tuple[Any, Origin]:
@@ -36,6 +38,8 @@ def simplify(value: Any) -> tuple[Any, Origin]:
     if origin := _framework_of(value):
         with contextlib.suppress(TypeError, RuntimeError, ImportError):
             return as_array(value), origin
+    elif is_clip(value):
+        return _plain_array(np.asarray(value)), Origin.CLIP
     elif isinstance(value, np.ndarray):
         value = value if hasattr(value, "mask") else _plain_array(np.asarray(value))
     elif isinstance(value, list):
@@ -66,6 +70,8 @@ def _framework_of(value: Any) -> Origin | None:
 def from_array(array: Any, origin: int) -> Any:
     """The object that an array or a scalar stands for."""
     array = np.asarray(array)
+    if origin == Origin.CLIP:
+        return as_clip_if_fit(array)
     if origin == Origin.TORCH:
         import torch
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use crate::data::mapping;
+use crate::data::{clips, mapping};
 use crate::plan::standalone_call;
 use crate::random::{self, Rng, hash_bytes, mix};
 use crate::runtime::activity;
@@ -181,7 +181,7 @@ impl BoundKernel {
             let inputs: Vec<_> = inputs.iter().cloned().map(Value::force).collect::<Result<_>>()?;
             self.kernel.call(&inputs, call)
         };
-        result.map_err(|error| {
+        result.map(|result| clips::derived(inputs, result)).map_err(|error| {
             let file = inputs.iter().find_map(|input| match input {
                 Value::Bytes(blob) => blob.file.as_ref(),
                 _ => None,
@@ -223,7 +223,8 @@ impl BoundKernel {
 
     /// See [`Kernel::call_columns`].
     pub(crate) fn call_together(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
-        if !self.kernel.accepts_lazy() && inputs.iter().any(Column::has_lazy) {
+        let needs_computing = !self.kernel.accepts_lazy() && inputs.iter().any(Column::has_lazy);
+        if needs_computing || inputs.iter().any(Column::has_clip) {
             return None;
         }
         let _span = activity::span(self.name);

@@ -1,6 +1,8 @@
 //! Arrays that hold several images along leading axes.
 
-use headrace_engine::{Column, Dims, Error, Result, Shape, Spec, Tensor, Value, shape_text};
+use headrace_engine::{
+    Column, Dims, Error, Result, Shape, Spec, Stacked, Tensor, Value, shape_text,
+};
 
 use crate::lazy::Image;
 
@@ -52,13 +54,19 @@ pub fn split(value: &Value, axes: usize) -> Result<Vec<Value>> {
     if axes == 0 {
         return Ok(vec![value.clone()]);
     }
+    if let (1, Value::Lazy(lazy)) = (axes, value)
+        && let Some(parts) = lazy.downcast::<Stacked>().and_then(Stacked::parts)
+    {
+        return Ok(parts.iter().cloned().map(Value::Lazy).collect());
+    }
     let (outer, inner) = value.shape().split_at(axes);
     let count = outer.iter().product();
     let rows = value.to_tensor()?.reshape(&[&[count], inner].concat())?;
     Ok((0..count).map(|row| rows.row(row).into()).collect())
 }
 
-/// Undoes [`split`]. Lazy parts are written straight into their places.
+/// Undoes [`split`]. Lazy parts stay lazy along one axis, and are otherwise written straight into
+/// their places.
 pub fn stack(leading: &[usize], mut parts: Vec<Value>) -> Result<Value> {
     if leading.is_empty() {
         return Ok(parts.remove(0));
@@ -68,6 +76,9 @@ pub fn stack(leading: &[usize], mut parts: Vec<Value>) -> Result<Value> {
     if let Some(odd) = parts.iter().find(|part| part.shape() != first.shape()) {
         let (first, odd) = (shape_text(first.shape()), shape_text(odd.shape()));
         return Err(Error::data(format!("results of shapes {first} and {odd} do not stack")));
+    }
+    if let ([_], Some(lazy)) = (leading, Stacked::of(&parts)) {
+        return Ok(lazy.into());
     }
     let shape: Shape = leading.iter().chain(first.shape()).copied().collect();
     let stacked = Tensor::build_bytes(dtype, &shape, |out| {

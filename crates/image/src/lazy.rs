@@ -10,7 +10,7 @@ use headrace_engine::{
 
 use crate::pixels::emit::{Finish, emit};
 use crate::pixels::transpose::transpose;
-use crate::pixels::weights::Axis;
+use crate::pixels::weights::{Axis, Filter};
 use crate::pixels::{Orientation, Raster, Rect};
 use crate::sources::Source;
 
@@ -173,6 +173,14 @@ impl Image {
         let picks = self.picks.as_ref().filter(|picks| picks.len() > 1 && self.table.is_none())?;
         let repeats = picks.iter().all(|&pick| pick == picks[0]);
         repeats.then(|| self.clone().pick(&[0]).ok())?
+    }
+
+    /// The image at another size, if its source offers that. See [`Source::resized`].
+    pub fn resized_by_source(&self, size: (usize, usize), filter: Filter) -> Option<Self> {
+        (self.table.is_none() && self.reduction == 1).then_some(())?;
+        let size = self.orientation.swap(size);
+        let source = self.source.resized(self.region, size, filter)?;
+        Some(Self { source, region: Rect::whole(size), ..self.clone() }.reshaped())
     }
 
     /// The greatest reduction that the source offers for this image.

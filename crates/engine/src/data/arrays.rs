@@ -22,7 +22,11 @@ enum Receiver {
 
 impl Receiver {
     fn changes(self, origin: Origin) -> bool {
-        origin != Origin::Native && (self == Self::Engine || !origin.is_framework())
+        let is_kept = match self {
+            Self::Engine => origin.is_mark(),
+            Self::Consumer => origin.is_framework(),
+        };
+        origin != Origin::Native && !is_kept
     }
 
     fn changes_value(self, value: &Value) -> bool {

@@ -1,10 +1,10 @@
-//! Promises that stand for a framework's tensors.
+//! Promises that stand for another kind of object, such as a framework's tensor.
 
 use std::sync::Arc;
 
-use crate::{DType, Lazy, Origin, Result, Value};
+use crate::{DType, Lazy, Origin, Result, Stacked, Value};
 
-/// A promise with an [`Origin`]. No kernel sees one, so it absorbs no work itself.
+/// A promise with an [`Origin`]. It absorbs no work itself.
 struct Marked {
     inner: Arc<dyn Lazy>,
     origin: Origin,
@@ -52,9 +52,10 @@ impl Value {
             Self::Tensor(tensor) => tensor.with_origin(origin).into(),
             Self::Lazy(lazy) => {
                 let inner = lazy.downcast::<Marked>().map_or(lazy.clone(), |old| old.inner.clone());
-                Self::Lazy(match origin {
-                    Origin::Native => inner,
-                    _ => Arc::new(Marked { inner, origin }),
+                Self::Lazy(match inner.downcast::<Stacked>() {
+                    _ if inner.origin() == origin => inner,
+                    Some(stacked) => Arc::new(stacked.with_origin(origin)),
+                    None => Arc::new(Marked { inner, origin }),
                 })
             }
             other => other,

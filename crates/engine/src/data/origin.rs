@@ -1,7 +1,7 @@
 //! What the host language made of a value, so that its next function receives the same.
 
-/// The kind of object that an array stands for. It changes nothing in how the array is computed
-/// with. Stored files rely on these numbers.
+/// The kind of object that an array stands for. Unless it is a [mark](Self::is_mark), it changes
+/// nothing in how the array is computed with. Stored files rely on these numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
     /// NumPy's array, or its scalar if there are no axes.
@@ -14,11 +14,22 @@ pub enum Origin {
     Torch = 3,
     TensorFlow = 4,
     Jax = 5,
+    /// The frames of a video, which random functions treat alike. See [`Value::is_clip`].
+    ///
+    /// [`Value::is_clip`]: crate::Value::is_clip
+    Clip = 6,
 }
 
 impl Origin {
-    pub const ALL: [Self; 6] =
-        [Self::Native, Self::Python, Self::ZeroDim, Self::Torch, Self::TensorFlow, Self::Jax];
+    pub const ALL: [Self; 7] = [
+        Self::Native,
+        Self::Python,
+        Self::ZeroDim,
+        Self::Torch,
+        Self::TensorFlow,
+        Self::Jax,
+        Self::Clip,
+    ];
 
     /// The name of a framework's class of tensors.
     pub fn tensor_class(self) -> Option<&'static str> {
@@ -26,8 +37,13 @@ impl Origin {
             Self::Torch => Some("Tensor"),
             Self::TensorFlow => Some("EagerTensor"),
             Self::Jax => Some("ArrayImpl"),
-            Self::Native | Self::Python | Self::ZeroDim => None,
+            Self::Native | Self::Python | Self::ZeroDim | Self::Clip => None,
         }
+    }
+
+    /// Whether it says what the items mean. Kernels see such a mark, and the consumer does not.
+    pub fn is_mark(self) -> bool {
+        self == Self::Clip
     }
 
     pub fn is_framework(self) -> bool {

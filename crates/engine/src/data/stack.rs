@@ -9,8 +9,8 @@ use crate::sync::Mutex;
 use super::nulls;
 use crate::runtime::{Pace, Pass, activity, pool};
 use crate::{
-    Buffer, Chunk, Column, DType, Element, Error, Id, Layout, Objects, Result, Shape, Spec, Task,
-    Tensor, Value,
+    Buffer, Chunk, Column, DType, Element, Error, Id, Layout, Objects, Origin, Result, Shape, Spec,
+    Task, Tensor, Value,
 };
 
 /// Tells a batch's id from that of its first element.
@@ -60,7 +60,8 @@ pub fn stack_chunk(chunk: Chunk, pass: &Pass) -> Result<Element> {
 /// The structure, types and shapes that all rows of a batch must share.
 #[derive(Clone)]
 enum Form {
-    Array(DType, Shape),
+    /// With whether it is a clip.
+    Array(DType, Shape, bool),
     Objects(Shape),
     Nest(Layout, Vec<Form>),
 }
@@ -68,8 +69,10 @@ enum Form {
 impl Form {
     fn of(value: &Value) -> Self {
         match value {
-            Value::Tensor(tensor) => Self::Array(tensor.dtype(), tensor.shape().into()),
-            Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().into()),
+            Value::Tensor(tensor) => {
+                Self::Array(tensor.dtype(), tensor.shape().into(), value.is_clip())
+            }
+            Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().into(), value.is_clip()),
             Value::Nest(layout, items) => {
                 Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
             }
@@ -79,7 +82,7 @@ impl Form {
 
     fn row_bytes(&self) -> usize {
         match self {
-            Self::Array(dtype, shape) => dtype.size() * shape.iter().product::<usize>(),
+            Self::Array(dtype, shape, _) => dtype.size() * shape.iter().product::<usize>(),
             Self::Objects(_) => size_of::<Value>(),
             Self::Nest(_, forms) => forms.iter().map(Self::row_bytes).sum(),
         }
@@ -87,7 +90,7 @@ impl Form {
 
     fn spec(&self) -> Spec {
         match self {
-            Self::Array(dtype, shape) => Spec::array(*dtype, shape),
+            Self::Array(dtype, shape, _) => Spec::array(*dtype, shape),
             Self::Objects(shape) => Spec::Leaf(
                 Some(crate::LeafType::Object("a non-array".into())),
                 Some(shape.iter().copied().map(Some).collect()),
@@ -101,7 +104,9 @@ impl Form {
     /// Says how `other` differs, naming the innermost part that does.
     fn check(&self, other: &Self, path: &str) -> Result<()> {
         let remedy = match (self, other) {
-            (Self::Array(a, this), Self::Array(b, that)) if a == b && this == that => return Ok(()),
+            (Self::Array(a, this, _), Self::Array(b, that, _)) if a == b && this == that => {
+                return Ok(());
+            }
             (Self::Objects(this), Self::Objects(that)) if this == that => return Ok(()),
             (Self::Nest(layout, these), Self::Nest(theirs, those))
                 if these.len() == those.len() =>
@@ -114,7 +119,7 @@ impl Form {
                 }
                 "Give every element the same keys"
             }
-            (Self::Array(_, this), Self::Array(_, that)) if this == that => {
+            (Self::Array(_, this, _), Self::Array(_, that, _)) if this == that => {
                 "Cast them to one dtype in map"
             }
             (Self::Array(..), Self::Array(..)) | (Self::Objects(_), Self::Objects(_)) => {
@@ -178,7 +183,7 @@ impl Slot {
             (Form::Array(..), Some(Column::Dense(tensor))) if tensor.shape()[0] == rows => {
                 Self::Whole(tensor.clone())
             }
-            (Form::Array(dtype, shape), _) => {
+            (Form::Array(dtype, shape, _), _) => {
                 let buffer =
                     Buffer::new(Tensor::size_for(*dtype, &[&[rows], &shape[..]].concat())?)?;
                 Self::Array(
@@ -292,11 +297,13 @@ impl Slot {
     fn finish(self, form: &Form, rows: usize) -> Value {
         let batched =
             |shape: &Shape| Shape::from_iter(std::iter::once(rows).chain(shape.iter().copied()));
+        let origin =
+            if matches!(form, Form::Array(.., true)) { Origin::Clip } else { Origin::Native };
         match (self, form) {
             (Self::Array(dtype, shape, rows), _) => {
-                Tensor::from_buffer(dtype, &batched(&shape), rows.buffer).into()
+                Tensor::from_buffer(dtype, &batched(&shape), rows.buffer).with_origin(origin).into()
             }
-            (Self::Whole(tensor), _) => tensor.into(),
+            (Self::Whole(tensor), _) => tensor.with_origin(origin).into(),
             (Self::Objects(shape, items), _) => Value::Objects(Arc::new(Objects {
                 shape: batched(&shape),
                 items: items.into_inner(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::cache;
+use crate::data::clips;
 use crate::runtime::pool::{self, Lease};
 use crate::runtime::{Pace, ReadAhead, activity};
 use crate::sync::Mutex;
@@ -58,6 +59,7 @@ impl Caller {
         }
         let _span = activity::step(plan);
         let (function, mut calls) = (&*plan.functions[self.index], pass.calls(plan, &chunk.ids));
+        let clips = clips::lengths(&chunk.column);
         let column = cache::on_behalf_of(plan, pass, || {
             if pass.optimizes() {
                 return apply(function, chunk.column, &mut calls);
@@ -73,7 +75,7 @@ impl Caller {
         if calls.iter().any(|call| call.draws > 0) {
             plan.note_draws(pass);
         }
-        let results = Chunk { ids: chunk.ids, column };
+        let results = Chunk { ids: chunk.ids, column: clips::restored(&clips, column) };
         Ok(if results.column.has_failures() {
             results.locate_failures(plan.label())
         } else {

@@ -152,6 +152,10 @@ impl Lazy for Padded {
         Ok(())
     }
 
+    fn origin(&self) -> crate::Origin {
+        self.array.origin()
+    }
+
     fn held_bytes(&self) -> usize {
         self.array.held_bytes()
     }

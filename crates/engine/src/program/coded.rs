@@ -67,6 +67,7 @@ impl Held {
             Self::Plain(Column::Dense(codes))
                 if codes.dtype() == DType::U8
                     && codes.count() >= FEWEST_ITEMS
+                    && !codes.origin().is_mark()
                     && Table::is_vectorized() =>
             {
                 let table = Tensor::from_slice(&[256], &Table::IDENTITY).ok()?;

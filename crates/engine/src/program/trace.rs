@@ -97,10 +97,12 @@ impl Trace {
         }
     }
 
-    /// A register that holds the same array, standing for an object of this kind.
+    /// A register that holds the same array, standing for an object of this kind. A plain array
+    /// keeps any [mark](Origin::is_mark).
     pub fn mark(&mut self, register: Register, origin: Origin) -> Result<Register> {
         let found = self.values[register].origin();
-        if found == origin { Ok(register) } else { self.compute(Op::Mark(register, origin)) }
+        let is_same = found == origin || found.is_mark() && origin == Origin::Native;
+        if is_same { Ok(register) } else { self.compute(Op::Mark(register, origin)) }
     }
 
     /// Keeps later steps to elements whose value here has the same [`Pattern`].

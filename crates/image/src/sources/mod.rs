@@ -6,6 +6,7 @@ mod shared;
 mod warped;
 
 use std::any::Any;
+use std::sync::Arc;
 
 use headrace_engine::{Result, Tensor};
 pub use padded::pad;
@@ -13,6 +14,7 @@ pub use resized::{gather, resize};
 pub use shared::share;
 pub use warped::{Sampling, warp};
 
+use crate::pixels::weights::Filter;
 use crate::pixels::{Raster, Rect};
 
 pub trait Source: Any + Send + Sync {
@@ -23,6 +25,17 @@ pub trait Source: Any + Send + Sync {
     /// A power of two. `render` is given that or a smaller one.
     fn most_reduction(&self) -> usize {
         1
+    }
+
+    /// A source of `region` at another size, if this one can make that more cheaply than by
+    /// rendering it. The pixels may differ a little from those.
+    fn resized(
+        &self,
+        _region: Rect,
+        _size: (usize, usize),
+        _filter: Filter,
+    ) -> Option<Arc<dyn Source>> {
+        None
     }
 
     fn held_bytes(&self) -> usize;

@@ -32,6 +32,9 @@ pub fn resize(input: Image, size: (usize, usize), filter: Filter, exact: bool) -
     if let Some(grey) = input.repeated_channel() {
         return resize(grey, size, filter, exact)?.pick(&vec![0; input.channels()]);
     }
+    if !exact && let Some(resized) = input.resized_by_source(size, filter) {
+        return Ok(resized);
+    }
     let dtype = input.dtype();
     if filter.method != Method::Nearest && !matches!(dtype, DType::U8 | DType::F32 | DType::F64) {
         let float = if dtype.size() <= 2 { DType::F32 } else { DType::F64 };

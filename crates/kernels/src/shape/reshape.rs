@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use headrace_engine::{
-    DType, Error, ItemUse, Lazy, Result, Shape, Spec, Tensor, Value, View, input, shape_text,
+    DType, Error, ItemUse, Lazy, Result, Shape, Spec, Stacked, Tensor, Value, View, input,
+    shape_text,
 };
 use serde::Deserialize;
 
@@ -23,6 +24,11 @@ pub fn reshape_lazy(value: &Value, shape: &[usize]) -> Option<Value> {
     let inner = lazy.downcast::<Reshaped>().map_or(lazy, |reshaped| &reshaped.inner).clone();
     if inner.shape() == shape {
         return Some(Value::Lazy(inner));
+    }
+    if let Some([only]) = inner.downcast::<Stacked>().and_then(Stacked::parts)
+        && only.shape() == shape
+    {
+        return Some(Value::Lazy(only.clone()));
     }
     (!shape.is_empty()).then(|| Value::Lazy(Arc::new(Reshaped { inner, shape: shape.into() })))
 }

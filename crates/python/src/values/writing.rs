@@ -26,7 +26,7 @@ pub fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
     Ok(match value {
         Value::None => py.None().into_bound(py),
         Value::Tensor(tensor) => array_to_python(py, tensor)?,
-        Value::Lazy(lazy) => arrays::to_python(py, lazy.compute().raise()?)?,
+        Value::Lazy(lazy) => array_to_python(py, lazy.compute().raise()?)?,
         Value::Bytes(blob) => PyBytes::new(py, &blob.data).into_any(),
         Value::Str(text) => PyString::new(py, &text).into_any(),
         Value::Objects(objects) => {
