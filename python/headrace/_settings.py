@@ -75,6 +75,7 @@ def set_limits(
     *,
     record_bytes: int | None = None,
     pixels: int | None = None,
+    video_frames: int | None = None,
     decompressed_bytes: int | None = None,
     nesting: int | None = None,
     steps: int | None = None,
@@ -84,6 +85,7 @@ def set_limits(
     Args:
         record_bytes: The size of one record, line or cell.
         pixels: Width times height of one image.
+        video_frames: The length of one video.
         decompressed_bytes: What one compressed block or member may expand to.
         nesting: The depth of tuples, dicts and lists within one element.
         steps: The longest chain of steps in a pipeline.
