@@ -21,7 +21,7 @@ pub use kernels::register;
 /// What another crate needs to supply the pixels of lazy images.
 pub mod custom {
     pub use crate::lazy::Image;
-    pub use crate::pixels::convolve::convolve;
+    pub use crate::pixels::convolve::{convolve, convolve_rows};
     pub use crate::pixels::weights::{Axis, Filter, Method, Weights};
     pub use crate::pixels::{Orientation, Raster, Rect, Scratch};
     pub use crate::sources::{Source, stages};

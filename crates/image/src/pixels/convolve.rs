@@ -77,20 +77,32 @@ pub fn typed_weights<T: Sample>(weights: &Weights) -> Vec<T::Weight> {
 }
 
 pub fn convolve<T: Sample>(input: &Raster, down: &Weights, across: &Weights) -> Result<Raster> {
+    convolve_rows::<T>(input.bytes(), input.stride, input.width, input.pixel_size, down, across)
+}
+
+/// As [`convolve`], for rows of so many `columns` that start `stride` bytes apart.
+pub fn convolve_rows<T: Sample>(
+    input: &[u8],
+    stride: usize,
+    columns: usize,
+    pixel_size: usize,
+    down: &Weights,
+    across: &Weights,
+) -> Result<Raster> {
     let (height, width, item) = (down.runs.len(), across.runs.len(), size_of::<T>());
-    let (wide, narrow) = (input.row_size(), width * input.pixel_size);
+    let (wide, narrow) = (columns * pixel_size, width * pixel_size);
     let strip = (64 / item).min(height);
     let (down_weights, across_weights) = (typed_weights::<T>(down), typed_weights::<T>(across));
-    Raster::build((height, width), input.pixel_size, |out| {
+    Raster::build((height, width), pixel_size, |out| {
         let mut sums = Scratch::new(strip * wide.max(narrow))?;
         let mut turned = Scratch::new(strip * wide)?;
         let mut weights = &down_weights[..];
         for (runs, out) in down.runs.chunks(strip).zip(out.chunks_mut(strip * narrow)) {
             let (rows, sums) = (runs.len(), &mut sums[..]);
-            let (from, to) = (cast_slice(input.bytes()), cast_slice_mut(&mut sums[..rows * wide]));
-            weights = sum_rows::<T>(from, input.stride / item, runs, weights, to);
+            let (from, to) = (cast_slice(input), cast_slice_mut(&mut sums[..rows * wide]));
+            weights = sum_rows::<T>(from, stride / item, runs, weights, to);
             transpose(sums, wide, (rows, wide / item), item, &mut turned);
-            let (stride, to) = (rows * input.pixel_size / item, &mut sums[..rows * narrow]);
+            let (stride, to) = (rows * pixel_size / item, &mut sums[..rows * narrow]);
             let (from, to) = (cast_slice(&turned), cast_slice_mut(to));
             sum_rows::<T>(from, stride, &across.runs, &across_weights, to);
             transpose(sums, rows * item, (narrow / item, rows), item, out);
