@@ -41,11 +41,13 @@ nav:
       - Many GPUs: many-devices.md
       - Find a bottleneck: bottlenecks.md
   - Concepts:
+      - elements.md
       - functions.md
       - order.md
       - caching.md
       - processes.md
       - fusion.md
+      - glossary.md
   - Reference:
       - sources.md
       - storage.md
