@@ -12,6 +12,7 @@ ROWS = Dataset.range(12)
 #: For each operator, a call with only what is required, and the defaults that this overrides.
 CALLS = {
     "batch": (lambda: ROWS.batch(2), ()),
+    "batch_by_size": (lambda: ROWS.batch_by_size(abs, 20), ()),
     "bucket_by_sequence_length": (lambda: ROWS.bucket_by_sequence_length(abs, [2], [2, 2]), ()),
     "choose_from_datasets": (lambda: Dataset.choose_from_datasets([ROWS], ROWS), ()),
     "distribute": (lambda: ROWS.batch(2).distribute(), ()),
@@ -37,8 +38,12 @@ CALLS = {
     "window": (lambda: ROWS.window(2), ()),
     "zip": (lambda: Dataset.zip(ROWS), ()),
 }
-#: Parameters that only other methods pass.
-INTERNAL = {"batch": {"as_list", "ragged"}}
+#: Parameters that only other calls pass.
+INTERNAL = {
+    "batch": {"as_list", "ragged"},
+    "pack": {"strategy", "window"},
+    "padded_batch": {"side"},
+}
 
 
 def test_every_operator_that_a_method_returns_has_a_call():

@@ -96,6 +96,9 @@ for name, build in [
     ("batch", lambda i: i.numbers(11).batch(3)),
     ("batch", lambda i: i.numbers(11).shuffle(4).batch(3, drop_remainder=True).repeat(2)),
     ("batch", lambda i: i.sequences().batch(3, collate_fn=np.concatenate)),
+    ("batch_by_size", lambda i: i.sequences().batch_by_size(len, 10)),
+    ("batch_by_size", lambda i: i.sequences(17).batch_by_size(len, 16, window=4, multiple_of=2)),
+    ("batch_by_size", lambda i: i.sequences(17).batch_by_size(len, 12).distribute(1, 2, "pad")),
     (
         "bucket_by_sequence_length",
         lambda i: i.sequences().bucket_by_sequence_length(len, [3], [2, 3]),
@@ -133,6 +136,7 @@ for name, build in [
     ("map", lambda i: i.numbers(7).map(lambda x: str(x).encode(), num_parallel_calls=3)),
     ("pack", lambda i: i.sequences().pack(4)),
     ("pack", lambda i: i.sequences().map(lambda x: {"x": x, "y": -x}).pack(7, split=True)),
+    ("pack", lambda i: i.sequences(17).pack(4, strategy="best_fit", window=4, split=True)),
     ("padded_batch", lambda i: i.sequences().padded_batch(3, padding_values=-1)),
     ("prefetch", lambda i: i.numbers(5).prefetch(2)),
     ("random", lambda i: Dataset.random().take(5)),
@@ -265,6 +269,7 @@ file_case("json_lines", hr.JsonLinesDataset, lines('{"a": %d, "b": [%d]}'))
 file_case("parquet", hr.ParquetDataset, parquet)
 file_case("text_lines", hr.TextLineDataset, lines("line %d %d"))
 file_case("tfrecord", hr.TFRecordDataset, tfrecords)
+file_case("tokens", hr.TokenDataset, lines("%02d%02d"), length=5, dtype=np.uint8)
 file_case("webdataset", hr.WebDataset, tar)
 
 

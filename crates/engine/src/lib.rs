@@ -18,6 +18,7 @@ pub mod plan;
 pub mod positioned;
 pub mod program;
 pub mod progress;
+pub mod protobuf;
 pub mod random;
 pub mod ranks;
 mod registry;

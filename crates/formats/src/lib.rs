@@ -2,7 +2,6 @@
 
 pub mod example;
 pub mod listing;
-mod protobuf;
 pub mod raw;
 mod read_file;
 pub mod records;
@@ -29,5 +28,6 @@ pub fn register(registry: &mut Registry) {
     source::register::<records::fixed_length::FixedLength>(registry);
     source::register::<records::lines::TextLines>(registry);
     source::register::<records::tfrecord::TfRecord>(registry);
+    source::register::<records::tokens::Tokens>(registry);
     tables::register(registry);
 }

@@ -79,9 +79,10 @@ pub use serde_json::json;
 /// The steps' parameters, for [`Dataset::step`].
 pub mod steps {
     pub use headrace_engine::operators::{
-        Batch, BucketByLength, Choose, Enumerate, GroupByWindow, IgnoreErrors, Interleave, Length,
-        Pack, PaddedBatch, Random, Range, Rebatch, Repeat, Resample, Sample, Shard, Shuffle, Skip,
-        SlidingWindow, Split, Take, WeightedShuffle, Window, Zip,
+        Batch, BatchBySize, BucketByLength, Choose, Enumerate, GroupByWindow, IgnoreErrors,
+        Interleave, Length, Pack, PaddedBatch, Random, Range, Rebatch, Repeat, Resample, Sample,
+        Shard, Shuffle, Side, Skip, SlidingWindow, Split, Strategy, Take, WeightedShuffle, Window,
+        Zip,
     };
     pub use headrace_engine::ranks::{By, Collate, Distribute, Remainder};
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
@@ -23,19 +23,67 @@ class Batching(Core):
         padding_values: Any = None,
         drop_remainder: bool = False,
         name: str | None = None,
+        *,
+        side: Literal["left", "right"] = "right",
     ) -> Dataset:
-        """Like `batch`, with each array padded at the end of its axes to one shape.
+        """Like `batch`, with each array padded to one shape.
 
         Args:
             batch_size: Elements in each batch.
             padded_shapes: A shape for each leaf, nested like the elements. `None`, for a size or
                 for any part, means the largest in the batch. A larger array is an error.
-            padding_values: One value for all leaves, or a nest. By default, 0 or an empty string.
+            padding_values: One value for all leaves, or a nest. By default, 0 or an empty string,
+                and -100 for the `labels` of a dict that also has `input_ids`.
             drop_remainder: Leaves out a last batch that is smaller.
             name: Ignored.
+            side: `"left"` pads at the start of each axis, as generating text needs.
         """
-        params = {"batch_size": batch_size, "drop_remainder": bool(drop_remainder)}
+        params: dict[str, Any] = {"batch_size": batch_size, "drop_remainder": bool(drop_remainder)}
+        # Stored states and caches know the step without the default.
+        if side != "right":
+            params["side"] = side
         return build("padded_batch", params, [self], (), _padding(padded_shapes, padding_values))
+
+    def batch_by_size(
+        self,
+        size_func: Callable[..., Any],
+        max_size: float,
+        *,
+        window: int = 1,
+        multiple_of: int = 1,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        side: Literal["left", "right"] = "right",
+        drop_remainder: bool = False,
+    ) -> Dataset:
+        """Padded batches of as many elements as a budget of tokens, seconds or pixels allows.
+
+        Padding counts: a batch's rows times its largest size come to at most `max_size`. A size
+        that is read from a shape decodes nothing. Before `distribute`, give the budget of all ranks
+        together; their numbers of rows then differ by at most one.
+
+        Args:
+            size_func: Gives an element's size. One above `max_size` is an error.
+            max_size: The budget of each batch.
+            window: How many elements wait. A batch begins with the one that has waited longest, and
+                takes those nearest to it in size, so a wider window saves padding. With 1, the
+                elements keep their order.
+            multiple_of: Makes the number of rows a multiple of this, in every batch that has as
+                many, other than the last.
+            padded_shapes: As in `padded_batch`.
+            padding_values: As in `padded_batch`.
+            side: As in `padded_batch`.
+            drop_remainder: Leaves out the last batch unless it is full.
+        """
+        params = {
+            "max_size": max_size,
+            "window": window,
+            "multiple_of": multiple_of,
+            "drop_remainder": bool(drop_remainder),
+            "side": side,
+        }
+        padding = _padding(padded_shapes, padding_values)
+        return build("batch_by_size", params, [self], [Function(size_func)], padding)
 
     def ragged_batch(
         self,
@@ -156,25 +204,34 @@ class Batching(Core):
         self,
         length: int | Mapping[str, int],
         *,
-        padding_values: Any = 0,
+        strategy: Literal["in_order", "best_fit"] = "in_order",
+        window: int | None = None,
+        padding_values: Any = None,
         split: bool = False,
         drop_remainder: bool = False,
     ) -> Dataset:
-        """Token sequences, or dicts of them, laid end to end in rows of `length`, in order.
+        """Token sequences, or dicts of them, laid end to end in rows of `length`.
 
         Each row is a dict with the sequences' keys (`tokens` for a plain one) and two int32 arrays:
         `segment_ids`, which numbers its sequences from 1 and is 0 over padding, and `positions`,
-        which counts from 0 in each segment. A sequence longer than a row goes on in the next.
+        which counts from 0 in each segment.
 
         Args:
             length: A dict of lengths lets an element's sequences differ in length. Each key then
                 gets its own `<key>_segment_ids` and `<key>_positions`, and none may be too long.
-            padding_values: One value, or a dict such as `{"labels": -100}`.
-            split: Fills every row, by cutting the sequence that does not fit. By default that
-                sequence begins the next row.
+            strategy: In order, a sequence that does not fit begins the next row, and one longer
+                than a row goes on in the next. `"best_fit"` fills each row with the longest waiting
+                sequences that fit. It keeps them whole, so one longer than a row is an error.
+            window: How many sequences wait for `"best_fit"`; 1000 by default.
+            padding_values: One value or a dict of them, with the defaults of `padded_batch`.
+            split: In order, it fills every row by cutting the sequence that does not fit. With
+                `"best_fit"`, it cuts only those that are longer than a row.
             drop_remainder: Leaves out the last row unless it is full.
         """
         params = {"length": length, "split": bool(split), "drop_remainder": bool(drop_remainder)}
+        # Stored states and caches know the step without the defaults.
+        if strategy != "in_order" or window is not None:
+            params |= {"strategy": strategy, "window": window}
         return build("pack", params, [self], (), [_as_tuples(padding_values)])
 
 

@@ -19,7 +19,7 @@ class Training(Core):
         self,
         rank: int | None = None,
         world_size: int | None = None,
-        remainder: Literal["drop", "pad"] | None = None,
+        remainder: Literal["drop", "pad", "uneven"] | None = None,
         *,
         by: Literal["batch", "file"] = "batch",
         collate: Literal["global", "local"] = "global",
@@ -34,7 +34,8 @@ class Training(Core):
             world_size: The number of ranks, with the same default.
             remainder: For a batch that does not divide, which is otherwise an error. `"drop"`
                 leaves out its odd rows. `"pad"` repeats a row, and makes every element
-                `(batch, mask)`, where `mask` is true for real rows.
+                `(batch, mask)`, where `mask` is true for real rows. `"uneven"` gives the first
+                ranks one row more, and is the default after `batch_by_size`.
             by: `"file"` gives each rank files of its own, so that a stream is not read whole by
                 every rank. The order then depends on the number of ranks.
             collate: `"local"` runs `collate_fn`, padding and any `map` after `batch` on this rank's

@@ -15,6 +15,7 @@ from headrace._sources.tables import (
     WebDataset,
 )
 from headrace._sources.tfds import TfdsDataset
+from headrace._sources.tokens import TokenDataset
 
 __all__ = [
     "ArrayRecordDataset",
@@ -27,5 +28,6 @@ __all__ = [
     "TFRecordDataset",
     "TextLineDataset",
     "TfdsDataset",
+    "TokenDataset",
     "WebDataset",
 ]

@@ -1,6 +1,7 @@
 //! The sources and transformations that need no file format.
 
 pub(crate) mod batch;
+mod batch_by_size;
 mod calling;
 mod concatenate;
 mod enumerate;
@@ -36,12 +37,14 @@ mod take;
 mod take_while;
 mod unbatch;
 mod unique;
+mod waiting;
 mod weave;
 mod weighted;
 mod window;
 mod zip;
 
 pub use batch::Batch;
+pub use batch_by_size::BatchBySize;
 pub use calling::{Caller, each_chunk};
 pub use enumerate::Enumerate;
 pub(crate) use filter::Thinned;
@@ -49,8 +52,9 @@ pub use grouping::{BucketByLength, GroupByWindow};
 pub use ignore_errors::IgnoreErrors;
 pub use interleave::Interleave;
 pub use mixing::{Choose, Sample};
-pub use pack::{Length, Pack};
+pub use pack::{Length, Pack, Strategy};
 pub use padded_batch::PaddedBatch;
+pub use padding::Side;
 pub use random::Random;
 pub use range::Range;
 pub use rebatch::Rebatch;
@@ -71,6 +75,7 @@ use crate::{Chunk, Options, Pass, Plan, Registry, Result, Spec};
 
 pub fn register(registry: &mut Registry) {
     registry.declare_operator::<Batch>();
+    registry.declare_operator::<BatchBySize>();
     registry.declare_operator::<BucketByLength>();
     registry.declare_operator::<Choose>();
     registry.add_operator::<concatenate::Concatenate>("concatenate");

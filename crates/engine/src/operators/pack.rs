@@ -1,15 +1,16 @@
 //! `pack`: sequences laid end to end in rows of a fixed length.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::padding::{fill, filler, part_of};
+use super::padding::{fill, filler, part_of, with_ignored_labels};
 use super::staged::{self, Outbox, Stage};
+use super::waiting::Waiting;
 use crate::runtime::activity;
 use crate::{
     Cardinality, Chunk, Column, DType, Element, Error, Id, Keys, Layout, Operator, Parts, Pass,
@@ -21,6 +22,8 @@ const ROW_BRANCH: u64 = 0x9ac4;
 /// The key of a sequence that is not in a dict.
 const TOKENS: &str = "tokens";
 const ADDED: [&str; 2] = ["segment_ids", "positions"];
+/// How many sequences best fit chooses from, by default.
+const WINDOW: usize = 1000;
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(untagged, expecting = "a length of at least 1, or a dict of them")]
@@ -30,14 +33,36 @@ pub enum Length {
     ByKey(BTreeMap<String, NonZeroU32>),
 }
 
+/// Which sequence comes next in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    InOrder,
+    /// The longest that fits, of those that wait. A row begins with the one that has waited
+    /// longest, so none is put off for ever, and neighbouring rows are not sorted by length.
+    BestFit,
+}
+
+impl Strategy {
+    fn is_in_order(&self) -> bool {
+        *self == Self::InOrder
+    }
+}
+
 crate::parameters! {
     /// Its one value, if any, is the padding value or a dict of them.
     #[derive(Clone, Serialize)]
     pub struct Pack as "pack" {
         length: Length,
-        /// Fills every row, by cutting the sequence that does not fit.
+        /// In order, it fills every row by cutting the sequence that does not fit. With best fit,
+        /// it cuts only those that are longer than a row.
         split: bool = false,
         drop_remainder: bool = false,
+        #[serde(skip_serializing_if = "Strategy::is_in_order")]
+        strategy: Strategy = Strategy::InOrder,
+        /// How many sequences wait for best fit.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        window: Option<NonZeroUsize> = None,
     }
 }
 
@@ -76,6 +101,9 @@ impl Operator for Pack {
         if self.split && !self.is_shared() {
             return Err(Error::plan("split=True needs one length for all keys"));
         }
+        if self.window.is_some() && self.strategy.is_in_order() {
+            return Err(Error::plan("a window needs strategy=\"best_fit\""));
+        }
         parts.expect(1, 0)
     }
 
@@ -94,6 +122,7 @@ impl Operator for Pack {
             step: self.clone(),
             form: None,
             row: Row::default(),
+            waiting: Waiting::default(),
             plan: plan.clone(),
             pass: pass.clone(),
         };
@@ -123,7 +152,19 @@ impl Operator for Pack {
     }
 
     fn identity(&self, plan: &Plan) -> Result<String> {
-        Ok(super::arguments_and_values(plan))
+        Ok(format!("{} {:x}", plan.arguments(), crate::plan::hash_values(&stored_values(plan))))
+    }
+
+    fn content_key(&self, plan: &Plan) -> Result<String> {
+        Ok(format!("{} {}", plan.params, crate::plan::key_values(&stored_values(plan))?))
+    }
+}
+
+/// Stored states and caches know the default padding as 0.
+fn stored_values(plan: &Plan) -> Vec<Value> {
+    match &plan.values[..] {
+        [Value::None] => vec![0i64.into()],
+        values => values.to_vec(),
     }
 }
 
@@ -168,7 +209,26 @@ impl Feature {
     }
 }
 
+impl Segment {
+    /// Takes the first `len` tokens of each sequence away.
+    fn cut(&mut self, len: usize) -> Self {
+        let runs = self.runs.iter().map(|run| run.start..run.start + len).collect();
+        self.runs.iter_mut().for_each(|run| run.start += len);
+        Self { arrays: self.arrays.clone(), runs }
+    }
+}
+
 impl Form {
+    /// The places that `row` has left for each feature.
+    fn room<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = usize> + 'a {
+        let used = row.used.iter().chain(std::iter::repeat(&0));
+        self.features.iter().zip(used).map(|(feature, used)| feature.shape[0] - used)
+    }
+
+    fn fits(&self, row: &Row, segment: &Segment) -> bool {
+        self.room(row).zip(&segment.runs).all(|(room, run)| run.len() <= room)
+    }
+
     fn assemble(&self, row: &Row) -> Result<Value> {
         let mut arrays = Vec::new();
         for (index, Feature { shape, filler, .. }) in self.features.iter().enumerate() {
@@ -210,6 +270,7 @@ struct Packer {
     step: Pack,
     form: Option<Arc<Form>>,
     row: Row,
+    waiting: Waiting<(Id, Segment)>,
     plan: Plan,
     pass: Pass,
 }
@@ -223,6 +284,7 @@ impl Packer {
                 .remedy("Rename or remove it in map"));
         }
         let padding = self.plan.values.first().unwrap_or(&Value::None);
+        let padding = &with_ignored_labels(padding, &layout, |at| Some(sequences[at].dtype()));
         let has_tokens = |sequence: &&Tensor| sequence.shape()[0] > 0;
         let features = keys.iter().zip(sequences).enumerate().map(|(index, (key, sequence))| {
             // An empty Python list is of floats, where the other sequences are a better guess.
@@ -343,42 +405,66 @@ impl Packer {
                 ))
                 .remedy("Cut it in map, or filter it out"));
             }
+            if len > shape[0] && !self.step.strategy.is_in_order() && !self.step.split {
+                return Err(Error::data(format!(
+                    "'{key}' has {len} tokens, but a row has {}, and best fit keeps sequences whole",
+                    shape[0]
+                ))
+                .remedy("Pass split=True to go on in further rows, tokenize with max_length, or filter it out"));
+            }
         }
         Ok(())
     }
 
     fn add(&mut self, id: Id, form: &Form, mut segment: Segment, out: &mut Outbox) -> Result<()> {
         self.check_lengths(form, &segment.runs)?;
-        let fits = |row: &Row, runs: &Runs| {
-            form.features.iter().zip(runs).enumerate().all(|(index, (feature, run))| {
-                row.used.get(index).unwrap_or(&0) + run.len() <= feature.shape[0]
-            })
-        };
-        if !self.step.split && !fits(&self.row, &segment.runs) {
-            self.emit(out);
-        }
         let mut piece = 0;
-        while !fits(&self.row, &segment.runs) {
-            let room = form.features[0].shape[0] - self.row.used.first().unwrap_or(&0);
-            let runs = segment.runs.iter().map(|run| run.start..run.start + room).collect();
-            self.append(id.branch(piece), Segment { arrays: segment.arrays.clone(), runs });
-            self.emit(out);
-            segment.runs.iter_mut().for_each(|run| run.start += room);
+        if self.step.strategy.is_in_order() {
+            if !self.step.split && !form.fits(&self.row, &segment) {
+                self.emit(out);
+            }
+            while !form.fits(&self.row, &segment) {
+                let room = form.room(&self.row).next().unwrap_or(0);
+                self.append(id.branch(piece), form, segment.cut(room), out);
+                piece += 1;
+            }
+            self.append(id.branch(piece), form, segment, out);
+            return Ok(());
+        }
+        let length = form.features[0].shape[0];
+        while segment.runs[0].len() > length {
+            self.waiting.push(length as f64, (id.branch(piece), segment.cut(length)));
             piece += 1;
         }
-        self.append(id.branch(piece), segment);
-        if self.row.used.iter().zip(&form.features).all(|(&used, feature)| used == feature.shape[0])
-        {
-            self.emit(out);
-        }
+        self.waiting.push(segment.runs[0].len() as f64, (id.branch(piece), segment));
+        self.fit_until(self.step.window.map_or(WINDOW, NonZeroUsize::get) - 1, form, out);
         Ok(())
     }
 
-    fn append(&mut self, id: Id, segment: Segment) {
+    /// Moves sequences into rows until only `left` are waiting.
+    fn fit_until(&mut self, left: usize, form: &Form, out: &mut Outbox) {
+        while self.waiting.len() > left {
+            let room = form.room(&self.row).next().unwrap_or(0) as f64;
+            let next = match self.row.id {
+                None => self.waiting.take_oldest(),
+                Some(_) => self.waiting.take_largest(room, |(_, it)| form.fits(&self.row, it)),
+            };
+            match next {
+                Some((_, (id, segment))) => self.append(id, form, segment, out),
+                None => self.emit(out),
+            }
+        }
+    }
+
+    /// Adds a segment that fits, and hands the row on if that fills it.
+    fn append(&mut self, id: Id, form: &Form, segment: Segment, out: &mut Outbox) {
         self.row.id.get_or_insert_with(|| id.branch(ROW_BRANCH));
         self.row.used.resize(segment.runs.len(), 0);
         self.row.used.iter_mut().zip(&segment.runs).for_each(|(used, run)| *used += run.len());
         self.row.segments.push(segment);
+        if form.room(&self.row).all(|room| room == 0) {
+            self.emit(out);
+        }
     }
 
     fn emit(&mut self, out: &mut Outbox) {
@@ -405,6 +491,9 @@ impl Stage for Packer {
     }
 
     fn finish(&mut self, out: &mut Outbox) -> Result<()> {
+        if let Some(form) = self.form.clone() {
+            self.fit_until(0, &form, out);
+        }
         if !self.step.drop_remainder {
             self.emit(out);
         }

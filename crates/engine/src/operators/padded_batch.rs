@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use serde::Serialize;
 
 use super::batch::Batch;
-use super::padding::Padding;
+use super::padding::{Padding, Side};
 use crate::runtime::activity;
 use crate::{
     Cardinality, Chunk, Element, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
@@ -18,6 +18,8 @@ crate::parameters! {
     pub struct PaddedBatch as "padded_batch" {
         batch_size: NonZeroUsize,
         drop_remainder: bool = false,
+        #[serde(skip_serializing_if = "Side::is_right")]
+        side: Side = Side::Right,
     }
 }
 
@@ -32,10 +34,15 @@ impl PaddedBatch {
     }
 }
 
+fn padding(plan: &Plan) -> Padding {
+    let side = plan.operator_as::<PaddedBatch>().map_or(Side::Right, |step| step.side);
+    Padding { side, ..Padding::of(&plan.values) }
+}
+
 fn assemble(_batch: &Batch, pieces: Vec<Task>, plan: &Plan, pass: &Pass) -> Result<Element> {
     let _span = activity::step(plan);
     let chunk = Padding::gather(pieces, &plan.step.input_pace)?;
-    Padding::of(&plan.values).stack(chunk, &|| plan.inputs[0].spec(), &plan.step.own_pace, pass)
+    padding(plan).stack(chunk, &|| plan.inputs[0].spec(), &plan.step.own_pace, pass)
 }
 
 impl Operator for PaddedBatch {
@@ -64,7 +71,7 @@ impl Operator for PaddedBatch {
     }
 
     fn padded_rows(&self, plan: &Plan, rows: &Chunk) -> Result<Option<Chunk>> {
-        Padding::of(&plan.values).pad(rows.clone(), &|| plan.inputs[0].spec()).map(Some)
+        padding(plan).pad(rows.clone(), &|| plan.inputs[0].spec()).map(Some)
     }
 
     fn spec(&self, plan: &Plan) -> Spec {

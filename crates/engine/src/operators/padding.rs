@@ -5,6 +5,7 @@ mod columns;
 use std::sync::Arc;
 
 use num_traits::{AsPrimitive, NumCast};
+use serde::{Deserialize, Serialize};
 
 use crate::data::nulls;
 use crate::data::stack::stack;
@@ -14,13 +15,37 @@ use crate::{
     Task, Tensor, Value, shape_text, with_scalar,
 };
 
-/// Both are nests like the elements. `None` stands for the default at any level.
+/// The end of each axis at which padding goes.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Left,
+    Right,
+}
+
+impl Side {
+    pub(super) fn is_right(&self) -> bool {
+        *self == Self::Right
+    }
+
+    /// The place in `out` for `len` items, and the rest, which is padding.
+    fn divide<T>(self, out: &mut [T], len: usize) -> (&mut [T], &mut [T]) {
+        if self.is_right() {
+            return out.split_at_mut(len);
+        }
+        let (padding, items) = out.split_at_mut(out.len() - len);
+        (items, padding)
+    }
+}
+
+/// The shapes and the values are nests like the elements. `None` stands for the default at any level.
 #[derive(Clone)]
 pub(super) struct Padding {
     /// For each leaf a tuple or an array of sizes, where `None` and -1 mean the batch's largest.
     pub shapes: Value,
     /// A leaf stands for all the leaves beneath it.
     pub values: Value,
+    pub side: Side,
 }
 
 /// The part of a setting that belongs to item `index` of a nest of `len` items.
@@ -48,6 +73,28 @@ pub(super) fn part_of<'a>(
             Ok(&items[index])
         }
         _ => Err(Error::plan(format!("{name} does not have the structure of the elements"))),
+    }
+}
+
+/// `values`, with -100 for the `labels` beside `input_ids` unless it has one for them. Losses ignore
+/// that, and would learn 0 as a token. `dtype` gives the type of an item of the dict.
+pub(super) fn with_ignored_labels(
+    values: &Value,
+    layout: &Layout,
+    dtype: impl Fn(usize) -> Option<DType>,
+) -> Value {
+    let labels = layout.position("input_ids").and(layout.position("labels")).and_then(dtype);
+    let given = match (labels, layout, values) {
+        (Some(DType::I16 | DType::I32 | DType::I64), Layout::Dict(_), given) => given,
+        _ => return values.clone(),
+    };
+    let ignored = (Arc::<str>::from("labels"), Value::from(-100i64));
+    match given {
+        Value::None => Value::dict([ignored]),
+        Value::Nest(Layout::Dict(keys), items) if given.get("labels").is_err() => {
+            Value::dict(keys.iter().cloned().zip(items.iter().cloned()).chain([ignored]))
+        }
+        _ => values.clone(),
     }
 }
 
@@ -110,24 +157,27 @@ fn place<T: Clone>(
     from: &[usize],
     out: &mut [T],
     to: &[usize],
+    side: Side,
     pad: &impl Fn(&mut [T]),
 ) {
     if items.is_empty() || from[1..] == to[1..] {
-        let (head, tail) = out.split_at_mut(items.len());
-        head.clone_from_slice(items);
-        return pad(tail);
+        let (own, rest) = side.divide(out, items.len());
+        own.clone_from_slice(items);
+        return pad(rest);
     }
-    let mut rows = out.chunks_exact_mut(out.len() / to[0]);
-    for (items, out) in items.chunks_exact(items.len() / from[0]).zip(&mut rows) {
-        place(items, &from[1..], out, &to[1..], pad);
+    let width = out.len() / to[0];
+    let (own, rest) = side.divide(out, from[0] * width);
+    for (items, out) in items.chunks_exact(items.len() / from[0]).zip(own.chunks_exact_mut(width)) {
+        place(items, &from[1..], out, &to[1..], side, pad);
     }
-    rows.for_each(pad);
+    pad(rest);
 }
 
 struct Padded {
     array: Value,
     shape: Shape,
     filler: Tensor,
+    side: Side,
 }
 
 impl Lazy for Padded {
@@ -146,9 +196,8 @@ impl Lazy for Padded {
             shape.last_mut().into_iter().for_each(|last| *last *= array.dtype().size());
             shape
         };
-        place(array.bytes(), &in_bytes(array.shape()), out, &in_bytes(&self.shape), &|rest| {
-            fill(rest, self.filler.bytes())
-        });
+        let (from, to) = (in_bytes(array.shape()), in_bytes(&self.shape));
+        place(array.bytes(), &from, out, &to, self.side, &|rest| fill(rest, self.filler.bytes()));
         Ok(())
     }
 
@@ -251,13 +300,13 @@ impl Target {
         Ok(())
     }
 
-    fn pad(&self, leaf: &mut Value) -> Result<()> {
+    fn pad(&self, leaf: &mut Value, side: Side) -> Result<()> {
         let (path, shape, value, item, model) = match (self, &mut *leaf) {
             (Self::Nest(layout, parts), Value::Nest(theirs, items)) => {
                 return items.iter_mut().enumerate().try_for_each(|(index, item)| {
                     let part =
                         Self::position(layout, theirs, index).and_then(|index| parts.get(index));
-                    part.map_or(Ok(()), |part| part.pad(item))
+                    part.map_or(Ok(()), |part| part.pad(item, side))
                 });
             }
             (Self::Leaf { path, shape, value, filler, model, .. }, leaf)
@@ -280,7 +329,7 @@ impl Target {
                 (given, _) => given.clone(),
             };
             let mut items = vec![item; Tensor::size_for(DType::U8, &shape)?];
-            place(&objects.items, &objects.shape, &mut items, &shape, &|_| ());
+            place(&objects.items, &objects.shape, &mut items, &shape, side, &|_| ());
             *leaf = Value::Objects(Arc::new(Objects { shape, items }));
         } else if let Some(dtype) = dtype_of(leaf) {
             let filler = match item {
@@ -293,6 +342,7 @@ impl Target {
                 array: std::mem::replace(leaf, Value::None),
                 shape,
                 filler,
+                side,
             }));
         }
         Ok(())
@@ -303,7 +353,7 @@ impl Padding {
     /// Reads the two values of a step.
     pub fn of(values: &[Value]) -> Self {
         let value = |index: usize| values.get(index).cloned().unwrap_or(Value::None);
-        Self { shapes: value(0), values: value(1) }
+        Self { shapes: value(0), values: value(1), side: Side::Right }
     }
 
     /// Pads and stacks the elements of `chunk`. `pace` remembers what writing them costs.
@@ -355,15 +405,22 @@ impl Padding {
         if let Column::Rows(rows) = column {
             column = Column::from_rows(rows);
         }
-        if let Some(column) = columns::pad(&column, &self.shapes, &self.values) {
+        let values = match &column {
+            Column::Nest(layout, parts) => with_ignored_labels(&self.values, layout, |part| {
+                let mut rows = (0..ids.len()).map(|row| parts[part].get(row));
+                dtype_of(&rows.find(|row| row.shape() != [0])?)
+            }),
+            _ => self.values.clone(),
+        };
+        if let Some(column) = columns::pad(&column, &self.shapes, &values, self.side) {
             return Ok(Chunk { ids, column });
         }
         let mut rows = column.into_rows();
-        let mut target = Target::new(&rows[0], &self.shapes, &self.values, "the element".into())?;
+        let mut target = Target::new(&rows[0], &self.shapes, &values, "the element".into())?;
         rows.iter_mut()
             .zip(&ids)
             .try_for_each(|(row, id)| target.admit(row).map_err(|error| id.locate(error)))?;
-        rows.iter_mut().try_for_each(|row| target.pad(row))?;
+        rows.iter_mut().try_for_each(|row| target.pad(row, self.side))?;
         Ok(Chunk { ids, column: Column::Rows(rows) })
     }
 
@@ -421,6 +478,6 @@ impl Padding {
                 _ => given.clone(),
             }
         }
-        Self { shapes: shapes(&self.shapes, varying, length), values: self.values.clone() }
+        Self { shapes: shapes(&self.shapes, varying, length), ..self.clone() }
     }
 }

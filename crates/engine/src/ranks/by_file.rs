@@ -51,6 +51,10 @@ impl<'a> ByFile<'a> {
         let batching = Batching::beneath(input).ok_or_else(|| {
             Error::plan("by=\"file\" needs batches of one size, from batch or padded_batch")
         })?;
+        if share.remainder == Some(Remainder::Uneven) {
+            return Err(Error::plan("by=\"file\" gives all ranks equally many rows")
+                .remedy(format!("Pass {CHOICES}")));
+        }
         let size = share.count(batching.size)?;
         let rotates = share.ranks > 1 && !plan.step.memory.lock().keeps_files;
         let mut dealer =

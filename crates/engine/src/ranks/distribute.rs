@@ -10,7 +10,7 @@ use super::share::{Remainder, Share};
 use super::sizes::{Batching, is_batched};
 use crate::data::stack::stack_as;
 use crate::operators::batch::Batch;
-use crate::operators::{Thinned, each_chunk};
+use crate::operators::{BatchBySize, Thinned, each_chunk};
 use crate::runtime::{pool, take_tasks};
 use crate::{
     Cardinality, Chunk, DType, Element, Error, Id, Layout, LeafType, Operator, Parts, Pass, Plan,
@@ -175,6 +175,12 @@ impl Operator for Distribute {
             return Err(Error::plan("it divides the rows of batches, and the input is not batched")
                 .remedy("Call batch(global_size) first, or rebatch(global_size) if the source gives batches"));
         }
+        // Batches that are sized by a budget seldom divide.
+        let batching =
+            input.lineage().find(|step| step.properties.batches || step.properties.groups);
+        if batching.is_some_and(|step| step.operator_as::<BatchBySize>().is_some()) {
+            self.remainder.get_or_insert(Remainder::Uneven);
+        }
         Ok(())
     }
 
@@ -250,6 +256,9 @@ impl Operator for Distribute {
         if let Some(by_file) = self.by_file(plan)? {
             return by_file.open(pass);
         }
+        if let Some(step) = input.operator_as::<BatchBySize>() {
+            return step.open(input, pass, Some(share));
+        }
         let (batching, local) = self.local(input).unzip();
         if let Some(Batching { step, size, drops_remainder }) = batching.or(plain_batch(input)) {
             return Ok(Box::new(Stacked {
@@ -311,6 +320,9 @@ impl Operator for Distribute {
             (_, Some(_), true) => "each rank reads and computes only its own rows",
             (_, Some(_), false) => {
                 "the input is a stream, so the steps above run on every rank, for all rows; by=\"file\" divides the files instead"
+            }
+            (_, None, _) if input.operator_as::<BatchBySize>().is_some() => {
+                "each rank reads all rows for their sizes, and computes only its own"
             }
             (_, None, _) => {
                 return vec![format!(

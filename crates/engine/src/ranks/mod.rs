@@ -14,6 +14,7 @@ mod sizes;
 pub use distribute::{By, Collate, Distribute};
 pub(crate) use lockstep::{dealing, keep_in_step, share_of, step_counting};
 pub use share::Remainder;
+pub(crate) use share::Share;
 
 pub fn register(registry: &mut crate::Registry) {
     registry.declare_operator::<Distribute>();

@@ -14,6 +14,9 @@ pub enum Remainder {
     Drop,
     /// Its last row is repeated, and every batch comes with a mask of its real rows.
     Pad,
+    /// The first ranks get one row more than the others. A batch with fewer rows than there are
+    /// ranks is an error.
+    Uneven,
 }
 
 pub const CHOICES: &str = "remainder=\"drop\" to leave out the odd rows, or remainder=\"pad\" to fill up and get (batch, mask)";
@@ -37,6 +40,17 @@ impl Share {
     pub fn count(self, total: usize) -> Result<usize> {
         match self.remainder {
             Some(Remainder::Pad) => Ok(total.div_ceil(self.ranks)),
+            Some(Remainder::Uneven) if total < self.ranks => Err(Error::plan(format!(
+                "a batch of {total} rows leaves some of the {} ranks with none",
+                self.ranks
+            ))
+            .in_step("distribute")
+            .remedy(format!(
+                "Pass {CHOICES}; or make batches larger, and drop the last with drop_remainder=True"
+            ))),
+            Some(Remainder::Uneven) => {
+                Ok(total / self.ranks + usize::from(self.rank < total % self.ranks))
+            }
             None if !total.is_multiple_of(self.ranks) => Err(Error::plan(format!(
                 "a batch of {total} rows does not divide among {} ranks",
                 self.ranks
@@ -49,7 +63,12 @@ impl Share {
 
     pub fn rows(self, total: usize) -> Result<Rows> {
         let count = self.count(total)?;
-        let start = self.rank * count;
+        let start = match self.remainder {
+            Some(Remainder::Uneven) => {
+                self.rank * (total / self.ranks) + self.rank.min(total % self.ranks)
+            }
+            _ => self.rank * count,
+        };
         Ok(Rows {
             numbers: (start..start + count).map(|row| row.min(total - 1)).collect(),
             real: total.saturating_sub(start).min(count),

@@ -11,8 +11,8 @@ use headrace_engine::{
 
 use super::description::{Description, ItemType, Presence};
 use super::wire::List;
-use crate::protobuf::{Field, Malformed, fixed_run, for_each_varint};
 use crate::raw::stored_array;
+use headrace_engine::protobuf::{Field, Malformed, fixed_run, for_each_varint};
 
 /// From this many floats, a feature stays in its record until it is copied into a batch.
 const MANY_FLOATS: usize = 1024;

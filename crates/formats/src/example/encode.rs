@@ -6,7 +6,7 @@ use headrace_engine::{
 use serde::Deserialize;
 
 use super::wire::{FEATURE_LISTS, FEATURES, Kind};
-use crate::protobuf::{put_bytes, put_nested, put_varint};
+use headrace_engine::protobuf::{put_bytes, put_nested, put_varint};
 
 enum Leaf<'a> {
     String(&'a [u8]),

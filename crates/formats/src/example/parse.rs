@@ -14,8 +14,8 @@ use serde::Deserialize;
 use super::collector::Collector;
 use super::description::{Description, Presence};
 use super::wire::{FEATURE_LISTS, FEATURES, Finder, Kind, List, Slots, for_each_entry};
-use crate::protobuf::{Malformed, next_bytes};
 use crate::raw::shared_bytes;
+use headrace_engine::protobuf::{Malformed, next_bytes};
 
 /// The features that are wanted. In parameters it is an object of [`Description`]s.
 #[derive(Default, Deserialize)]

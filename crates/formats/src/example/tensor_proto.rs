@@ -10,11 +10,11 @@ use headrace_engine::{
 use serde::Deserialize;
 
 use super::ItemType;
-use crate::protobuf::{
+use crate::raw::{shared_bytes, stored_array};
+use headrace_engine::protobuf::{
     Field, Malformed, fixed_run, for_each_varint, next_bytes, next_field, put_bytes, put_integer,
     put_nested,
 };
-use crate::raw::{shared_bytes, stored_array};
 
 const DTYPE: u64 = 1;
 const SHAPE: u64 = 2;

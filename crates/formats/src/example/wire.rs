@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use headrace_engine::Keys;
 
-use crate::protobuf::{Field, Malformed, next_bytes, next_field};
+use headrace_engine::protobuf::{Field, Malformed, next_bytes, next_field};
 
 /// The fields of a message that hold its two maps.
 pub const FEATURES: u64 = 1;

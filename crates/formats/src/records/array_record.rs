@@ -10,9 +10,9 @@ use headrace_engine::{Column, Error, LeafType, Result, Spec, Value, limits};
 use serde::Deserialize;
 
 use super::riegeli::{self, BLOCK, DecodedChunk};
-use crate::protobuf::{Field, next_field};
 use crate::source::{Access, Format, Index, IndexStore, Records, by_index};
 use crate::storage::File;
+use headrace_engine::protobuf::{Field, next_field};
 
 const MAGIC: u64 = 0x7193_0e70_4fda_e05e;
 

@@ -1,4 +1,4 @@
-//! Formats whose records are plain bytes.
+//! Formats whose records are plain bytes or token ids.
 
 pub mod array_record;
 pub mod fixed_length;
@@ -6,3 +6,4 @@ pub mod lines;
 pub mod riegeli;
 pub mod shards;
 pub mod tfrecord;
+pub mod tokens;

@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes};
 use headrace_engine::{Buffer, Error, ErrorKind, Result, limits};
 use highway::{HighwayHash, HighwayHasher, Key};
 
-use crate::protobuf::{read_bytes, read_varint};
+use headrace_engine::protobuf::{read_bytes, read_varint};
 
 pub const BLOCK: u64 = 64 << 10;
 const BLOCK_HEADER: u64 = 24;

@@ -4,7 +4,8 @@ use headrace_engine::Json;
 
 use super::{function, positive};
 use crate::steps::{
-    Batch, BucketByLength, GroupByWindow, Length, Pack, PaddedBatch, SlidingWindow, Window,
+    Batch, BatchBySize, BucketByLength, GroupByWindow, Length, Pack, PaddedBatch, SlidingWindow,
+    Window,
 };
 use crate::{Dataset, FromValue, IntoValue, Result, Value};
 
@@ -25,6 +26,16 @@ impl Dataset {
         self.step_with(&step, Vec::new(), vec![Value::None; 2])
     }
 
+    /// Padded batches of consecutive elements, whose number times their largest `size` is at most
+    /// `max_size`.
+    pub fn batch_by_size<T: FromValue>(
+        &self,
+        max_size: f64,
+        size: impl Fn(T) -> Result<f64> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        self.step_with(&BatchBySize::new(max_size), vec![function(size)], vec![Value::None; 2])
+    }
+
     /// The rows of each element.
     pub fn unbatch(&self) -> Result<Self> {
         self.then("unbatch", Json::Null)
@@ -41,7 +52,7 @@ impl Dataset {
         let length =
             u32::try_from(length).map_err(|_| crate::Error::plan("length is too large"))?;
         let step = Pack::new(Length::Shared(positive("length", length)?));
-        self.step_with(&step, Vec::new(), vec![0i64.into()])
+        self.step_with(&step, Vec::new(), vec![Value::None])
     }
 
     /// What `collate` makes of each `size` consecutive elements, for those that do not stack.

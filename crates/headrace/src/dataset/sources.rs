@@ -92,6 +92,11 @@ impl Dataset {
         read_one("fixed_length_records", files.as_ref(), params)
     }
 
+    /// The documents of Megatron's `.bin` and `.idx` or, with a `length`, rows of so many tokens.
+    pub fn tokens(prefix: impl AsRef<Path>, length: impl Into<Option<u32>>) -> Result<Self> {
+        read_one("tokens", prefix.as_ref(), json!({"length": length.into()}))
+    }
+
     /// The lines of text files, as strings.
     pub fn text_lines(files: impl AsRef<Path>) -> Result<Self> {
         read_one("text_lines", files.as_ref(), json!({"encoding": "utf-8"}))

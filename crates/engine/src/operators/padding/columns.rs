@@ -1,25 +1,25 @@
 //! Padding column by column, so that lists go from their offsets straight into the batch.
 
-use super::{Target, fill, filler, fixed_dims, part_of};
+use super::{Side, Target, fill, filler, fixed_dims, part_of};
 use crate::{Column, List, Tensor, Value};
 
 /// The padded column, or `None` if something is wrong with it that going row by row will report.
-pub(super) fn pad(column: &Column, shapes: &Value, values: &Value) -> Option<Column> {
+pub(super) fn pad(column: &Column, shapes: &Value, values: &Value, side: Side) -> Option<Column> {
     match column {
         Column::Nest(layout, columns) => {
             let parts = columns.iter().enumerate().map(|(index, column)| {
                 let part = |setting| part_of(setting, "", layout, index, columns.len()).ok();
-                pad(column, part(shapes)?, part(values)?)
+                pad(column, part(shapes)?, part(values)?, side)
             });
             Some(Column::Nest(layout.clone(), parts.collect::<Option<_>>()?))
         }
         Column::Dense(rows) if fits(&rows.shape()[1..], shapes) => Some(column.clone()),
         Column::Strings(_) if fits(&[], shapes) => Some(column.clone()),
         _ => {
-            let lists = column.to_list().and_then(|list| pad_lists(&list, shapes, values));
+            let lists = column.to_list().and_then(|list| pad_lists(&list, shapes, values, side));
             lists
                 .map(Column::Dense)
-                .or_else(|| pad_rows(column.clone().into_rows(), shapes, values))
+                .or_else(|| pad_rows(column.clone().into_rows(), shapes, values, side))
         }
     }
 }
@@ -32,7 +32,7 @@ fn fits(shape: &[usize], shapes: &Value) -> bool {
 }
 
 /// Pads lists that differ only in their length.
-fn pad_lists(list: &List, shapes: &Value, values: &Value) -> Option<Tensor> {
+fn pad_lists(list: &List, shapes: &Value, values: &Value, side: Side) -> Option<Tensor> {
     /// Larger rows are shared out among threads.
     const LARGEST_ROW: usize = 16 << 10;
     let (items, offsets) = (list.items().as_dense()?, list.offsets());
@@ -49,18 +49,19 @@ fn pad_lists(list: &List, shapes: &Value, values: &Value) -> Option<Tensor> {
         for block in out.chunks_mut(rows * width * size) {
             fill(block, filler.bytes());
             for (out, run) in block.chunks_exact_mut(width * size).zip(&mut runs) {
-                out[..run.len() * size].copy_from_slice(&bytes[run.start * size..run.end * size]);
+                let (own, _) = side.divide(out, run.len() * size);
+                own.copy_from_slice(&bytes[run.start * size..run.end * size]);
             }
         }
     });
     padded.ok()
 }
 
-fn pad_rows(mut rows: Vec<Value>, shapes: &Value, values: &Value) -> Option<Column> {
+fn pad_rows(mut rows: Vec<Value>, shapes: &Value, values: &Value, side: Side) -> Option<Column> {
     type_empty_lists(&mut rows, shapes);
     let mut target = Target::new(&rows[0], shapes, values, String::new()).ok()?;
     rows.iter_mut().try_for_each(|row| target.admit(row)).ok()?;
-    rows.iter_mut().try_for_each(|row| target.pad(row)).ok()?;
+    rows.iter_mut().try_for_each(|row| target.pad(row, side)).ok()?;
     Some(Column::Rows(rows))
 }
 

@@ -11,8 +11,8 @@ use parquet::basic::Compression;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::protobuf::{Malformed, read_bytes, read_varint};
 use crate::tables::fields::quoted;
+use headrace_engine::protobuf::{Malformed, read_bytes, read_varint};
 
 pub fn damaged(what: impl std::fmt::Display) -> Error {
     Error::data(format!("the Parquet data is cut or damaged ({what})"))

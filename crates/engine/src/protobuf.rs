@@ -1,6 +1,6 @@
 //! The wire format of protocol buffers, read without a copy.
 
-use headrace_engine::Error;
+use crate::Error;
 
 /// The bytes are not a message. It is empty so that results stay in registers.
 #[derive(Clone, Copy, Debug)]
