@@ -3,6 +3,7 @@
 On a Pillow image these kernels call Pillow. Crops and flips of a tensor are its own methods.
 """
 
+import functools
 from typing import Any
 
 import torch
@@ -23,9 +24,11 @@ _TYPES = (torch.Tensor, tv_tensors.Image)
 class DeferredImage(DeferredTensor, tv_tensors.Image):
     STANDS_FOR = tv_tensors.Image
 
-    @classmethod
-    def wrap(cls, tensor: torch.Tensor, like: Any) -> Any:
-        return tensor.as_subclass(tv_tensors.Image)
+
+@patch(torch.Tensor, "as_subclass")
+def _as_subclass(original: Any) -> Any:
+    """A real result that is given the type of a stand-in gets the type that it stands for."""
+    return lambda self, cls: original(self, getattr(cls, "STANDS_FOR", cls))
 
 
 @rule("torchvision's to_image", functional, "to_image", matches=same_tensors)
@@ -69,7 +72,19 @@ def _resized(
     if size == picture.shape[:2]:
         return None
     resized = picture.resize(size, interpolation.value, short_weights=True)
-    return image._with(resized, kind=type(image))
+    whole = image
+    while whole._base is not None:
+        whole = whole._base
+    has_gaps = picture.shape[1] < whole._picture.shape[1]
+    interleaved = image._interleaved and (not has_gaps or _resizes_gaps_interleaved())
+    return image._with(resized, kind=type(image), interleaved=interleaved)
+
+
+@functools.cache
+def _resizes_gaps_interleaved() -> bool:
+    """Whether a part of each row keeps its layout in a resize. That differs between releases."""
+    part = torch.zeros(4, 4, 3, dtype=torch.uint8).permute(2, 0, 1)[:, :, 1:]
+    return not functional.resize_image(part, [2, 2]).is_contiguous()
 
 
 def _filter_of(*_: Any, interpolation: Any = None, **__: Any) -> Any:

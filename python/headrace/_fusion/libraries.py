@@ -17,8 +17,8 @@ Version = tuple[int, ...]
 _VERSIONS: dict[str, tuple[Version, Version]] = {
     "PIL": ((11, 0), (13, 0)),
     "cv2": ((4, 14), (5, 1)),
-    "torch": ((2, 16), (2, 16)),
-    "torchvision": ((0, 29), (0, 29)),
+    "torch": ((2, 6), (2, 16)),
+    "torchvision": ((0, 21), (0, 29)),
     "albumentations": ((2, 0, 8), (2, 0, 8)),
     "transformers": ((5, 27), (5, 27)),
 }
