@@ -59,4 +59,5 @@ nav:
       - Python API: reference.md
       - Rust API: rust.md
       - benchmarks.md
+      - feature-benchmarks.md
       - architecture.md
