@@ -108,6 +108,16 @@ def test_image_folder_says_what_is_missing(tmp_path):
         hr.ImageFolderDataset(tmp_path / "text")
 
 
+def test_a_folder_lists_the_extensions_that_it_is_given(tmp_path):
+    make(tmp_path, "a/1.NPY", "a/2.jpg", "a/npy", "b/3.v2.nii.gz", "b/4.tar.gz", "b/5.xnpy")
+    files = hr.FolderDataset(tmp_path, extensions=("npy", ".nii.gz"))
+    assert list(files) == [(f"{tmp_path}/a/1.NPY", 0), (f"{tmp_path}/b/3.v2.nii.gz", 1)]
+    assert files.labels.tolist() == [0, 1]
+    assert len(hr.ImageFolderDataset(tmp_path, extensions="gz")) == 2
+    with pytest.raises(hr.NotFoundError, match="one of: wav, flac"):
+        hr.FolderDataset(tmp_path, extensions=["wav", "flac"])
+
+
 def test_a_state_is_refused_after_the_listing_changes(tmp_path):
     make(tmp_path, "a", "b")
     state = iter(hr.Dataset.list_files(tmp_path / "*")).state_dict()

@@ -203,6 +203,13 @@ def image_folder(inputs):
     return hr.ImageFolderDataset(inputs.folder / "images")
 
 
+@case("class_folders")
+def class_folders(inputs):
+    for name in ["cat/a.npy", "cat/b.npy", "dog/a.npy"]:
+        inputs.file(f"arrays/{name}", bytes)
+    return hr.FolderDataset(inputs.folder / "arrays", extensions="npy")
+
+
 def file_case(name, source, encode, **arguments):
     """Adds a record format: read in order, and shuffled."""
 

@@ -22,7 +22,8 @@ pub fn register(registry: &mut Registry) {
     registry.add_kernel::<example::ParseTensor>("parse_tensor");
     registry.add_kernel::<read_file::ReadFile>("read_file");
     registry.add_kernel::<example::SerializeTensor>("serialize_tensor");
-    registry.add_operator::<listing::ImageFolder>("image_folder");
+    registry.add_operator::<listing::ClassFolders>("class_folders");
+    registry.add_operator::<listing::ClassFolders>("image_folder");
     registry.add_operator::<listing::ListFiles>("list_files");
     source::register::<records::array_record::ArrayRecord>(registry);
     source::register::<records::fixed_length::FixedLength>(registry);

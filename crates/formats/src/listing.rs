@@ -1,4 +1,4 @@
-//! `list_files` and `image_folder`: paths as elements. Both list once, when they are made.
+//! `list_files`, `class_folders` and `image_folder`: paths as elements. They list once, when made.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,11 +14,11 @@ use serde::Deserialize;
 use crate::source::paths_in;
 use crate::storage::{self, Entry, File};
 
-const IMAGE_EXTENSIONS: [&str; 10] =
-    ["jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff"];
-/// Images that cannot be decoded are listed too, so that they are an error and not quietly lost.
-const OTHER_IMAGE_EXTENSIONS: [&str; 8] =
-    ["avif", "heic", "heif", "jp2", "jxl", "ppm", "pgm", "pbm"];
+/// The last four cannot be decoded. They are listed so that they are an error, not quietly lost.
+const IMAGE_EXTENSIONS: [&str; 18] = [
+    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "avif", "gif", "bmp", "tif", "tiff", "ppm", "pgm",
+    "pbm", "heic", "heif", "jp2", "jxl",
+];
 
 /// Decides what a [`Listing`] holds.
 pub trait Lister: Send + Sync + 'static {
@@ -40,7 +40,7 @@ pub struct Listing<L> {
 }
 
 pub type ListFiles = Listing<Patterns>;
-pub type ImageFolder = Listing<Classes>;
+pub type ClassFolders = Listing<Classes>;
 
 impl<L: Lister> Operator for Listing<L> {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
@@ -129,6 +129,17 @@ impl Lister for Patterns {
 pub struct Classes {
     /// The folders to read, in the order of their labels. By default, [`class_names`].
     class_names: Option<Vec<String>>,
+    /// How the files' names end, with or without the dot, in either case. By default, as images'.
+    extensions: Option<Vec<String>>,
+}
+
+impl Classes {
+    fn extensions(&self) -> Vec<&str> {
+        match &self.extensions {
+            Some(given) => given.iter().map(|ending| ending.trim_start_matches('.')).collect(),
+            None => IMAGE_EXTENSIONS.to_vec(),
+        }
+    }
 }
 
 /// The folders in `folder`, sorted, without those that tools and operating systems leave.
@@ -141,15 +152,17 @@ pub fn class_names(folder: &str) -> Result<Vec<String>> {
     if names.is_empty() {
         return Err(Error::new(ErrorKind::NotFound, "there are no class folders in it")
             .in_file(storage::redact(folder))
-            .remedy("Put each class's images in a folder of its own, or use list_files"));
+            .remedy("Put each class's files in a folder of its own, or use list_files"));
     }
     Ok(names)
 }
 
-fn is_image(entry: &Entry) -> bool {
-    let extension = entry.name().rsplit_once('.').map_or("", |(_, extension)| extension);
-    let mut known = IMAGE_EXTENSIONS.iter().chain(&OTHER_IMAGE_EXTENSIONS);
-    !entry.is_folder && known.any(|known| known.eq_ignore_ascii_case(extension))
+/// An extension may have dots of its own, as `nii.gz` has.
+fn is_file_with(extensions: &[&str], entry: &Entry) -> bool {
+    let name = entry.name();
+    let mut endings = name.match_indices('.').map(|(dot, _)| &name[dot + 1..]);
+    !entry.is_folder
+        && endings.any(|ending| extensions.iter().any(|known| known.eq_ignore_ascii_case(ending)))
 }
 
 /// A class may have no folder, as in a small validation set, unless it seems to be misspelt.
@@ -187,18 +200,18 @@ impl Lister for Classes {
         let found = found.into_iter().collect::<Result<Vec<_>>>()?;
         let absent = classes.iter().zip(&found).filter(|(_, entries)| entries.is_none());
         check_absent(folder, &Vec::from_iter(absent.map(|(class, _)| class)), &classes)?;
-        let (mut paths, mut labels) = (Vec::new(), Vec::new());
+        let (mut paths, mut labels, extensions) = (Vec::new(), Vec::new(), self.extensions());
         for (entries, label) in found.into_iter().zip(0..) {
-            paths.extend(entries.into_iter().flatten().filter(is_image).map(|entry| entry.path));
+            let entries = entries.into_iter().flatten();
+            let files = entries.filter(|entry| is_file_with(&extensions, entry));
+            paths.extend(files.map(|entry| entry.path));
             labels.resize(paths.len(), label);
         }
         if paths.is_empty() {
-            return Err(Error::new(ErrorKind::NotFound, "its class folders hold no images")
+            let kind = if self.extensions.is_some() { "files of the right kind" } else { "images" };
+            return Err(Error::new(ErrorKind::NotFound, format!("its class folders hold no {kind}"))
                 .in_file(storage::redact(folder))
-                .remedy(format!(
-                    "Their names must end in one of: {}",
-                    IMAGE_EXTENSIONS.join(", ")
-                )));
+                .remedy(format!("Their names must end in one of: {}", extensions.join(", "))));
         }
         Ok((paths, Some(labels)))
     }

@@ -1,6 +1,6 @@
 """Datasets that read files."""
 
-from headrace._sources.listing import ImageFolderDataset
+from headrace._sources.listing import FolderDataset, ImageFolderDataset
 from headrace._sources.records import (
     ArrayRecordDataset,
     FixedLengthRecordDataset,
@@ -22,6 +22,7 @@ __all__ = [
     "ArrowDataset",
     "CsvDataset",
     "FixedLengthRecordDataset",
+    "FolderDataset",
     "ImageFolderDataset",
     "JsonLinesDataset",
     "ParquetDataset",

@@ -1,4 +1,4 @@
-"""Folders of labelled images."""
+"""Folders that hold one folder of files for each class."""
 
 from __future__ import annotations
 
@@ -16,33 +16,63 @@ from headrace._paths import Path, as_path
 _HELD_OUT = re.compile(r"(|.*[/\\])(val|valid|validation|test|dev|eval)[/\\]?", re.IGNORECASE)
 
 
-class ImageFolderDataset(Dataset):
-    """`(path, label)` for each image beneath a folder that holds one folder for each class.
+class FolderDataset(Dataset):
+    """`(path, label)` for each file beneath a folder that holds one folder for each class.
 
-    Images are known by their extensions, in either case, at any depth. Hidden files and folders
+    Files are known by their extensions, in either case, at any depth. Hidden files and folders
     are left out. Paths are sorted within each class.
 
     Args:
         dir: A local folder, or one in a bucket.
         class_names: The class folders to read, in the order of their labels. By default all of
             them, sorted. Pass the training set's to a validation set that may lack a class; a
-            class without a folder keeps its label and has no images.
+            class without a folder keeps its label and has no files.
+        extensions: How the files' names end, such as `("npy", ".nii.gz")`.
 
     Attributes:
         class_names: The name of each label.
     """
 
-    def __init__(self, dir: Path, class_names: Iterable[str] | None = None) -> None:
+    _operator = "class_folders"
+
+    def __init__(
+        self,
+        dir: Path,
+        class_names: Iterable[str] | None = None,
+        *,
+        extensions: str | Iterable[str] | None,
+    ) -> None:
         folder = as_path(dir)
         self.class_names = _own_classes(folder) if class_names is None else list(class_names)
-        super().__init__("image_folder", {"class_names": list(self.class_names)}, values=[folder])
+        params = {"class_names": list(self.class_names)}
+        if extensions is not None:
+            params["extensions"] = [extensions] if isinstance(extensions, str) else list(extensions)
+        super().__init__(self._operator, params, values=[folder])
 
     @functools.cached_property
     def labels(self) -> np.ndarray:
-        """The label of each image, in order, as a read-only int64 array. No image is read."""
+        """The label of each file, in order, as a read-only int64 array. No file is read."""
         labels: np.ndarray = self.batch(len(self))[0][1]
         labels.flags.writeable = False
         return labels
+
+
+class ImageFolderDataset(FolderDataset):
+    """A `FolderDataset` of images: `(path, label)` for each, with `class_names` and `labels`.
+
+    By default `extensions` are those of the usual image formats.
+    """
+
+    _operator = "image_folder"
+
+    def __init__(
+        self,
+        dir: Path,
+        class_names: Iterable[str] | None = None,
+        *,
+        extensions: str | Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(dir, class_names, extensions=extensions)
 
 
 def _own_classes(folder: str) -> list[str]:
