@@ -210,6 +210,17 @@ def class_folders(inputs):
     return hr.FolderDataset(inputs.folder / "arrays", extensions="npy")
 
 
+@case("coco")
+def coco(inputs):
+    images = [{"id": n, "file_name": f"{n}.jpg", "height": 4, "width": 5} for n in range(7)]
+    shape = {"category_id": 1, "bbox": [0, 0, 3, 3], "segmentation": [[0, 0, 3, 0, 3, 3]]}
+    objects = [{"image_id": n % 5, **shape} for n in range(8)]
+    text = json.dumps({"images": images, "annotations": objects})
+    for image in images:
+        inputs.file(image["file_name"], bytes)
+    return hr.CocoDataset(inputs.file("coco.json", text.encode), inputs.folder)
+
+
 def file_case(name, source, encode, **arguments):
     """Adds a record format: read in order, and shuffled."""
 

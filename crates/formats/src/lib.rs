@@ -1,5 +1,6 @@
 //! File formats.
 
+pub mod coco;
 pub mod example;
 pub mod listing;
 pub mod raw;
@@ -23,6 +24,7 @@ pub fn register(registry: &mut Registry) {
     registry.add_kernel::<read_file::ReadFile>("read_file");
     registry.add_kernel::<example::SerializeTensor>("serialize_tensor");
     registry.add_operator::<listing::ClassFolders>("class_folders");
+    registry.add_operator::<coco::Coco>("coco");
     registry.add_operator::<listing::ClassFolders>("image_folder");
     registry.add_operator::<listing::ListFiles>("list_files");
     source::register::<records::array_record::ArrayRecord>(registry);

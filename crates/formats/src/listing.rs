@@ -87,13 +87,7 @@ impl<L: Lister> Operator for Listing<L> {
 
     /// Covers the files' times of change, since later steps read them.
     fn content_key(&self, plan: &Plan) -> Result<String> {
-        let is_remote = self.paths.iter().any(|path| storage::is_remote(path));
-        let stamps = |paths: &[std::sync::Arc<str>]| {
-            paths.iter().try_fold(0, |all, path| Ok(mix(all, File::stat(path)?.stamp())))
-        };
-        let pieces = self.paths.chunks(if is_remote { 16 } else { 1024 }).collect();
-        let stamps = pool::map(pieces, stamps).into_iter().collect::<Result<Vec<u64>>>()?;
-        Ok(format!("{} {:x}", self.identity(plan)?, stamps.into_iter().fold(0, mix)))
+        Ok(format!("{} {:x}", self.identity(plan)?, stamp_of(&self.paths)?))
     }
 
     fn held_bytes(&self) -> usize {
@@ -105,6 +99,17 @@ impl<L: Lister> Operator for Listing<L> {
         let line = |(a, b): (&_, &_)| format!("{} to {}", storage::redact(a), storage::redact(b));
         ends.map(|(first, last)| line((&**first, &**last))).into_iter().collect()
     }
+}
+
+/// A number that changes when any of the files does.
+pub(crate) fn stamp_of(paths: &[std::sync::Arc<str>]) -> Result<u64> {
+    let is_remote = paths.iter().any(|path| storage::is_remote(path));
+    let stamps = |paths: &[std::sync::Arc<str>]| {
+        paths.iter().try_fold(0, |all, path| Ok(mix(all, File::stat(path)?.stamp())))
+    };
+    let pieces = paths.chunks(if is_remote { 16 } else { 1024 }).collect();
+    let stamps = pool::map(pieces, stamps).into_iter().collect::<Result<Vec<u64>>>()?;
+    Ok(stamps.into_iter().fold(0, mix))
 }
 
 #[derive(Deserialize)]
@@ -209,9 +214,12 @@ impl Lister for Classes {
         }
         if paths.is_empty() {
             let kind = if self.extensions.is_some() { "files of the right kind" } else { "images" };
-            return Err(Error::new(ErrorKind::NotFound, format!("its class folders hold no {kind}"))
-                .in_file(storage::redact(folder))
-                .remedy(format!("Their names must end in one of: {}", extensions.join(", "))));
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("its class folders hold no {kind}"),
+            )
+            .in_file(storage::redact(folder))
+            .remedy(format!("Their names must end in one of: {}", extensions.join(", "))));
         }
         Ok((paths, Some(labels)))
     }

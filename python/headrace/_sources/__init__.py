@@ -1,5 +1,6 @@
 """Datasets that read files."""
 
+from headrace._sources.coco import CocoDataset
 from headrace._sources.listing import FolderDataset, ImageFolderDataset
 from headrace._sources.records import (
     ArrayRecordDataset,
@@ -20,6 +21,7 @@ from headrace._sources.tokens import TokenDataset
 __all__ = [
     "ArrayRecordDataset",
     "ArrowDataset",
+    "CocoDataset",
     "CsvDataset",
     "FixedLengthRecordDataset",
     "FolderDataset",
