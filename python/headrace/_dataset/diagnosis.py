@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from headrace._core import Core
 
 if TYPE_CHECKING:
-    from headrace._diagnosis.preview import Preview
+    from headrace._diagnosis.preview import ClassNames, Preview
     from headrace._diagnosis.report import Report
 
 
@@ -36,9 +36,11 @@ class Diagnosis(Core):
         return report.Report(measured, judged, advice.advise(self, measured, judged, seconds / 4))
 
     def preview(
-        self, count: int = 24, class_names: Sequence[str] | None = None, box_format: str = "xyxy"
+        self, count: int = 24, class_names: ClassNames | None = None, box_format: str = "xyxy"
     ) -> Preview:
         """The first examples as pictures or a table, with each leaf's dtype, shape, range and NaNs.
+
+        Masks, boxes and keypoints are drawn on their image.
 
         Args:
             count: How many examples. Batches are taken apart.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from headrace._core import Core
+from headrace._diagnosis.units import PLURALS, is_batched
 from headrace._errors import PipelineError
 from headrace._iterator import Iterator
 
@@ -100,6 +101,24 @@ class Measurement:
     @property
     def cpu(self) -> float:
         return sum(step.cpu_seconds for step in self.steps)
+
+    def unit_of(self, step: Step) -> str:
+        """What the step gives: `batch` or `example`."""
+        by_id, lineage = {each.id: each for each in self.steps}, [step]
+        while lineage[-1].inputs:
+            lineage.append(by_id[lineage[-1].inputs[0]])
+        names = ("batch" if each.batches else each.name for each in lineage)
+        return "batch" if is_batched(names) else "example"
+
+    @property
+    def unit(self) -> str:
+        """What the consumer gets."""
+        used = {id_ for step in self.steps for id_ in step.inputs}
+        return self.unit_of(next(step for step in self.steps if step.id not in used))
+
+    @property
+    def units(self) -> str:
+        return PLURALS[self.unit]
 
 
 def _scheduled() -> collections.Counter[tuple[str, str]]:

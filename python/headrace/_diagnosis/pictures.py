@@ -1,8 +1,9 @@
-"""Finding the images, masks and boxes in an element, and drawing them."""
+"""Finding the images, masks, boxes and keypoints in an element, and drawing them."""
 
 from __future__ import annotations
 
 import base64
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,44 @@ def as_image(leaf: Any) -> Array | None:
     return leaf if is_image else None
 
 
-def is_mask_of(picture: Array, other: Array, name: str) -> bool:
-    if other.shape != (*picture.shape[:2], 1):
+def _is_named(name: str, *words: str) -> bool:
+    return any(word in name.lower() for word in words)
+
+
+def as_mask_of(picture: Array, leaf: Any, name: str) -> Array | None:
+    """The leaf as a number for each pixel, if it is a mask of classes or one for each object."""
+    is_named, size = _is_named(name, "mask", "seg", "label"), picture.shape[:2]
+    if not isinstance(leaf, np.ndarray) or leaf.shape == size:
+        leaf = as_image(leaf)
+    if leaf is None or leaf.dtype.kind not in "biu" or leaf.ndim != 3:
+        return None
+    if size not in (leaf.shape[1:], leaf.shape[:2]):
+        return None
+    layers = leaf if leaf.shape[1:] == size else np.moveaxis(leaf, 2, 0)
+    if len(layers) == 1:
+        return layers[0] if is_named or len(np.unique(layers)) <= 32 else None
+    is_binary = layers.max(initial=0) <= 1 or (is_named and np.isin(layers, (0, 255)).all())
+    if not is_binary:
+        return None
+    numbers = np.zeros(size, np.int32)
+    # Small objects are drawn last, so that large ones do not hide them.
+    for number in np.argsort(-np.count_nonzero(layers, axis=(1, 2))):
+        numbers[layers[number] != 0] = number + 1
+    return numbers
+
+
+def is_keypoints(leaf: Any, name: str) -> bool:
+    """Whether the last axis seems to hold x and y, with or without COCO's visibility."""
+    if not isinstance(leaf, np.ndarray) or leaf.ndim not in (2, 3) or leaf.dtype.kind not in "iuf":
         return False
-    is_named = any(word in name.lower() for word in ("mask", "seg", "label"))
-    return other.dtype.kind in "biu" and (is_named or len(np.unique(other)) <= 32)
+    if leaf.shape[-1] not in (2, 3) or leaf.dtype.itemsize == 1:
+        return False
+    if _is_named(name, "point", "kpt", "joint", "landmark"):
+        return True
+    if not name.endswith("]"):
+        return False
+    has_flags = leaf.shape[-1] == 3 and np.isin(leaf[..., 2], (0, 1, 2)).all()
+    return bool(has_flags and (leaf.size == 0 or leaf.max() > 2))
 
 
 def is_boxes(leaf: Any) -> bool:
@@ -66,13 +100,15 @@ def is_boxes(leaf: Any) -> bool:
     )
 
 
-def draw(picture: Array, masks: list[Array], boxes: list[Array], box_format: str) -> Markup:
+def draw(
+    picture: Array, masks: list[Array], boxes: list[Array], points: list[Array], box_format: str
+) -> Markup:
     height, width = picture.shape[:2]
     layers = [
         tag("img.coarse" if width < 128 else "img", src=_data_url(_as_bytes(picture)), alt="")
     ]
     for mask in masks:
-        classes = mask[..., 0].astype(np.int64)
+        classes = mask.astype(np.int64)
         alpha = np.where(classes == 0, 0, 130).astype(np.uint8)
         tinted = np.dstack([_MASK_COLOURS[(classes - 1) % len(_MASK_COLOURS)], alpha])
         layers.append(tag("img.mask.coarse", src=_data_url(tinted), alt=""))
@@ -82,9 +118,19 @@ def draw(picture: Array, masks: list[Array], boxes: list[Array], box_format: str
         for x0, y0, x1, y1 in _corners(each, box_format, height, width)
         if x1 > x0 and y1 > y0
     ]
-    if rects:
-        layers.append(tag("svg", rects, viewBox=f"0 0 {width} {height}"))
+    dots = [dot for each in points for dot in _dots(each, max(height, width) / 70)]
+    if rects or dots:
+        layers.append(tag("svg", rects, dots, viewBox=f"0 0 {width} {height}"))
     return tag("div.picture", layers)
+
+
+def _dots(keypoints: Array, radius: float) -> Iterator[Markup]:
+    """A colour for each of an object's points, so that a swap of left and right shows."""
+    for points in keypoints if keypoints.ndim == 3 else keypoints[None]:
+        for number, (x, y, *visibility) in enumerate(points.tolist()):
+            if visibility != [0] and np.isfinite(x + y):
+                colour = "#" + _MASK_COLOURS[number % len(_MASK_COLOURS)].tobytes().hex()
+                yield tag("circle", cx=f"{x:.1f}", cy=f"{y:.1f}", r=f"{radius:.1f}", fill=colour)
 
 
 def _corners(boxes: Array, box_format: str, height: int, width: int) -> Array:

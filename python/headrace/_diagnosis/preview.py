@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from headrace import _iterator, _native
+from headrace import _iterator, _native, image, io
 from headrace._core import Core
-from headrace._diagnosis import markup, pictures
+from headrace._diagnosis import markup, pictures, units
 from headrace._diagnosis.markup import Markup, join, table, tag
-from headrace._errors import PipelineError
+from headrace._errors import Error, PipelineError
 
 Row = dict[str, Any]
+ClassNames = Sequence[str] | Mapping[int, str]
 
 _BOX_FORMATS = ("xyxy", "yxyx", "xywh", "cxcywh")
 _LONGEST_CELL = 300
@@ -31,14 +34,16 @@ class Preview:
     """Some of a dataset's elements. Print it, save it, or show it in a notebook."""
 
     def __init__(
-        self, dataset: Core, count: int, class_names: Sequence[str] | None, box_format: str
+        self, dataset: Core, count: int, class_names: ClassNames | None, box_format: str
     ) -> None:
         if box_format.removeprefix("rel_") not in _BOX_FORMATS:
             raise PipelineError(
                 f"preview: box_format must be one of {_BOX_FORMATS}, or rel_ and one"
             )
         self._box_format = box_format
-        self._class_names = _class_names(dataset) if class_names is None else list(class_names)
+        names = _class_names(dataset) if class_names is None else class_names
+        self._class_names = dict(names if isinstance(names, Mapping) else enumerate(names))
+        self._names_images = _is_plain_coco(dataset)
         self._elements: list[Row] = []
         self._rows: list[Row] = []
         is_batched = _is_batched(dataset)
@@ -118,26 +123,44 @@ class Preview:
 
     def _figure(self, row: Row) -> tuple[int, Markup]:
         """How many pictures the example has, and them with its other leaves as a caption."""
-        found = {
-            p: image for p, leaf in row.items() if (image := pictures.as_image(leaf)) is not None
-        }
-        drawn, rest = [], {path: leaf for path, leaf in row.items() if path not in found}
-        while found:
-            picture = found.pop(next(iter(found)))
-            masks = [found.pop(p) for p in list(found) if pictures.is_mask_of(picture, found[p], p)]
+        rest, drawn = dict(row), []
+        points = {p: rest.pop(p) for p in row if pictures.is_keypoints(row[p], p)}
+        for picture in self._pictures(rest):
+            masks = {p: pictures.as_mask_of(picture, leaf, p) for p, leaf in rest.items()}
+            tints = [mask for mask in masks.values() if mask is not None]
+            for path in [path for path, mask in masks.items() if mask is not None]:
+                del rest[path]
             boxes = [rest.pop(path) for path in list(rest) if pictures.is_boxes(rest[path])]
-            drawn.append(pictures.draw(picture, masks, boxes, self._box_format))
+            dots = [points.pop(path) for path in list(points)]
+            drawn.append(pictures.draw(picture, tints, boxes, dots, self._box_format))
+        rest |= points
         lines = (
             tag("div", tag("span.faint", f"{p} "), self._caption(p, x)) for p, x in rest.items()
         )
         return len(drawn), tag("figure", tag("div.pictures", drawn), tag("figcaption", lines))
 
+    def _pictures(self, rest: Row) -> Iterator[Any]:
+        """Takes each picture out of `rest`. Masks come last, as most lie on an earlier one."""
+        if self._names_images and "path" in rest:
+            with contextlib.suppress(Error):
+                contents = io.read_file(rest["path"])
+                yield image.decode_image(contents, 3, apply_exif_orientation=False)
+        for path in sorted(rest, key=lambda path: "mask" in path.lower()):
+            if path in rest and (picture := pictures.as_image(rest[path])) is not None:
+                del rest[path]
+                yield picture
+
     def _caption(self, path: str, leaf: Any) -> str:
         names = self._class_names
+        is_list = isinstance(leaf, np.ndarray) and leaf.ndim == 1
         is_label = names and (path.startswith("[") or "label" in path or "cl" in path)
-        if is_label and isinstance(leaf, np.integer) and 0 <= leaf < len(names):
+        if is_label and isinstance(leaf, np.integer) and int(leaf) in names:
             return f"{names[int(leaf)]} ({leaf})"
-        is_vector = isinstance(leaf, np.ndarray) and leaf.ndim == 1 and leaf.dtype.kind == "f"
+        if names and path.endswith("labels") and is_list and leaf.dtype.kind in "iu":
+            counts = collections.Counter(names.get(label, str(label)) for label in leaf.tolist())
+            parts = (name if count == 1 else f"{name} ({count})" for name, count in counts.items())
+            return _text(", ".join(parts), _LONGEST_CAPTION)
+        is_vector = is_list and leaf.dtype.kind == "f"
         if (
             is_vector
             and len(leaf) > 2
@@ -145,8 +168,8 @@ class Preview:
             and abs(leaf.sum() - 1) < 1e-3
         ):
             # One-hot, or two classes mixed.
-            known = names if len(names) == len(leaf) else range(len(leaf))
-            return " + ".join(f"{known[i]} ({leaf[i]:.0%})" for i in np.flatnonzero(leaf))
+            known = names if names.keys() == set(range(len(leaf))) else range(len(leaf))
+            return " + ".join(f"{known[int(i)]} ({leaf[i]:.0%})" for i in np.flatnonzero(leaf))
         return _text(leaf, _LONGEST_CAPTION)
 
 
@@ -157,15 +180,18 @@ def _lineage(dataset: Core) -> Iterator[Core]:
         current = current._recipe.inputs[0] if current._recipe and current._recipe.inputs else None
 
 
-def _class_names(dataset: Core) -> list[str]:
+def _class_names(dataset: Core) -> ClassNames:
     return next((x.class_names for x in _lineage(dataset) if hasattr(x, "class_names")), [])
 
 
 def _is_batched(dataset: Core) -> bool:
-    names = (each._recipe.name for each in _lineage(dataset) if each._recipe)
-    return (
-        next((n for n in names if "batch" in n or n.startswith("bucket")), "unbatch") != "unbatch"
-    )
+    return units.is_batched(each._recipe.name for each in _lineage(dataset) if each._recipe)
+
+
+def _is_plain_coco(dataset: Core) -> bool:
+    """Whether its elements are those of a `CocoDataset`, whose images are not loaded yet."""
+    names = [each._recipe.name for each in _lineage(dataset) if each._recipe]
+    return names[-1:] == ["coco"] and "map" not in names
 
 
 def _by_path(nest: Any, path: str = "") -> Row:

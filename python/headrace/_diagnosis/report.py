@@ -25,12 +25,13 @@ class Report:
         self._advice = advice
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as JSON-able data. Steps' times are for each element delivered."""
+        """The report as JSON-able data. Steps' times are for each `unit` that is delivered."""
         measured, verdict = self._measured, self._verdict
         return {
             "bound": verdict.bound,
             "bottleneck": verdict.step and verdict.step.label,
             "verdict": verdict.text,
+            "unit": measured.unit,
             "elements": measured.elements,
             "elements_per_second": 1 / measured.seconds,
             "wait_fraction": measured.waited / measured.seconds,
@@ -44,10 +45,10 @@ class Report:
         measured = self._measured
         lines = [
             self._verdict.text,
-            f"{rounded(1 / measured.seconds)} elements a second; the first took "
+            f"{rounded(1 / measured.seconds)} {measured.units} a second; the first took "
             f"{duration(measured.startup)}.",
             "",
-            "Time for each element, summed over threads:",
+            f"Time for each {measured.unit}, summed over threads:",
         ]
         width = max(len(step.label) for step in measured.steps)
         for step in measured.steps:

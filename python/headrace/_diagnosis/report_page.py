@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from headrace._diagnosis.advice import Advice
 from headrace._diagnosis.markup import Markup, join, tag
 from headrace._diagnosis.measure import COMPUTE, DECODING, PYTHON, STORAGE, Measurement, Step
-from headrace._diagnosis.units import duration, rounded
+from headrace._diagnosis.units import PLURALS, duration, rounded
 from headrace._diagnosis.verdict import NOT_INPUT, Verdict, python_seconds
 
 _KINDS = {
@@ -26,9 +26,9 @@ Span = tuple[str, float, float]
 
 def body(measured: Measurement, verdict: Verdict, advice: list[Advice]) -> Markup:
     figures = {
-        "elements a second": rounded(1 / measured.seconds),
-        "to the first element": duration(measured.startup),
-        "of CPU for each element": duration(measured.cpu),
+        f"{measured.units} a second": rounded(1 / measured.seconds),
+        f"to the first {measured.unit}": duration(measured.startup),
+        f"of CPU for each {measured.unit}": duration(measured.cpu),
     }
     if measured.consumer:
         figures["of the time spent waiting"] = f"{measured.waited / measured.seconds:.1%}"
@@ -44,7 +44,9 @@ def body(measured: Measurement, verdict: Verdict, advice: list[Advice]) -> Marku
         [
             tag("h1", "Input pipeline profile"),
             tag(
-                "p.faint", f"Elements measured: {measured.elements:,}. Threads: {measured.threads}."
+                "p.faint",
+                f"{measured.units.title()} measured: {measured.elements:,}. "
+                f"Threads: {measured.threads}.",
             ),
             tag(f"div.verdict.{verdict.bound}", verdict.text),
             tag(
@@ -59,7 +61,7 @@ def body(measured: Measurement, verdict: Verdict, advice: list[Advice]) -> Marku
             if rows
             else [],
             tag("h2", "The plan, and each step's time"),
-            tag("p.faint", "Time for each element that the consumer gets, summed over threads."),
+            tag("p.faint", f"Time for each {measured.unit}, summed over threads."),
             _legend(),
             _Diagram(measured, verdict).draw(),
             tag("h2", "Loading in the loop, and reading ahead"),
@@ -79,6 +81,7 @@ class _Diagram:
         self.steps = {step.id: step for step in measured.steps}
         self.longest = max(step.seconds for step in measured.steps) or 1.0
         self.slowest = verdict.step
+        self.unit_of = measured.unit_of
         self.drawn: set[int] = set()
 
     def draw(self) -> Markup:
@@ -119,7 +122,9 @@ class _Diagram:
             duration(step.seconds),
             *(f"{p.name} {duration(p.seconds)}" for p in step.notable_parts),
         ]
-        notes = (tag("small", note) for note in [step.summary, *step.notes])
+        unit = self.unit_of(step)
+        summary = step.summary.replace("elements", PLURALS[unit]).replace("element", unit)
+        notes = (tag("small", note) for note in [summary, *step.notes])
         return tag(
             "div.step.slowest" if step is self.slowest else "div.step",
             tag("div", tag("code", step.label), notes),

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+PLURALS = {"batch": "batches", "example": "examples"}
+
 
 def duration(seconds: float) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
@@ -20,3 +24,9 @@ def size(count: float) -> str:
 def rounded(number: float) -> str:
     """Three significant digits, or all the whole ones."""
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def is_batched(steps: Iterable[str]) -> bool:
+    """Whether a pipeline gives batches, from the names of its steps, last first."""
+    changes = (name for name in steps if "batch" in name or name.startswith("bucket"))
+    return next(changes, "unbatch") != "unbatch"

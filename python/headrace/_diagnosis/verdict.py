@@ -35,7 +35,8 @@ def judge(measured: Measurement) -> Verdict:
     slowest = max(measured.steps, key=python_seconds)
     if python_seconds(slowest) > 0.5 * measured.seconds:
         each = duration(python_seconds(slowest) / max(slowest.elements, 1e-9))
-        text = f"Bound by a Python function: {slowest.label} takes {each} for each element."
+        unit = measured.unit_of(slowest)
+        text = f"Bound by a Python function: {slowest.label} takes {each} for each {unit}."
         return Verdict(PYTHON, slowest, text)
 
     parts = [(step, part) for step in measured.steps for part in step.parts]

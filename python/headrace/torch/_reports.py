@@ -142,7 +142,10 @@ def _steps(loader: Any, passes: list[Figures]) -> list[Any]:
     )
     busy = min(cpu / in_workers, 1.0) if in_workers else 1.0
     labels = type(loader.dataset).__name__, getattr(loader.collate_fn, "__name__", "collate_fn")
-    steps = [Step(1, "dataset", labels[0]), Step(2, "collate", labels[1], [1], batches=True)]
+    steps = [
+        Step(1, "dataset", labels[0], batches=True),
+        Step(2, "collate", labels[1], [1], batches=True),
+    ]
     for step, seconds in zip(steps, (load / made, collate / made), strict=True):
         step.notes, step.elements = ["Python"], 1.0
         step.parts = [Part(step.name, PYTHON, seconds, seconds * busy)]
