@@ -45,7 +45,7 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def augmentations(x: w.Array) -> dict[str, tuple[Call, Call, Call | None]]:
+def augmentations(x: w.Array) -> dict[str, tuple[Call, Call | None, Call | None]]:
     """The same work in headrace, torchvision and OpenCV, each on the layout that it takes."""
     import cv2
     import torch
@@ -87,6 +87,33 @@ def augmentations(x: w.Array) -> dict[str, tuple[Call, Call, Call | None]]:
     def eight(call: Call) -> Call:
         return lambda: [call() for _ in range(8)]
 
+    corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
+    pulled = corners * 0.8 + np.array([(9, 30), (20, 5), (40, 25), (3, 12)], np.float32)
+    homography = cv2.getPerspectiveTransform(corners, pulled)
+    places, clahe = np.indices((height, width), np.float32)[::-1], cv2.createCLAHE(4)
+
+    def elastic() -> Any:
+        noise = (cv2.randu(np.empty_like(place), -25, 25) for place in places)
+        shifts = (cv2.GaussianBlur(each, (41, 41), 5) for each in noise)
+        return cv2.remap(x, *map(cv2.add, places, shifts), cv2.INTER_LINEAR)
+
+    def noise() -> Any:
+        grain = cv2.randn(np.empty(x.shape, np.int16), (0,) * 3, (25.5,) * 3)
+        return cv2.add(x, grain, dtype=cv2.CV_8U)
+
+    def clahe_of_lightness() -> Any:
+        lab = cv2.cvtColor(x, cv2.COLOR_RGB2LAB)
+        cv2.insertChannel(clahe.apply(cv2.extractChannel(lab, 0)), lab, 0)
+        return cv2.cvtColor(lab, cv2.COLOR_LAB2RGB)
+
+    def blur(side: int, sigma: float) -> tuple[Call, Call, Call]:
+        return (
+            lambda: im.gaussian_blur(x, side, sigma),
+            lambda: f.gaussian_blur(t, side, sigma),
+            lambda: cv2.GaussianBlur(x, (side, side), sigma),
+        )
+
+    plane = grey()
     mean, std = (255 * np.array(values) for values in (w.MEAN, w.STD))
     normalizing = ((levels[:, None, None] - mean) / std).astype(np.float32)
     return {
@@ -108,6 +135,23 @@ def augmentations(x: w.Array) -> dict[str, tuple[Call, Call, Call | None]]:
         ),
         "rotate, nearest": warp("nearest", cv2.INTER_NEAREST),
         "rotate, bilinear": warp("bilinear", cv2.INTER_LINEAR),
+        "perspective": (
+            partial(im.perspective, x, corners.tolist(), pulled.tolist()),
+            partial(f.perspective, t, corners.tolist(), pulled.tolist()),
+            lambda: cv2.warpPerspective(x, homography, (width, height)),
+        ),
+        # torchvision's blur is not separable, and would take minutes on the large image.
+        "elastic": (lambda: im.elastic(x), None, elastic),
+        "blur, 5 wide": blur(5, 1.2),
+        "blur, 13 wide": (blur(13, 2)[0], None, blur(13, 2)[2]),
+        "noise": (lambda: im.gaussian_noise(x), lambda: f.gaussian_noise(t), noise),
+        "JPEG quality": (
+            lambda: im.jpeg_quality(x, 75),
+            lambda: f.jpeg(t, 75),
+            lambda: cv2.imdecode(cv2.imencode(".jpg", x, [cv2.IMWRITE_JPEG_QUALITY, 75])[1], -1),
+        ),
+        "CLAHE, grey": (lambda: im.clahe(plane), None, lambda: clahe.apply(plane)),
+        "CLAHE, RGB": (lambda: im.clahe(x), None, clahe_of_lightness),
         "brightness": (
             jitter("brightness"),
             lambda: f.adjust_brightness(t, 1.4),

@@ -27,7 +27,8 @@ class Options(NamedTuple):
     Attributes:
         threads: Compute threads. By default, this process's share of the cores.
         memory: Bytes for read-ahead, work in progress and pooled buffers.
-        exact: Decode JPEGs at full scale, and compute exactly as NumPy does.
+        exact: Decode JPEGs at full scale, resample images at every step, and compute exactly as
+            NumPy does.
         optimize: With `False`, plans are not rewritten and steps are not fused.
     """
 

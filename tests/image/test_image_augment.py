@@ -7,28 +7,13 @@ import pytest
 
 import headrace as hr
 from headrace import image as im
-from images import photo
+from images import by_torchvision, dull, levels, photo
 
 pytestmark = pytest.mark.framework
 
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 F = v2.functional
-
-
-def by_torchvision(function, pixels, *args, **options):
-    tensor = torch.from_numpy(pixels).permute(2, 0, 1)
-    return function(tensor, *args, **options).permute(1, 2, 0).numpy()
-
-
-def levels(a, b):
-    """The differences, in steps of 1/255 of white."""
-    assert (a.dtype, a.shape) == (b.dtype, b.shape)
-    return np.abs(a.astype(float) - b) * (1 if a.dtype == np.uint8 else 255)
-
-
-def dull(dtype=np.uint8, channels=3):
-    return im.convert_image_dtype((photo(53, 83, channels) * 0.8 + 20).astype(np.uint8), dtype)
 
 
 def jitter(name, amount):

@@ -18,6 +18,11 @@ STEPS = [
     lambda x: im.central_crop(x, 0.7),
     lambda x: im.resize_with_crop_or_pad(x, 40, 45),
     lambda x: im.affine(x, 25),
+    lambda x: im.affine(x, -40, method="nearest", fill=1),
+    lambda x: im.perspective(
+        x, [(0, 0), (9, 0), (9, 9), (0, 9)], [(1, 0), (9, 1), (10, 10), (1, 9)]
+    ),
+    lambda x: im.gaussian_blur(x, 5),
     im.flip_left_right,
     im.flip_up_down,
     im.rot90,
@@ -80,6 +85,79 @@ def test_the_usual_training_pipeline_is_one_pass():
 
 def psnr(a, b):
     return 10 * np.log10(255**2 / max(np.mean((a.astype(float) - b) ** 2), 1e-3))
+
+
+def in_pipeline(function, value, exact=False):
+    ds = hr.Dataset.from_tensors(value).map(function, native=True, seed=0)
+    return next(iter(ds.with_options(hr.Options(exact=exact))))
+
+
+def test_a_run_of_warps_resamples_once():
+    def there_and_back(x):
+        x = im.flip_left_right(im.affine(x, 30, fill=1))
+        return im.flip_left_right(im.affine(x, 30, fill=2))
+
+    pixels = photo(80, 100, noise=40)
+    once, twice = (in_pipeline(there_and_back, pixels, exact) for exact in (False, True))
+    middle = np.s_[20:60, 30:70]
+    assert np.array_equal(once[middle], pixels[middle])
+    assert psnr(twice[middle], pixels[middle]) < 30
+    # What a step cut off stays cut off.
+    assert (once[0, 0] == 2).all() and np.mean((twice == 2) & (once != 2)) < 0.002
+
+
+RUN = [
+    lambda x: im.affine(x, 20, (3, -2), 1.1, fill=200),
+    lambda x: im.perspective(x, seed=1, fill=50),
+    lambda x: im.elastic(x, 60, 8, seed=2),
+    lambda x: im.resize(x, (150, 170)),
+    lambda x: im.resize(x, (70, 60)),
+    lambda x: im.random_resized_crop(x, 90, (0.5, 0.9), seed=3),
+    lambda x: im.center_crop(x, (66, 120), fill=99),
+    im.rot90,
+    im.flip_up_down,
+]
+
+
+def with_a_part(a, b, c, d):
+    def run(x):
+        image = d(c(b(a(x))))
+        return image, image[11:-20, 30:-3]
+
+    return run
+
+
+def test_a_run_keeps_everything_in_place():
+    rng, pixels = np.random.default_rng(0), photo(100, 120, noise=0) // 2 + 64
+    for _ in range(80):
+        run = with_a_part(*rng.choice(RUN, 4))
+        (once, part), (singly, _) = (in_pipeline(run, pixels, exact) for exact in (False, True))
+        assert np.median(np.abs(once.astype(int) - singly)) <= 1 and psnr(once, singly) > 25
+        assert np.array_equal(part, once[11:-20, 30:-3])
+
+
+def test_two_resizes_are_one_unless_the_first_loses_detail():
+    pixels = photo(120, 120, noise=40)
+    direct = in_pipeline(lambda x: im.resize(im.resize(x, 90), 40), pixels)
+    assert np.array_equal(direct, im.resize(pixels, 40))
+    coarse = in_pipeline(lambda x: im.resize(im.resize(x, 20), 120), pixels)
+    assert np.array_equal(coarse, im.resize(im.resize(pixels, 20), 120))
+
+
+def test_views_of_one_decoding_equal_views_of_their_own():
+    def views(decode):
+        sizes = enumerate([200, 20, 40, 20, 90, 200])
+        return tuple(im.random_resized_crop(decode(), size, seed=seed) for seed, size in sizes)
+
+    def shared(data):
+        image = im.decode_image(data, 3)
+        return views(lambda: image)
+
+    files = hr.Dataset.from_tensor_slices([*sources(), encoded(photo(400, 500), "JPEG")] * 3)
+    together = files.map(shared, native=True).batch(7)
+    apart = files.map(lambda x: views(lambda: im.decode_image(x, 3)), native=True).batch(7)
+    for ours, theirs in zip(together, apart, strict=True):
+        assert all(map(np.array_equal, ours, theirs))
 
 
 def reduced_against_exact(files, function):

@@ -6,7 +6,7 @@ from PIL import Image
 
 import headrace as hr
 from headrace import image as im
-from images import photo
+from images import GEOMETRY, photo
 
 FILTERS = {"bilinear": Image.BILINEAR, "bicubic": Image.BICUBIC, "lanczos3": Image.LANCZOS}
 SIZES = [(1, 1), (7, 150), (80, 3), (45, 61), (131, 99), (90, 70)]
@@ -96,6 +96,18 @@ def test_moves_of_whole_pixels_are_numpys(dtype, channels):
             assert np.array_equal(ours(batch)[1, 2], found)
 
 
+def test_quarter_turns_of_any_size():
+    rng = np.random.default_rng(0)
+    for height, width in [*rng.integers(1, 12, (40, 2)), (65, 130), (131, 66), (64, 4)]:
+        pixels = rng.integers(256, size=(height, width, 3), dtype=np.uint8)
+        assert np.array_equal(im.transpose(pixels), pixels.swapaxes(0, 1))
+        for k in (1, 3):
+            assert np.array_equal(im.rot90(pixels, k), np.rot90(pixels, k))
+            assert np.array_equal(
+                im.affine(pixels, 90 * k, expand=True, method="nearest"), np.rot90(pixels, k)
+            )
+
+
 def test_a_pillow_image_is_taken_as_its_array():
     pixels = photo(20, 30)
     assert np.array_equal(im.flip_up_down(Image.fromarray(pixels)), pixels[::-1])
@@ -144,26 +156,6 @@ def test_one_seed_moves_an_image_and_its_mask_alike():
         assert np.array_equal(image[..., 0], mask)
 
 
-GEOMETRY = {
-    "resize": ((50, 130),),
-    "resize_with_pad": (100, 100),
-    "random_resized_crop": (70,),
-    "central_crop": (0.5,),
-    "resize_with_crop_or_pad": (40, 120),
-    "crop_to_bounding_box": (20, 30, 35, 40),
-    "pad_to_bounding_box": (3, 9, 70, 100),
-    "random_crop": ((30, 40),),
-    "flip_left_right": (),
-    "flip_up_down": (),
-    "random_flip_left_right": (),
-    "random_flip_up_down": (),
-    "rot90": (3,),
-    "transpose": (),
-    "affine": (20, (3, -2), 0.7, (5, -5)),
-    "random_affine": (30, (0.02, 0.02), (0.5, 0.7), 5),
-    "random_rotation": ((85, 95),),
-    "rand_augment": (1, 3),
-}
 BOXES = np.array([[30, 18, 44, 28], [48, 32, 60, 44], [16, 10, 26, 16]], np.float32)
 
 
@@ -175,14 +167,15 @@ def scene():
     return np.repeat(255 * (mask[..., None] > 0), 3, -1).astype(np.uint8), mask
 
 
-@pytest.mark.parametrize("name", GEOMETRY)
+# These two may push a box partly out of view, and what is left of it is then not its mask's bounds.
+@pytest.mark.parametrize("name", sorted(set(GEOMETRY) - {"trivial_augment", "auto_augment"}))
 def test_masks_and_boxes_move_with_the_image(name):
     pixels, mask = scene()
     copies = [np.stack([part] * 12) for part in (pixels, mask, BOXES)]
     moved = getattr(im, name)(copies[0], *GEOMETRY[name], masks=copies[1], boxes=copies[2])
     for image, mask, boxes, kept in zip(*moved, strict=True):
         assert set(mask.flat) <= {0, 10, 20, 30}
-        if name != "rand_augment":
+        if not name.endswith("_augment") and name != "coarse_dropout":
             assert np.mean((image[..., 0] > 127) != (mask > 0)) < 0.03
         for number, (box, remains) in enumerate(zip(boxes, kept, strict=True), 1):
             rows, columns = np.nonzero(mask == 10 * number)

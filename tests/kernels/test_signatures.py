@@ -31,9 +31,8 @@ def kernel_call(function, monkeypatch):
     parameters = inspect.signature(function).parameters.values()
     with monkeypatch.context() as patch:
         patch.setattr(_native, "call_kernel", lambda name, inputs, params: (name, params))
-        return function(
-            *(GIVEN for parameter in parameters if parameter.default is parameter.empty)
-        )
+        named = [parameter for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
+        return function(*(GIVEN for parameter in named if parameter.default is parameter.empty))
 
 
 def as_json(value):

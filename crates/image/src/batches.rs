@@ -1,10 +1,8 @@
 //! Arrays that hold several images along leading axes.
 
 use headrace_engine::{
-    Column, Dims, Error, Result, Shape, Spec, Stacked, Tensor, Value, shape_text,
+    Column, Dims, Error, Layout, Result, Shape, Spec, Stacked, Tensor, Value, shape_text,
 };
-
-use crate::lazy::Image;
 
 /// The value as an array, which stays lazy if it is.
 pub fn array(value: &Value) -> Result<Value> {
@@ -29,24 +27,49 @@ pub fn leading(shape: &[usize]) -> &[usize] {
     &shape[..shape.len().saturating_sub(3)]
 }
 
-/// As [`array`], for images with their channels last. Three axes are refused if the last seems to
-/// be a width, as in a batch of grey images or an image with its channels first.
+/// The numbers of an array, or of evenly nested tuples. Anything empty gives an empty array.
+pub fn numbers(value: &Value) -> Result<Tensor> {
+    match value {
+        Value::Nest(Layout::Tuple | Layout::Parts, items) => {
+            Value::Nest(Layout::List, items.clone()).into_arrays()?.to_tensor()
+        }
+        Value::Objects(all) if all.items.is_empty() => Tensor::from_slice::<f32>(&all.shape, &[]),
+        _ => value.to_tensor(),
+    }
+}
+
+/// As [`array`], for images with their channels last. An array is refused if its last axis seems
+/// to be a width, as in a batch of grey images, or in images with their channels first.
 pub fn images(value: &Value) -> Result<Value> {
     let value = array(value)?;
-    if let &[first, second, last] = value.shape()
-        && last > 4
-        && (second == last || last > 16 && first != second && last >= first.min(second))
-    {
+    let refusal = |taken_for: String, remedy| {
         let shape = shape_text(value.shape());
-        return Err(Error::data(format!(
-            "an array of shape {shape} would be taken for one image with {last} channels"
-        ))
-        .remedy(
-            "Give grey images a channel axis with x[..., None], or put channels last with \
-             x.transpose(1, 2, 0). If it has that many channels, pass x[None]",
-        ));
+        Err(Error::data(format!("an array of shape {shape} would be taken for {taken_for}"))
+            .remedy(remedy))
+    };
+    match *value.shape() {
+        [first, second, last]
+            if last > 4
+                && (second == last
+                    || last > 16 && first != second && last >= first.min(second)) =>
+        {
+            refusal(
+                format!("one image with {last} channels"),
+                "Give grey images a channel axis with x[..., None], or put channels last with \
+                 x.transpose(1, 2, 0). If it has that many channels, pass x[None]",
+            )
+        }
+        [ref outer @ .., 1 | 3 | 4, second, last]
+            if second.min(last) > 16 && outer.iter().any(|&len| len > 1) =>
+        {
+            refusal(
+                format!("images with {last} channels"),
+                "Put channels last with np.moveaxis(x, -3, -1). If an image has that many \
+                 channels, pass it alone as image[None]",
+            )
+        }
+        _ => Ok(value),
     }
-    Ok(value)
 }
 
 /// The parts of an array along its first `axes` axes, in order.
@@ -89,13 +112,4 @@ pub fn stack(leading: &[usize], mut parts: Vec<Value>) -> Result<Value> {
         })
     });
     stacked.map(Value::from)
-}
-
-/// Changes each image of an array by itself.
-pub fn each_image(value: &Value, mut change: impl FnMut(Image) -> Result<Value>) -> Result<Value> {
-    let value = images(value)?;
-    let leading = leading(value.shape());
-    let parts = split(&value, leading.len())?;
-    let changed = parts.iter().map(|part| change(Image::of(part)?));
-    stack(leading, changed.collect::<Result<_>>()?)
 }

@@ -8,11 +8,12 @@ use headrace_engine::{
     AxisSlice, DType, Error, Lazy, Result, Shape, Table, Tensor, Value, View, shape_text,
 };
 
+use crate::geometry::Matrix;
 use crate::pixels::emit::{Finish, emit};
 use crate::pixels::transpose::transpose;
 use crate::pixels::weights::{Axis, Filter};
 use crate::pixels::{Orientation, Raster, Rect};
-use crate::sources::Source;
+use crate::sources::{Back, Mapping, Source};
 
 /// The order of the array's axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,13 +158,29 @@ impl Image {
         Self { axes: Axes::ChannelsFirst, ..self }.reshaped()
     }
 
+    /// Whether the source's pixels are this image's as they are.
+    fn is_plain(&self) -> bool {
+        self.orientation == Orientation::UPRIGHT && self.picks.is_none() && self.table.is_none()
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        (&*self.source as &dyn Any).is::<Tensor>()
+    }
+
+    /// The run of geometric steps that this image ends, if further steps may join it.
+    pub fn mapping(&self) -> Option<Mapping> {
+        (self.picks.is_none() && self.table.is_none()).then_some(())?;
+        let run = self.source.mapping().filter(|run| run.stages.len() < Mapping::MOST_STAGES)?;
+        let Self { region, orientation, .. } = *self;
+        let back = orientation.matrix(region.size()).inverse()?;
+        let back = back.then(Matrix::shift(region.left as f64, region.top as f64));
+        Some(run.then(Back::Matrix(back), (region.bottom(), region.right()), None))
+    }
+
     /// The pixels, without a copy if they are just an array's.
     pub fn into_tensor(self) -> Result<Tensor> {
-        let is_plain = self.orientation == Orientation::UPRIGHT
-            && self.picks.is_none()
-            && self.table.is_none();
         match (&*self.source as &dyn Any).downcast_ref::<Tensor>() {
-            Some(tensor) if is_plain && tensor.shape() == self.shape() => Ok(tensor.clone()),
+            Some(tensor) if self.is_plain() && tensor.shape() == self.shape() => Ok(tensor.clone()),
             _ => (&self as &dyn Lazy).compute(),
         }
     }
@@ -346,6 +363,9 @@ impl Lazy for Image {
     }
 
     fn write(&self, out: &mut [u8]) -> Result<()> {
+        if self.is_plain() && self.reduction == 1 && self.axes != Axes::ChannelsFirst {
+            return self.source.write(self.region, out);
+        }
         let raster = self.source.render(self.region, self.reduction)?;
         self.finish(raster, self.axes == Axes::ChannelsFirst, out)
     }

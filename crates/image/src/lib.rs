@@ -8,6 +8,7 @@ mod channels;
 mod codecs;
 mod colour;
 mod convert;
+mod geometry;
 pub mod kernels;
 mod lazy;
 pub mod matching;

@@ -1,9 +1,13 @@
-"""Rotating, shifting, zooming and shearing. The package's docstring covers masks and boxes."""
+"""Rotating, shearing and other warps. The package's docstring covers the targets."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Literal, Unpack
+
 from headrace._kernel import apply
-from headrace.image._types import Array, BoxFormat, Interval, Moved, PerChannel, Sampling, Spread
+from headrace.image._targets import TargetOptions, targets
+from headrace.image._types import Array, Interval, Moved, PerChannel, Sampling, Spread
 
 
 def affine(
@@ -19,7 +23,8 @@ def affine(
     mask_fill: float = 0,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Shears, rotates and zooms the image about its centre, and then shifts it.
 
@@ -29,9 +34,7 @@ def affine(
     return apply(
         "affine",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         angle=angle,
         translate=translate,
         scale=scale,
@@ -54,9 +57,11 @@ def random_affine(
     fill: PerChannel = 0,
     mask_fill: float = 0,
     seed: int | None = None,
+    per_image: bool = True,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """`affine` with amounts drawn for each image.
 
@@ -66,9 +71,7 @@ def random_affine(
     return apply(
         "random_affine",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         degrees=degrees,
         translate=translate,
         scale=scale,
@@ -77,6 +80,7 @@ def random_affine(
         fill=fill,
         mask_fill=mask_fill,
         seed=seed,
+        per_image=per_image,
     )
 
 
@@ -88,19 +92,97 @@ def random_rotation(
     fill: PerChannel = 0,
     mask_fill: float = 0,
     seed: int | None = None,
+    per_image: bool = True,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Rotates each image by an angle from the interval `degrees`, or up to that either way."""
     return random_affine(
         image,
         masks=masks,
         boxes=boxes,
-        box_format=box_format,
+        keypoints=keypoints,
         degrees=degrees,
         method=method,
         fill=fill,
         mask_fill=mask_fill,
         seed=seed,
+        per_image=per_image,
+        **options,
+    )
+
+
+def perspective(
+    image: Array,
+    startpoints: Sequence[Sequence[float]] | None = None,
+    endpoints: Sequence[Sequence[float]] | None = None,
+    *,
+    distortion_scale: float = 0.5,
+    p: float = 1,
+    method: Sampling = "bilinear",
+    fill: PerChannel = 0,
+    mask_fill: float = 0,
+    seed: int | None = None,
+    per_image: bool = True,
+    masks: Array = None,
+    boxes: Array = None,
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
+) -> Moved:
+    """Shows the image from another angle, with probability `p`.
+
+    The four `startpoints`, each `(x, y)`, go to the four `endpoints`. Without them, each corner is
+    pulled inwards by up to `distortion_scale` of the way to the middle, as in torchvision's
+    `RandomPerspective`.
+    """
+    return apply(
+        "perspective",
+        image,
+        *targets(masks, boxes, keypoints, **options),
+        startpoints=startpoints,
+        endpoints=endpoints,
+        distortion_scale=distortion_scale,
+        p=p,
+        method=method,
+        fill=fill,
+        mask_fill=mask_fill,
+        seed=seed,
+        per_image=per_image,
+    )
+
+
+def elastic(
+    image: Array,
+    alpha: float = 50,
+    sigma: float = 5,
+    *,
+    p: float = 1,
+    method: Literal["bilinear", "nearest"] = "bilinear",
+    fill: PerChannel = 0,
+    mask_fill: float = 0,
+    seed: int | None = None,
+    per_image: bool = True,
+    masks: Array = None,
+    boxes: Array = None,
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
+) -> Moved:
+    """Shifts the pixels by smooth noise, with probability `p`, as torchvision's `ElasticTransform`.
+
+    `alpha` is the strength of the noise, and `sigma` the deviation in pixels of its blur.
+    """
+    return apply(
+        "elastic",
+        image,
+        *targets(masks, boxes, keypoints, **options),
+        alpha=alpha,
+        sigma=sigma,
+        p=p,
+        method=method,
+        fill=fill,
+        mask_fill=mask_fill,
+        seed=seed,
+        per_image=per_image,
     )

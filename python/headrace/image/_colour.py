@@ -7,7 +7,7 @@ follow torchvision: they take floats to be from 0 to 1, and refuse ones that cle
 from __future__ import annotations
 
 from headrace._kernel import apply
-from headrace.image._types import Array, Spread
+from headrace.image._types import Amount, Array, Spread
 
 
 def adjust_brightness(image: Array, delta: float) -> Array:
@@ -40,24 +40,34 @@ def adjust_sharpness(image: Array, sharpness_factor: float) -> Array:
     return apply("adjust_sharpness", image, sharpness_factor=sharpness_factor)
 
 
-def random_brightness(image: Array, max_delta: float, seed: int | None = None) -> Array:
+def random_brightness(
+    image: Array, max_delta: float, seed: int | None = None, *, per_image: bool = True
+) -> Array:
     """`adjust_brightness` by up to `max_delta` either way."""
-    return apply("random_brightness", image, max_delta=max_delta, seed=seed)
+    return apply("random_brightness", image, max_delta=max_delta, seed=seed, per_image=per_image)
 
 
-def random_contrast(image: Array, lower: float, upper: float, seed: int | None = None) -> Array:
+def random_contrast(
+    image: Array, lower: float, upper: float, seed: int | None = None, *, per_image: bool = True
+) -> Array:
     """`adjust_contrast` by a factor from `lower` to `upper`."""
-    return apply("random_contrast", image, lower=lower, upper=upper, seed=seed)
+    return apply("random_contrast", image, lower=lower, upper=upper, seed=seed, per_image=per_image)
 
 
-def random_saturation(image: Array, lower: float, upper: float, seed: int | None = None) -> Array:
+def random_saturation(
+    image: Array, lower: float, upper: float, seed: int | None = None, *, per_image: bool = True
+) -> Array:
     """`adjust_saturation` by a factor from `lower` to `upper`."""
-    return apply("random_saturation", image, lower=lower, upper=upper, seed=seed)
+    return apply(
+        "random_saturation", image, lower=lower, upper=upper, seed=seed, per_image=per_image
+    )
 
 
-def random_hue(image: Array, max_delta: float, seed: int | None = None) -> Array:
+def random_hue(
+    image: Array, max_delta: float, seed: int | None = None, *, per_image: bool = True
+) -> Array:
     """`adjust_hue` by up to `max_delta` either way, which is at most 0.5."""
-    return apply("random_hue", image, max_delta=max_delta, seed=seed)
+    return apply("random_hue", image, max_delta=max_delta, seed=seed, per_image=per_image)
 
 
 def color_jitter(
@@ -69,6 +79,7 @@ def color_jitter(
     *,
     p: float = 1,
     seed: int | None = None,
+    per_image: bool = True,
 ) -> Array:
     """Makes torchvision's four changes in a random order, with probability `p`.
 
@@ -84,12 +95,15 @@ def color_jitter(
         hue=hue,
         p=p,
         seed=seed,
+        per_image=per_image,
     )
 
 
-def random_grayscale(image: Array, p: float = 0.1, *, seed: int | None = None) -> Array:
+def random_grayscale(
+    image: Array, p: float = 0.1, *, seed: int | None = None, per_image: bool = True
+) -> Array:
     """Makes each image grey with probability `p`, keeping its channels."""
-    return apply("random_grayscale", image, p=p, seed=seed)
+    return apply("random_grayscale", image, p=p, seed=seed, per_image=per_image)
 
 
 def posterize(image: Array, bits: int) -> Array:
@@ -97,9 +111,19 @@ def posterize(image: Array, bits: int) -> Array:
     return apply("posterize", image, bits=bits)
 
 
-def solarize(image: Array, threshold: float) -> Array:
-    """Inverts the items from `threshold` up, so 0 inverts them all."""
-    return apply("solarize", image, threshold=threshold)
+def invert(image: Array) -> Array:
+    """Takes each item from white."""
+    return apply("invert", image)
+
+
+def solarize(
+    image: Array, threshold: float, *, p: float = 1, seed: int | None = None, per_image: bool = True
+) -> Array:
+    """Inverts the items from `threshold` up, with probability `p`.
+
+    A `threshold` up to 1 is a share of white. One above 1 is a level of an integer image.
+    """
+    return apply("solarize", image, threshold=threshold, p=p, seed=seed, per_image=per_image)
 
 
 def autocontrast(image: Array) -> Array:
@@ -110,6 +134,30 @@ def autocontrast(image: Array) -> Array:
 def equalize(image: Array) -> Array:
     """Flattens each channel's histogram, at 256 levels."""
     return apply("equalize", image)
+
+
+def clahe(
+    image: Array,
+    clip_limit: Amount = 4,
+    tile_grid_size: int | tuple[int, int] = (8, 8),
+    *,
+    p: float = 1,
+    seed: int | None = None,
+    per_image: bool = True,
+) -> Array:
+    """Equalises each tile of a grid with a limit on its contrast, as OpenCV's CLAHE does.
+
+    `tile_grid_size` counts the tiles along x and y. Of an RGB image, only the lightness changes.
+    """
+    return apply(
+        "clahe",
+        image,
+        clip_limit=clip_limit,
+        tile_grid_size=tile_grid_size,
+        p=p,
+        seed=seed,
+        per_image=per_image,
+    )
 
 
 def rgb_to_grayscale(image: Array) -> Array:

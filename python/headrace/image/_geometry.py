@@ -1,28 +1,36 @@
-"""Resizing, cropping, padding and flipping. The package's docstring covers masks and boxes."""
+"""Resizing, cropping, padding and flipping. The package's docstring covers the targets."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Unpack
 
 from numpy.typing import DTypeLike
 
 from headrace._kernel import apply
-from headrace.image._types import Array, BoxFormat, Interval, Method, Moved, PerChannel
+from headrace.image._targets import TargetOptions, targets
+from headrace.image._types import Array, Interval, Method, Moved, PerChannel
 
 
 def resize(
     image: Array,
-    size: int | Sequence[int],
+    size: int | Sequence[int] | None = None,
     method: Method = "bilinear",
     preserve_aspect_ratio: bool = False,
     antialias: bool = True,
     *,
+    shorter: int | None = None,
+    longer: int | None = None,
     dtype: DTypeLike | None = None,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Resizes to `(height, width)`, or so that the shorter side is `size` if that is one number.
+
+    In place of `size`, `shorter` or `longer` sets that side and keeps the proportions. With both,
+    `longer` is a limit, like torchvision's `max_size`.
 
     It antialiases and keeps the dtype, unlike TensorFlow's. With `dtype`, the values are cast and
     not scaled: `dtype=np.float32` takes uint8 to unrounded numbers from 0 to 255. With
@@ -31,10 +39,10 @@ def resize(
     return apply(
         "resize",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         size=size,
+        shorter=shorter,
+        longer=longer,
         method=method,
         preserve_aspect_ratio=preserve_aspect_ratio,
         antialias=antialias,
@@ -53,15 +61,14 @@ def resize_with_pad(
     mask_fill: float = 0,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Resizes to fit the target without distortion, and pads the rest evenly with `fill`."""
     return apply(
         "resize_with_pad",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         target_height=target_height,
         target_width=target_width,
         method=method,
@@ -80,9 +87,11 @@ def random_resized_crop(
     method: Method = "bilinear",
     antialias: bool = True,
     seed: int | None = None,
+    per_image: bool = True,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Resizes a random part of the image to `size`, drawing the part as torchvision does.
 
@@ -92,15 +101,14 @@ def random_resized_crop(
     return apply(
         "random_resized_crop",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         size=size,
         scale=scale,
         ratio=ratio,
         method=method,
         antialias=antialias,
         seed=seed,
+        per_image=per_image,
     )
 
 
@@ -110,10 +118,41 @@ def central_crop(
     *,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Keeps this fraction of the height and of the width, about the centre."""
-    return apply("central_crop", image, masks, boxes, box_format, central_fraction=central_fraction)
+    return apply(
+        "central_crop",
+        image,
+        *targets(masks, boxes, keypoints, **options),
+        central_fraction=central_fraction,
+    )
+
+
+def center_crop(
+    image: Array,
+    size: int | Sequence[int],
+    *,
+    fill: PerChannel = 0,
+    mask_fill: float = 0,
+    masks: Array = None,
+    boxes: Array = None,
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
+) -> Moved:
+    """Keeps the middle `(height, width)`, or a square, with torchvision's rounding.
+
+    An image that is too small is padded with `fill`.
+    """
+    return apply(
+        "center_crop",
+        image,
+        *targets(masks, boxes, keypoints, **options),
+        size=size,
+        fill=fill,
+        mask_fill=mask_fill,
+    )
 
 
 def resize_with_crop_or_pad(
@@ -125,15 +164,14 @@ def resize_with_crop_or_pad(
     mask_fill: float = 0,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Crops or pads about the centre to the target size. Nothing is scaled."""
     return apply(
         "resize_with_crop_or_pad",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         target_height=target_height,
         target_width=target_width,
         fill=fill,
@@ -150,15 +188,14 @@ def crop_to_bounding_box(
     *,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Cuts out the given rectangle, which must lie within the image."""
     return apply(
         "crop_to_bounding_box",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         offset_height=offset_height,
         offset_width=offset_width,
         target_height=target_height,
@@ -177,15 +214,14 @@ def pad_to_bounding_box(
     mask_fill: float = 0,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Puts the image at the given offset on a canvas of `fill`."""
     return apply(
         "pad_to_bounding_box",
         image,
-        masks,
-        boxes,
-        box_format,
+        *targets(masks, boxes, keypoints, **options),
         offset_height=offset_height,
         offset_width=offset_width,
         target_height=target_height,
@@ -200,30 +236,50 @@ def random_crop(
     size: Sequence[int],
     seed: int | None = None,
     *,
+    per_image: bool = False,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Cuts an array of shape `size` from a random place in an array of any rank.
 
     There is one offset, so images that are stacked are all cut alike. A `size` of two numbers is
-    taken as height and width, and the other axes are kept whole.
+    taken as height and width, and the other axes are kept whole. With `per_image`, each image of
+    a batch has its own top and left.
     """
-    return apply("random_crop", value, masks, boxes, box_format, size=size, seed=seed)
+    return apply(
+        "random_crop",
+        value,
+        *targets(masks, boxes, keypoints, **options),
+        size=size,
+        seed=seed,
+        per_image=per_image,
+    )
 
 
 def flip_left_right(
-    image: Array, *, masks: Array = None, boxes: Array = None, box_format: BoxFormat = "xyxy"
+    image: Array,
+    *,
+    masks: Array = None,
+    boxes: Array = None,
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Mirrors the image."""
-    return apply("flip_left_right", image, masks, boxes, box_format)
+    return apply("flip_left_right", image, *targets(masks, boxes, keypoints, **options))
 
 
 def flip_up_down(
-    image: Array, *, masks: Array = None, boxes: Array = None, box_format: BoxFormat = "xyxy"
+    image: Array,
+    *,
+    masks: Array = None,
+    boxes: Array = None,
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Reverses the rows."""
-    return apply("flip_up_down", image, masks, boxes, box_format)
+    return apply("flip_up_down", image, *targets(masks, boxes, keypoints, **options))
 
 
 def random_flip_left_right(
@@ -231,12 +287,21 @@ def random_flip_left_right(
     seed: int | None = None,
     *,
     p: float = 0.5,
+    per_image: bool = True,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Mirrors each image with probability `p`."""
-    return apply("random_flip_left_right", image, masks, boxes, box_format, seed=seed, p=p)
+    return apply(
+        "random_flip_left_right",
+        image,
+        *targets(masks, boxes, keypoints, **options),
+        seed=seed,
+        per_image=per_image,
+        p=p,
+    )
 
 
 def random_flip_up_down(
@@ -244,12 +309,21 @@ def random_flip_up_down(
     seed: int | None = None,
     *,
     p: float = 0.5,
+    per_image: bool = True,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Reverses the rows of each image with probability `p`."""
-    return apply("random_flip_up_down", image, masks, boxes, box_format, seed=seed, p=p)
+    return apply(
+        "random_flip_up_down",
+        image,
+        *targets(masks, boxes, keypoints, **options),
+        seed=seed,
+        per_image=per_image,
+        p=p,
+    )
 
 
 def rot90(
@@ -258,14 +332,20 @@ def rot90(
     *,
     masks: Array = None,
     boxes: Array = None,
-    box_format: BoxFormat = "xyxy",
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Turns the image anticlockwise by `k` quarter turns."""
-    return apply("rot90", image, masks, boxes, box_format, k=k)
+    return apply("rot90", image, *targets(masks, boxes, keypoints, **options), k=k)
 
 
 def transpose(
-    image: Array, *, masks: Array = None, boxes: Array = None, box_format: BoxFormat = "xyxy"
+    image: Array,
+    *,
+    masks: Array = None,
+    boxes: Array = None,
+    keypoints: Array = None,
+    **options: Unpack[TargetOptions],
 ) -> Moved:
     """Exchanges height and width."""
-    return apply("transpose_image", image, masks, boxes, box_format)
+    return apply("transpose_image", image, *targets(masks, boxes, keypoints, **options))

@@ -1,14 +1,20 @@
 //! Changes of colour. Those that treat each item alone become part of a lazy image's table.
 
+mod clahe;
+mod degrade;
+mod lightness;
 mod mixing;
 pub mod statistics;
 
+pub use clahe::Tiles;
+pub use degrade::Grain;
 use headrace_engine::runtime::activity;
 use headrace_engine::{DType, Error, Lazy, Result, Tensor, Value};
 
 use crate::channels::with_channels;
 use crate::convert::{cast_rounding, convert, full_scale, map, map_items, map_per_channel};
 use crate::lazy::Image;
+use crate::pixels::blur::Gaussian;
 
 /// Amounts are on the scale where white is 1.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +42,20 @@ pub enum Change {
     Solarize {
         threshold: f32,
     },
+    /// From this value of an integer image up.
+    SolarizeLevel(f32),
+    /// Adds to the items that are darker than half of white.
+    LiftShadows(f32),
+    Invert,
     AutoContrast,
     Equalize,
+    Clahe(Tiles),
+    /// Down and across.
+    Blur([Gaussian; 2]),
+    Noise(Grain),
+    Jpeg {
+        quality: u8,
+    },
     /// Grey, in as many channels as before.
     Desaturate,
     Channels(usize),
@@ -85,9 +103,26 @@ impl Change {
                     (x / step).floor().clamp(0.0, steps - 1.0) * step
                 })
             }
-            Self::Solarize { threshold } => {
-                let solarize = |x, threshold| if x >= threshold { white - x } else { x };
-                map_levels(in_unit_range(image)?, &[threshold * white], solarize)
+            Self::Solarize { threshold } => solarize(image, threshold * white),
+            Self::SolarizeLevel(level) if dtype.is_integer() => solarize(image, level),
+            Self::SolarizeLevel(level) => {
+                Err(Error::data(format!("for {dtype}, threshold must be from 0 to 1, not {level}"))
+                    .remedy("Divide it by 255, or solarize the image while it is uint8"))
+            }
+            Self::Invert => solarize(image, f32::NEG_INFINITY),
+            Self::LiftShadows(delta) => {
+                map_levels(in_unit_range(image)?, &[delta * white], |x, delta| {
+                    if x < white / 2.0 { (x + delta).min(white) } else { x }
+                })
+            }
+            Self::Clahe(tiles) => {
+                is_rgb(&image).and_then(|_| clahe::clahe(in_unit_range(image)?, tiles))
+            }
+            Self::Blur(filters) => degrade::blurred(image, filters),
+            Self::Noise(grain) if grain.clips => degrade::noisy(in_unit_range(image)?, grain),
+            Self::Noise(grain) => degrade::noisy(image, grain),
+            Self::Jpeg { quality } => {
+                is_rgb(&image).and_then(|_| degrade::compressed(in_unit_range(image)?, quality))
             }
             Self::AutoContrast => {
                 let (image, pixels) = computed(image)?;
@@ -118,6 +153,11 @@ impl Change {
             }
         }
     }
+}
+
+fn solarize(image: Image, level: f32) -> Result<Image> {
+    let white = full_scale(image.dtype()) as f32;
+    map_levels(in_unit_range(image)?, &[level], |x, level| if x >= level { white - x } else { x })
 }
 
 /// Whether the image is RGB and not grey. Anything else is an error.

@@ -1,12 +1,11 @@
 //! The functions that rotate, shift, zoom and shear.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, Result, parameters};
+use headrace_engine::{Result, parameters};
 use smallvec::smallvec;
 
 use super::arguments::{Interval, POSITIVE, PerChannel, Spread, require};
-use crate::sources::Sampling;
-use crate::steps::{Fill, Matrix, Recipe, Size, Step, Steps};
+use crate::steps::{Fill, Matrix, Recipe, Sampling, Size, Step, Steps, draws};
 
 const SHEARS: std::ops::RangeInclusive<f64> = -89.0..=89.0;
 
@@ -64,6 +63,7 @@ parameters! {
         fill: PerChannel = PerChannel::All(0.0),
         mask_fill: f64 = 0.0,
         seed: Option<u64> = None,
+        per_image: bool = true,
     }
 }
 
@@ -76,9 +76,7 @@ impl Recipe for RandomAffine {
         self.shear.about_zero().check("shear", SHEARS)
     }
 
-    fn rng(&self, call: &mut Call) -> Option<Rng> {
-        Some(call.rng("random_affine", self.seed))
-    }
+    draws!();
 
     fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
         let mut shift =

@@ -8,6 +8,8 @@ use headrace_engine::{Error, Result};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
+use crate::steps::{Step, Steps};
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected a number, or one for each channel")]
 pub enum PerChannel {
@@ -56,6 +58,11 @@ impl Interval {
         self.0 + (self.1 - self.0) * rng.random::<f64>()
     }
 
+    /// A whole number, which may be either end.
+    pub fn draw_whole(self, rng: &mut Rng) -> f64 {
+        Self(self.0.round(), self.1.round() + 1.0).draw(rng).floor().min(self.1.round())
+    }
+
     /// Uniform in the logarithm, as suits a ratio.
     pub fn draw_ratio(self, rng: &mut Rng) -> f64 {
         Self(self.0.ln(), self.1.ln()).draw(rng).exp()
@@ -84,6 +91,28 @@ impl Spread {
             Self::Between(interval) => interval,
         }
     }
+}
+
+/// A number, or an interval to draw one from.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(untagged, expecting = "expected a number, or (lowest, highest)")]
+pub enum Amount {
+    Fixed(f64),
+    Between(Interval),
+}
+
+impl Amount {
+    pub fn interval(self) -> Interval {
+        match self {
+            Self::Fixed(number) => Interval(number, number),
+            Self::Between(interval) => interval,
+        }
+    }
+}
+
+/// The step with probability `p`, and else none.
+pub fn sometimes(p: f64, rng: &mut Rng, step: Step) -> Steps {
+    rng.random_bool(p).then_some(step).into_iter().collect()
 }
 
 /// Above zero.

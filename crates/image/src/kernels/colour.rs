@@ -6,9 +6,9 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use smallvec::smallvec;
 
-use super::arguments::{Interval, Spread, require};
+use super::arguments::{Interval, Spread, require, sometimes};
 use crate::colour::Change;
-use crate::steps::{Recipe, Size, Step, Steps};
+use crate::steps::{Recipe, Size, Step, Steps, draws};
 
 /// A function that makes one change, from parameters that each have bounds.
 macro_rules! fixed {
@@ -40,7 +40,7 @@ fixed!(AdjustHue "adjust_hue" { delta: f32, in -1.0..=1.0 } => Change::Hue(delta
 fixed!(AdjustGamma "adjust_gamma" { gamma: f32 = 1.0, in 0.0..; gain: f32 = 1.0, in 0.0.. } => Change::Gamma { gamma, gain });
 fixed!(AdjustSharpness "adjust_sharpness" { sharpness_factor: f32, in 0.0.. } => Change::Sharpness(sharpness_factor));
 fixed!(Posterize "posterize" { bits: u32, in 0..=8 } => Change::Posterize { bits });
-fixed!(Solarize "solarize" { threshold: f32, in 0.0..=1.0 } => Change::Solarize { threshold });
+fixed!(Invert "invert" {} => Change::Invert);
 fixed!(Autocontrast "autocontrast" {} => Change::AutoContrast);
 fixed!(Equalize "equalize" {} => Change::Equalize);
 fixed!(RgbToGrayscale "rgb_to_grayscale" {} => Change::Channels(1), fn channels(&self) -> Option<usize> { Some(1) });
@@ -51,7 +51,7 @@ fixed!(PerImageStandardization "per_image_standardization" {} => Change::Standar
 macro_rules! random {
     ($name:ident $text:literal { $($field:ident = $bounds:expr),* } $interval:expr => $change:path) => {
         parameters! {
-            pub struct $name as $text { $($field: f64,)* seed: Option<u64> = None }
+            pub struct $name as $text { $($field: f64,)* seed: Option<u64> = None, per_image: bool = true }
         }
 
         impl Recipe for $name {
@@ -61,9 +61,7 @@ macro_rules! random {
                 Ok(())
             }
 
-            fn rng(&self, call: &mut Call) -> Option<Rng> {
-                Some(call.rng($text, self.seed))
-            }
+            draws!();
 
             fn steps(&self, _size: Size, rng: &mut Rng) -> Result<Steps> {
                 let Self { $($field,)* .. } = *self;
@@ -83,6 +81,39 @@ random!(RandomHue "random_hue" { max_delta = 0.0..=0.5 }
     Interval(-max_delta, max_delta) => Change::Hue);
 
 parameters! {
+    pub struct Solarize as "solarize" {
+        threshold: f32,
+        p: f64 = 1.0,
+        seed: Option<u64> = None,
+        per_image: bool = true,
+    }
+}
+
+impl Recipe for Solarize {
+    fn check(&self) -> Result<()> {
+        require("threshold", self.threshold, 0.0..)?;
+        require("p", self.p, 0.0..=1.0)
+    }
+
+    /// It takes no generator unless it needs one, as that would change what later functions draw.
+    fn rng(&self, call: &mut Call) -> Option<Rng> {
+        (self.p < 1.0).then(|| call.rng("solarize", self.seed))
+    }
+
+    fn per_image(&self) -> bool {
+        self.per_image
+    }
+
+    fn steps(&self, _size: Size, rng: &mut Rng) -> Result<Steps> {
+        let change = match self.threshold {
+            threshold @ ..=1.0 => Change::Solarize { threshold },
+            level => Change::SolarizeLevel(level),
+        };
+        Ok(sometimes(self.p, rng, Step::Recolour(change)))
+    }
+}
+
+parameters! {
     pub struct ColorJitter as "color_jitter" {
         brightness: Spread = Spread::Reach(0.0),
         contrast: Spread = Spread::Reach(0.0),
@@ -90,6 +121,7 @@ parameters! {
         hue: Spread = Spread::Reach(0.0),
         p: f64 = 1.0,
         seed: Option<u64> = None,
+        per_image: bool = true,
     }
 }
 
@@ -108,9 +140,7 @@ impl Recipe for ColorJitter {
         require("p", self.p, 0.0..=1.0)
     }
 
-    fn rng(&self, call: &mut Call) -> Option<Rng> {
-        Some(call.rng("color_jitter", self.seed))
-    }
+    draws!();
 
     fn steps(&self, _size: Size, rng: &mut Rng) -> Result<Steps> {
         let [brightness, contrast, saturation] =
@@ -132,6 +162,7 @@ parameters! {
     pub struct RandomGrayscale as "random_grayscale" {
         p: f64 = 0.1,
         seed: Option<u64> = None,
+        per_image: bool = true,
     }
 }
 
@@ -140,15 +171,9 @@ impl Recipe for RandomGrayscale {
         require("p", self.p, 0.0..=1.0)
     }
 
-    fn rng(&self, call: &mut Call) -> Option<Rng> {
-        Some(call.rng("random_grayscale", self.seed))
-    }
+    draws!();
 
     fn steps(&self, _size: Size, rng: &mut Rng) -> Result<Steps> {
-        Ok(rng
-            .random_bool(self.p)
-            .then_some(Step::Recolour(Change::Desaturate))
-            .into_iter()
-            .collect())
+        Ok(sometimes(self.p, rng, Step::Recolour(Change::Desaturate)))
     }
 }

@@ -9,9 +9,10 @@ use rand::RngExt;
 use smallvec::smallvec;
 
 use super::arguments::{POSITIVE, PerChannel, require};
-use crate::batches::{array, array_dims};
+use super::resize::Target;
+use crate::batches::{array, array_dims, images};
 use crate::pixels::Rect;
-use crate::steps::{Fill, Recipe, Size, Step, Steps, result_spec, transform};
+use crate::steps::{Fill, Plans, Recipe, Size, Step, Steps, Targets, result_spec};
 
 fn check_target(height: usize, width: usize) -> Result<()> {
     require("target_height", height, 1..)?;
@@ -121,6 +122,44 @@ impl Recipe for PadToBoundingBox {
     }
 }
 
+/// Crops or pads each axis about its centre. `margin` says how many spare pixels go at the start.
+fn centred(size: Size, target: Size, fill: Fill, margin: fn(usize) -> usize) -> Steps {
+    let (height, width) = (size.0.min(target.0), size.1.min(target.1));
+    let (top, left) = (margin(size.0 - height), margin(size.1 - width));
+    let mut steps: Steps = smallvec![Step::Crop(Rect { top, left, height, width })];
+    if (height, width) != target {
+        let corner = ((target.0 - height) / 2, (target.1 - width) / 2);
+        steps.push(Step::Pad { corner, size: target, fill });
+    }
+    steps
+}
+
+parameters! {
+    pub struct CenterCrop as "center_crop" {
+        size: Target,
+        fill: PerChannel = PerChannel::All(0.0),
+        mask_fill: f64 = 0.0,
+    }
+}
+
+impl Recipe for CenterCrop {
+    fn check(&self) -> Result<()> {
+        self.size.check()
+    }
+
+    fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
+        let fill = Fill { image: self.fill.clone(), mask: self.mask_fill };
+        // torchvision rounds a half to the even side.
+        Ok(centred(size, self.size.size(), fill, |spare| {
+            (spare as f64 / 2.0).round_ties_even() as usize
+        }))
+    }
+
+    fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
+        <[usize; 2]>::from(self.size.size()).map(Some)
+    }
+}
+
 parameters! {
     pub struct ResizeWithCropOrPad as "resize_with_crop_or_pad" {
         target_height: usize,
@@ -136,16 +175,8 @@ impl Recipe for ResizeWithCropOrPad {
     }
 
     fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
-        let target = (self.target_height, self.target_width);
-        let (height, width) = (size.0.min(target.0), size.1.min(target.1));
-        let (top, left) = ((size.0 - height) / 2, (size.1 - width) / 2);
-        let mut steps: Steps = smallvec![Step::Crop(Rect { top, left, height, width })];
-        if (height, width) != target {
-            let corner = ((target.0 - height) / 2, (target.1 - width) / 2);
-            let fill = Fill { image: self.fill.clone(), mask: self.mask_fill };
-            steps.push(Step::Pad { corner, size: target, fill });
-        }
-        Ok(steps)
+        let fill = Fill { image: self.fill.clone(), mask: self.mask_fill };
+        Ok(centred(size, (self.target_height, self.target_width), fill, |spare| spare / 2))
     }
 
     fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
@@ -154,10 +185,12 @@ impl Recipe for ResizeWithCropOrPad {
 }
 
 parameters! {
-    /// Takes one offset along each axis, so images that are stacked are all cut alike.
+    /// Takes one offset along each axis, so images that are stacked are all cut alike. With
+    /// `per_image`, each has its own top and left.
     pub struct RandomCrop as "random_crop" {
         size: Vec<usize>,
         seed: Option<u64> = None,
+        per_image: bool = false,
     }
 }
 
@@ -192,7 +225,9 @@ impl Kernel for RandomCrop {
     }
 
     fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
-        let mut value = array(input(inputs, 0)?)?;
+        let (value, targets) = (array(input(inputs, 0)?)?, Targets::of(inputs)?);
+        // A size for every axis leaves no doubt about what the axes are.
+        let value = if self.size.len() == value.shape().len() { value } else { images(&value)? };
         let whole = Shape::from_slice(value.shape());
         let fits = |shape: &Vec<usize>| {
             shape.iter().zip(&whole).all(|(len, whole)| (1..=*whole).contains(len))
@@ -206,24 +241,44 @@ impl Kernel for RandomCrop {
         let mut draw = |axis: usize| rng.random_range(0..=whole[axis] - shape[axis]);
         let (down, is_image) = (whole.len().saturating_sub(3), whole.len() >= 2);
         // These two are drawn first, so that a seed gives an image and its mask the same crop.
-        let part = is_image.then(|| Rect {
-            top: draw(down),
-            left: draw(down + 1),
-            height: shape[down],
-            width: shape[down + 1],
-        });
-        for axis in (0..whole.len()).filter(|&axis| !is_image || axis < down || axis > down + 1) {
-            if shape[axis] < whole[axis] {
-                value = narrow(&value.to_tensor()?, axis, draw(axis), shape[axis])?.into();
-            }
-        }
-        match part {
-            Some(part) => {
-                transform(&value, inputs, call.exact, |_| Ok(smallvec![Step::Crop(part)]))
-            }
-            None if inputs.iter().skip(1).take(2).all(|input| *input == Value::None) => Ok(value),
-            None => Err(value.is_not("an image to go with the masks or boxes")),
-        }
+        let corner = is_image.then(|| (draw(down), draw(down + 1)));
+        let others = (0..whole.len()).filter(|&axis| !is_image || axis < down || axis > down + 1);
+        let cuts: Vec<_> = others
+            .filter(|&axis| shape[axis] < whole[axis])
+            .map(|axis| (axis, draw(axis)))
+            .collect();
+        // A mask that has one of these axes is cut along it too.
+        let mut cut = |array: Value| {
+            let mut shared =
+                cuts.iter().filter(|(axis, _)| array.shape().starts_with(&whole[..=*axis]));
+            shared.try_fold(array.clone(), |array, &(axis, start)| {
+                narrow(&array.to_tensor()?, axis, start, shape[axis]).map(Value::from)
+            })
+        };
+        let value = cut(value)?;
+        let Some(corner) = corner else {
+            let is_alone = targets.masks.or(targets.boxes).or(targets.keypoints).is_none();
+            return if is_alone {
+                Ok(value)
+            } else {
+                Err(value.is_not("an image to go with the masks or boxes"))
+            };
+        };
+        let mut unused = Some(corner);
+        let plans = Plans::draw(&value, self.per_image, &mut |_| {
+            let own = || if self.per_image { (draw(down), draw(down + 1)) } else { corner };
+            let (top, left) = unused.take().unwrap_or_else(own);
+            Ok(smallvec![Step::Crop(Rect {
+                top,
+                left,
+                height: shape[down],
+                width: shape[down + 1]
+            })])
+        })?;
+        let masks = targets.masks.map(|masks| masks.clone().map_leaves(&mut cut)).transpose()?;
+        let mut targets = targets;
+        targets.masks = masks.as_ref();
+        targets.follow(plans.apply(&value, call.exact)?, &plans)
     }
 
     fn accepts_lazy(&self) -> bool {

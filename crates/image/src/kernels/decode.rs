@@ -15,6 +15,7 @@ use crate::codecs::{Decoded, Encoded, bmp, format_of, general, jpeg};
 use crate::convert::{check_narrowing, convert, map, map_items};
 use crate::lazy::Image;
 use crate::pixels::Orientation;
+use crate::sources::Views;
 
 parameters! {
     pub struct DecodeImage as "decode_image" {
@@ -23,6 +24,9 @@ parameters! {
         apply_exif_orientation: bool = true,
         expand_animations: bool = false,
         expand_palette: bool = true,
+    }
+    state {
+        views: Views,
     }
 }
 
@@ -106,6 +110,7 @@ impl Kernel for DecodeImage {
             return stack(&[count], frames.collect::<Result<_>>()?);
         }
         let Decoded { image, orientation } = self.open(blob, format)?;
+        let image = self.views.share(image);
         self.finish(
             if self.apply_exif_orientation { image.orient(orientation) } else { image },
             format,

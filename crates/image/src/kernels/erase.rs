@@ -1,33 +1,14 @@
-//! `random_erasing`.
+//! The functions that paint rectangles over an image.
 
-use std::sync::Arc;
-
-use headrace_engine::random::Rng;
-use headrace_engine::{
-    Call, DType, Kernel, Lazy, LeafType, Result, Spec, Tensor, Value, input, parameters,
-};
+use headrace_engine::random::{self, Rng};
+use headrace_engine::{Result, parameters};
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
+use smallvec::smallvec;
 
-use super::arguments::{Interval, POSITIVE, PerChannel, require};
+use super::arguments::{Amount, Interval, POSITIVE, PerChannel, require, sometimes};
 use super::resize::random_part;
-use crate::batches::{array_dims, each_image};
-use crate::convert::{cast_rounding, full_scale};
-use crate::lazy::Image;
 use crate::pixels::Rect;
-
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Noise {
-    Random,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(untagged, expecting = "expected a number, one for each channel, or 'random'")]
-pub enum Paint {
-    Flat(PerChannel),
-    Noise(Noise),
-}
+use crate::steps::{Paint, Recipe, Size, Step, Steps, draws};
 
 parameters! {
     pub struct RandomErasing as "random_erasing" {
@@ -36,95 +17,79 @@ parameters! {
         ratio: Interval = Interval(0.3, 3.3),
         value: Paint = Paint::Flat(PerChannel::All(0.0)),
         seed: Option<u64> = None,
+        per_image: bool = true,
     }
 }
 
-impl RandomErasing {
-    /// The rows of the patch: one that repeats, or all of them.
-    fn patch(&self, image: &Image, part: Rect, rng: &mut Rng) -> Result<Tensor> {
-        let (dtype, row) = (image.dtype(), part.width * image.channels());
-        let items = match &self.value {
-            Paint::Flat(value) => Tensor::from_slice(
-                &[1, row],
-                &value.for_channels("value", image.channels())?.repeat(part.width),
-            ),
-            Paint::Noise(Noise::Random) => Tensor::build::<f32>(&[part.height, row], |out| {
-                let white = full_scale(dtype) as f32;
-                out.fill_with(|| match dtype.is_float() {
-                    true => rng.sample(rand_distr::StandardNormal),
-                    false => rng.random::<f32>() * (white + 1.0) - 0.5,
-                });
-                Ok(())
-            }),
-        };
-        cast_rounding(&items?, dtype)
-    }
-}
+impl Recipe for RandomErasing {
+    draws!();
 
-impl Kernel for RandomErasing {
-    fn prepare(&mut self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         require("p", self.p, 0.0..=1.0)?;
         self.scale.check("scale", 0.0..=1.0)?;
         self.ratio.check("ratio", POSITIVE)
     }
 
-    fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
-        let rng = &mut call.rng("random_erasing", self.seed);
+    fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
         // As in torchvision, this function's ratio is height over width.
         let ratio = Interval(1.0 / self.ratio.1, 1.0 / self.ratio.0);
-        each_image(input(inputs, 0)?, |image| {
-            let part =
-                rng.random_bool(self.p).then(|| random_part(image.size(), self.scale, ratio, rng));
-            let Some(part) = part.flatten() else { return Ok(image.into()) };
-            let patch = self.patch(&image, part, rng)?;
-            Ok(Value::Lazy(Arc::new(Erased { image, part, patch })))
-        })
-    }
-
-    fn accepts_lazy(&self) -> bool {
-        true
-    }
-
-    fn spec(&self, inputs: &[Spec]) -> Spec {
-        inputs.first().map_or(Spec::Unknown, |image| {
-            Spec::Leaf(image.dtype().map(LeafType::Array), array_dims(image))
-        })
-    }
-}
-
-/// The patch is painted over the image where that is written, so erasing costs no copy.
-struct Erased {
-    image: Image,
-    part: Rect,
-    patch: Tensor,
-}
-
-impl Lazy for Erased {
-    fn dtype(&self) -> DType {
-        self.image.dtype()
-    }
-
-    fn shape(&self) -> &[usize] {
-        self.image.shape()
-    }
-
-    fn write(&self, out: &mut [u8]) -> Result<()> {
-        self.image.write(out)?;
-        let (Self { part, patch, .. }, pixel_size) = (self, self.image.pixel_size());
-        let rows = out.chunks_exact_mut(self.image.size().1 * pixel_size).skip(part.top);
-        for (row, paint) in
-            rows.take(part.height).zip(patch.bytes().chunks(patch.row_size()).cycle())
-        {
-            row[part.left * pixel_size..][..paint.len()].copy_from_slice(paint);
+        let part = rng.random_bool(self.p).then(|| random_part(size, self.scale, ratio, rng));
+        let Some(part) = part.flatten() else { return Ok(Steps::new()) };
+        let noise = rng.clone();
+        if let Paint::Noise(_) = self.value {
+            // The next image must not draw from the numbers that make this one's noise.
+            rng.jump();
         }
-        Ok(())
+        Ok(smallvec![Step::Erase {
+            parts: vec![part],
+            paint: self.value.clone(),
+            mask_fill: None,
+            noise
+        }])
+    }
+}
+
+parameters! {
+    pub struct CoarseDropout as "coarse_dropout" {
+        num_holes_range: Amount = Amount::Between(Interval(1.0, 2.0)),
+        hole_height_range: Amount = Amount::Between(Interval(0.1, 0.2)),
+        hole_width_range: Amount = Amount::Between(Interval(0.1, 0.2)),
+        fill: Paint = Paint::Flat(PerChannel::All(0.0)),
+        mask_fill: Option<f64> = None,
+        p: f64 = 1.0,
+        seed: Option<u64> = None,
+        per_image: bool = true,
+    }
+}
+
+/// The start and the length of a hole along one axis. Lengths up to 1 are shares of the side.
+fn hole(lengths: Interval, side: usize, rng: &mut Rng) -> (usize, usize) {
+    let len =
+        if lengths.1 > 1.0 { lengths.draw_whole(rng) } else { lengths.draw(rng) * side as f64 };
+    let len = (len as usize).clamp(1, side);
+    (rng.random_range(0..=side - len), len)
+}
+
+impl Recipe for CoarseDropout {
+    draws!();
+
+    fn check(&self) -> Result<()> {
+        self.num_holes_range.interval().check("num_holes_range", 0.0..=10_000.0)?;
+        self.hole_height_range.interval().check("hole_height_range", 0.0..)?;
+        self.hole_width_range.interval().check("hole_width_range", 0.0..)?;
+        require("p", self.p, 0.0..=1.0)
     }
 
-    fn held_bytes(&self) -> usize {
-        self.image.held_bytes() + self.patch.bytes().len()
-    }
-
-    fn stages(&self) -> Vec<String> {
-        [self.image.stages(), vec!["erase".into()]].concat()
+    fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
+        let count = self.num_holes_range.interval().draw_whole(rng) as usize;
+        let draw = |_| {
+            let (top, height) = hole(self.hole_height_range.interval(), size.0, rng);
+            let (left, width) = hole(self.hole_width_range.interval(), size.1, rng);
+            Rect { top, left, height, width }
+        };
+        let (parts, noise) = ((0..count).map(draw).collect(), random::rng(rng.random()));
+        let step =
+            Step::Erase { parts, paint: self.fill.clone(), mask_fill: self.mask_fill, noise };
+        Ok(sometimes(self.p, rng, step))
     }
 }

@@ -1,13 +1,13 @@
 //! Flips and quarter turns.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, Result, parameters};
+use headrace_engine::{Result, parameters};
 use rand::RngExt;
 use smallvec::smallvec;
 
 use super::arguments::require;
 use crate::pixels::Orientation;
-use crate::steps::{Recipe, Size, Step, Steps};
+use crate::steps::{Recipe, Size, Step, Steps, draws};
 
 /// A flip, and the function that makes it with some probability.
 macro_rules! flips {
@@ -31,6 +31,7 @@ macro_rules! flips {
             pub struct $random as $random_name {
                 p: f64 = 0.5,
                 seed: Option<u64> = None,
+                per_image: bool = true,
             }
         }
 
@@ -39,9 +40,7 @@ macro_rules! flips {
                 require("p", self.p, 0.0..=1.0)
             }
 
-            fn rng(&self, call: &mut Call) -> Option<Rng> {
-                Some(call.rng($random_name, self.seed))
-            }
+            draws!();
 
             fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
                 if rng.random_bool(self.p) { $always {}.steps(size, rng) } else { Ok(Steps::new()) }

@@ -136,13 +136,18 @@ fn cut_out((height, width): (usize, usize), share: f32, rng: &mut Rng) -> Rect {
 
 /// Pastes a part of each image's neighbour over it, and makes `shares` exact.
 fn paste_rows(batch: &Tensor, shares: &mut [f32], rng: &mut Rng) -> Result<Tensor> {
-    let (height, width) = (batch.shape()[1], batch.shape()[2]);
-    let pixel_size = batch.row_size() / (height * width);
+    // In a batch of clips, the frames of each get the same rectangle.
+    let (frames, size) = match batch.shape() {
+        [_, frames, size @ .., _] if size.len() == 2 => (*frames, size),
+        shape => (1, &shape[1..]),
+    };
+    let (height, width) = (size[0], size[1]);
+    let pixel_size = batch.row_size() / (frames * height * width);
     mix_rows::<u8>(batch, |index, own, other, to| {
         let part = cut_out((height, width), shares[index], rng);
         shares[index] = 1.0 - (part.height * part.width) as f32 / (height * width) as f32;
         to.copy_from_slice(own);
-        for y in part.top..part.bottom() {
+        for y in (0..frames).flat_map(|it| it * height + part.top..it * height + part.bottom()) {
             let span =
                 (y * width + part.left) * pixel_size..(y * width + part.right()) * pixel_size;
             to[span.clone()].copy_from_slice(&other[span]);
@@ -159,7 +164,7 @@ impl<const CUT: bool> Kernel for Mix<CUT> {
 
     fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
         let (images, labels) = (input(inputs, 0)?.to_tensor()?, input(inputs, 1)?.to_tensor()?);
-        let is_batch = matches!(images.shape().len(), 3 | 4) && images.count() > 0;
+        let is_batch = matches!(images.shape().len(), 3..=5) && images.count() > 0;
         if !is_batch || labels.shape().first() != images.shape().first() {
             let (images, labels) = (Spec::of(&inputs[0]), Spec::of(&inputs[1]));
             return Err(Error::data(format!(

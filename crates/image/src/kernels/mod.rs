@@ -5,31 +5,36 @@ mod arguments;
 mod colour;
 mod crop;
 mod decode;
+mod degrade;
+mod distort;
 mod encode;
 mod erase;
 mod flip;
 mod mix;
-mod rand_augment;
+mod mosaic;
+mod policies;
 mod resize;
 mod scale;
 
 pub use affine::*;
-pub use arguments::{Interval, PerChannel, Spread};
+pub use arguments::{Amount, Interval, PerChannel, Spread};
 pub use colour::*;
 pub use crop::*;
 pub use decode::*;
+pub use degrade::*;
+pub use distort::*;
 pub use encode::*;
 pub use erase::*;
 pub use flip::*;
 use headrace_engine::{Registry, forward_parameters};
 pub use mix::*;
-pub use rand_augment::*;
+pub use mosaic::*;
+pub use policies::*;
 pub use resize::*;
 pub use scale::*;
 
 pub use crate::pixels::weights::Method;
-pub use crate::sources::Sampling;
-pub use crate::steps::{Recipe, Stepwise};
+pub use crate::steps::{Noise, Paint, Recipe, Sampling, Stepwise};
 
 forward_parameters!(Stepwise);
 
@@ -44,6 +49,7 @@ pub fn register(registry: &mut Registry) {
     registry.declare_kernel::<Stepwise<ResizeWithPad>>();
     registry.declare_kernel::<Stepwise<RandomResizedCrop>>();
     registry.declare_kernel::<Stepwise<CentralCrop>>();
+    registry.declare_kernel::<Stepwise<CenterCrop>>();
     registry.declare_kernel::<Stepwise<CropToBoundingBox>>();
     registry.declare_kernel::<Stepwise<PadToBoundingBox>>();
     registry.declare_kernel::<Stepwise<ResizeWithCropOrPad>>();
@@ -56,6 +62,8 @@ pub fn register(registry: &mut Registry) {
     registry.declare_kernel::<Stepwise<Transpose>>();
     registry.declare_kernel::<Stepwise<Affine>>();
     registry.declare_kernel::<Stepwise<RandomAffine>>();
+    registry.declare_kernel::<Stepwise<Perspective>>();
+    registry.declare_kernel::<Stepwise<Elastic>>();
 
     registry.declare_kernel::<Stepwise<AdjustBrightness>>();
     registry.declare_kernel::<Stepwise<AdjustContrast>>();
@@ -67,6 +75,8 @@ pub fn register(registry: &mut Registry) {
     registry.declare_kernel::<Stepwise<Solarize>>();
     registry.declare_kernel::<Stepwise<Autocontrast>>();
     registry.declare_kernel::<Stepwise<Equalize>>();
+    registry.declare_kernel::<Stepwise<Clahe>>();
+    registry.declare_kernel::<Stepwise<Invert>>();
     registry.declare_kernel::<Stepwise<RgbToGrayscale>>();
     registry.declare_kernel::<Stepwise<GrayscaleToRgb>>();
     registry.declare_kernel::<Stepwise<PerImageStandardization>>();
@@ -78,7 +88,14 @@ pub fn register(registry: &mut Registry) {
     registry.declare_kernel::<Stepwise<RandomGrayscale>>();
 
     registry.declare_kernel::<Stepwise<RandAugment>>();
-    registry.declare_kernel::<RandomErasing>();
+    registry.declare_kernel::<Stepwise<RandomErasing>>();
+    registry.declare_kernel::<Stepwise<CoarseDropout>>();
+    registry.declare_kernel::<Stepwise<TrivialAugment>>();
+    registry.declare_kernel::<Stepwise<AutoAugment>>();
+    registry.declare_kernel::<Stepwise<GaussianBlur>>();
+    registry.declare_kernel::<Stepwise<GaussianNoise>>();
+    registry.declare_kernel::<Stepwise<JpegQuality>>();
+    registry.declare_kernel::<Mosaic>();
     registry.declare_kernel::<Mixup>();
     registry.declare_kernel::<Cutmix>();
 }

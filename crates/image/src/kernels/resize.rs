@@ -1,17 +1,17 @@
 //! The functions that resize.
 
 use headrace_engine::random::Rng;
-use headrace_engine::{Call, DType, Result, parameters};
+use headrace_engine::{DType, Error, Result, parameters};
 use rand::RngExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use smallvec::smallvec;
 
 use super::arguments::{Interval, POSITIVE, PerChannel, require};
 use crate::pixels::Rect;
 use crate::pixels::weights::{Filter, Method};
-use crate::steps::{Fill, Recipe, Size, Step, Steps};
+use crate::steps::{Fill, Recipe, Size, Step, Steps, draws};
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 #[serde(untagged, expecting = "expected (height, width) or one side, in whole pixels")]
 pub enum Target {
     Side(usize),
@@ -19,14 +19,14 @@ pub enum Target {
 }
 
 impl Target {
-    fn size(self) -> Size {
+    pub(super) fn size(self) -> Size {
         match self {
             Self::Side(side) => (side, side),
             Self::Both(height, width) => (height, width),
         }
     }
 
-    fn check(self) -> Result<()> {
+    pub(super) fn check(self) -> Result<()> {
         require("size", self.size().0.min(self.size().1), 1..)
     }
 }
@@ -37,9 +37,22 @@ fn fitted((height, width): Size, frame: Size) -> Size {
     [height, width].map(|side| ((side as f64 * scale).round() as usize).max(1)).into()
 }
 
+/// The size whose shorter side is `shorter`, unless the other would then exceed `longer`. It rounds
+/// as torchvision does.
+fn by_sides(size: Size, shorter: Option<usize>, longer: Option<usize>) -> Size {
+    let scaled = |(height, width): Size, to: usize, from: usize| -> Size {
+        [height, width].map(|side| (side.saturating_mul(to) / from).max(1)).into()
+    };
+    let size = shorter.map_or(size, |shorter| scaled(size, shorter, size.0.min(size.1)));
+    let limit = longer.filter(|&longer| shorter.is_none() || size.0.max(size.1) > longer);
+    limit.map_or(size, |longer| scaled(size, longer, size.0.max(size.1)))
+}
+
 parameters! {
     pub struct Resize as "resize" {
-        size: Target,
+        size: Option<Target> = None,
+        shorter: Option<usize> = None,
+        longer: Option<usize> = None,
         method: Method = Method::Bilinear,
         preserve_aspect_ratio: bool = false,
         antialias: bool = true,
@@ -49,16 +62,20 @@ parameters! {
 
 impl Recipe for Resize {
     fn check(&self) -> Result<()> {
-        self.size.check()
+        if self.size.is_some() == self.shorter.or(self.longer).is_some() {
+            return Err(Error::plan("give either a size, or one or both of shorter and longer"));
+        }
+        require("shorter", self.shorter.unwrap_or(1), 1..)?;
+        require("longer", self.longer.unwrap_or(1), 1..)?;
+        self.size.map_or(Ok(()), Target::check)
     }
 
-    fn steps(&self, (height, width): Size, _rng: &mut Rng) -> Result<Steps> {
+    fn steps(&self, size: Size, _rng: &mut Rng) -> Result<Steps> {
         let size = match self.size {
-            Target::Side(shorter) => {
-                [height, width].map(|side| side.saturating_mul(shorter) / height.min(width)).into()
-            }
-            both if self.preserve_aspect_ratio => fitted((height, width), both.size()),
-            both => both.size(),
+            None => by_sides(size, self.shorter, self.longer),
+            Some(Target::Side(shorter)) => by_sides(size, Some(shorter), None),
+            Some(both) if self.preserve_aspect_ratio => fitted(size, both.size()),
+            Some(both) => both.size(),
         };
         let filter = Filter { method: self.method, antialias: self.antialias };
         Ok(smallvec![Step::Resize { size, filter, dtype: self.dtype }])
@@ -66,7 +83,7 @@ impl Recipe for Resize {
 
     fn result_size(&self, _size: [Option<usize>; 2]) -> [Option<usize>; 2] {
         match self.size {
-            Target::Both(height, width) if !self.preserve_aspect_ratio => {
+            Some(Target::Both(height, width)) if !self.preserve_aspect_ratio => {
                 [Some(height), Some(width)]
             }
             _ => [None; 2],
@@ -140,6 +157,7 @@ parameters! {
         method: Method = Method::Bilinear,
         antialias: bool = true,
         seed: Option<u64> = None,
+        per_image: bool = true,
     }
 }
 
@@ -150,9 +168,7 @@ impl Recipe for RandomResizedCrop {
         self.ratio.check("ratio", POSITIVE)
     }
 
-    fn rng(&self, call: &mut Call) -> Option<Rng> {
-        Some(call.rng("random_resized_crop", self.seed))
-    }
+    draws!();
 
     fn steps(&self, size: Size, rng: &mut Rng) -> Result<Steps> {
         let part = random_part(size, self.scale, self.ratio, rng).unwrap_or_else(|| {

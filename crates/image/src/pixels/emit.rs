@@ -4,6 +4,7 @@ use headrace_engine::{Result, Table};
 
 use super::shuffle::Shuffle;
 use super::transpose::transpose;
+use super::turn::turn;
 use super::{Orientation, Raster, Scratch};
 
 const STRIP_BYTES: usize = 8 << 10;
@@ -23,9 +24,14 @@ pub struct Finish<'a> {
 pub fn emit(mut raster: Raster, finish: &Finish<'_>, out: &mut [u8]) -> Result<()> {
     let Finish { orientation, item_size, picks, table, planar } = *finish;
     if orientation.transposed {
+        if picks.is_none() && table.is_none() && !planar && turn(&raster, orientation, out) {
+            return Ok(());
+        }
         let (size, pixel_size) = (raster.size(), raster.pixel_size);
         raster = Raster::build((size.1, size.0), pixel_size, |to| {
-            transpose(raster.bytes(), raster.stride, size, pixel_size, to);
+            if !turn(&raster, Orientation::TRANSPOSED, to) {
+                transpose(raster.bytes(), raster.stride, size, pixel_size, to);
+            }
             Ok(())
         })?;
     }

@@ -1,12 +1,14 @@
 //! Pixels in memory, and the loops that move them.
 
+pub mod blur;
 pub mod convolve;
 pub mod emit;
 mod raster;
 mod region;
 mod scratch;
-mod shuffle;
+pub mod shuffle;
 pub mod transpose;
+mod turn;
 pub mod weights;
 
 pub use raster::Raster;

@@ -1,5 +1,7 @@
 //! Rectangles, and the eight ways to turn one.
 
+use crate::geometry::{Matrix, Size};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Rect {
@@ -28,6 +30,19 @@ impl Rect {
 
     pub fn is_empty(self) -> bool {
         self.height == 0 || self.width == 0
+    }
+
+    /// The pixels that both have, if there are any.
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        let (top, left) = (self.top.max(other.top), self.left.max(other.left));
+        let height = self.bottom().min(other.bottom()).saturating_sub(top);
+        let width = self.right().min(other.right()).saturating_sub(left);
+        Some(Self { top, left, height, width }).filter(|part| !part.is_empty())
+    }
+
+    /// The same pixels, counted from the corner of a rectangle that holds them.
+    pub fn within(self, outer: Self) -> Self {
+        Self { top: self.top - outer.top, left: self.left - outer.left, ..self }
     }
 }
 
@@ -69,6 +84,17 @@ impl Orientation {
     /// A vertical and a horizontal thing, exchanged if this transposes.
     pub fn swap<T>(self, (down, across): (T, T)) -> (T, T) {
         if self.transposed { (across, down) } else { (down, across) }
+    }
+
+    /// Where the points of an image of `size` go.
+    pub fn matrix(self, size: Size) -> Matrix {
+        let (height, width) = self.swap(size);
+        let (y, x) = self.swap(([0.0, 1.0, 0.0], [1.0, 0.0, 0.0]));
+        let flip = |[a, b, _]: [f64; 3], end: usize| [-a, -b, end as f64];
+        Matrix::affine([
+            if self.left_right { flip(x, width) } else { x },
+            if self.up_down { flip(y, height) } else { y },
+        ])
     }
 
     /// The part of `region` that ends up at `part` when the region is turned.

@@ -1,6 +1,8 @@
 //! Where a lazy image's pixels come from. The decoders in `codecs` are sources too.
 
+mod mapping;
 mod padded;
+mod painted;
 mod resized;
 mod shared;
 mod warped;
@@ -8,11 +10,14 @@ mod warped;
 use std::any::Any;
 use std::sync::Arc;
 
+use headrace_engine::runtime::activity;
 use headrace_engine::{Result, Tensor};
-pub use padded::pad;
+pub use mapping::{Back, Mapping, Stage};
+pub use padded::{collage, pad};
+pub use painted::paint;
 pub use resized::{gather, resize};
-pub use shared::share;
-pub use warped::{Sampling, warp};
+pub use shared::{Views, share};
+pub use warped::warp;
 
 use crate::pixels::weights::Filter;
 use crate::pixels::{Raster, Rect};
@@ -21,6 +26,20 @@ pub trait Source: Any + Send + Sync {
     /// The pixels of `region`, which lies within the source once that is `reduction` times
     /// smaller. A pixel's value never depends on the region that it is asked for in.
     fn render(&self, region: Rect, reduction: usize) -> Result<Raster>;
+
+    /// Like `render` at full size, into packed rows.
+    fn write(&self, region: Rect, out: &mut [u8]) -> Result<()> {
+        let raster = self.render(region, 1)?;
+        let _span = activity::span("convert");
+        let rows = out.chunks_exact_mut(raster.row_size()).enumerate();
+        rows.for_each(|(y, to)| to.copy_from_slice(raster.row(y)));
+        Ok(())
+    }
+
+    /// The source as a run of geometric steps, if it ends one that further steps may join.
+    fn mapping(&self) -> Option<Mapping> {
+        None
+    }
 
     /// A power of two. `render` is given that or a smaller one.
     fn most_reduction(&self) -> usize {

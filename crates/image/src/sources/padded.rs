@@ -1,55 +1,75 @@
-//! An image on a larger canvas.
+//! Images on a larger canvas.
 
 use headrace_engine::{Lazy, Result, Tensor};
 
-use super::{Source, stages};
+use super::{Back, Mapping, Source, stages};
+use crate::geometry::{Matrix, Size};
 use crate::lazy::Image;
 use crate::pixels::{Raster, Rect};
 
 struct Padded {
-    input: Image,
-    place: Rect,
-    size: (usize, usize),
+    /// From left to right.
+    pieces: Vec<(Image, Rect)>,
+    size: Size,
     fill: Tensor,
 }
 
-/// Puts the image's corner at `(top, left)` of a canvas of `size`, which must hold all of it.
+/// Puts the image's top left corner at `corner` of a canvas of `size`, which must hold all of it.
 /// `fill` is one pixel.
-pub fn pad(input: Image, (top, left): (usize, usize), size: (usize, usize), fill: Tensor) -> Image {
-    let place = Rect { top, left, ..Rect::whole(input.size()) };
-    input.derive(Padded { input: input.clone(), place, size, fill }, size)
+pub fn pad(input: Image, corner: Size, size: Size, fill: Tensor) -> Image {
+    collage(vec![(input, corner)], size, fill)
+}
+
+/// [`pad`] for one or more images of one dtype and as many channels, which must not overlap.
+pub fn collage(pieces: Vec<(Image, Size)>, size: Size, fill: Tensor) -> Image {
+    let placed = |(image, (top, left)): (Image, Size)| {
+        let place = Rect { top, left, ..Rect::whole(image.size()) };
+        (image, place)
+    };
+    let mut pieces: Vec<_> = pieces.into_iter().map(placed).collect();
+    pieces.sort_by_key(|(_, place)| place.left);
+    pieces[0].0.clone().derive(Padded { pieces, size, fill }, size)
 }
 
 impl Source for Padded {
     fn render(&self, region: Rect, _reduction: usize) -> Result<Raster> {
-        let (place, pixel_size) = (self.place, self.input.pixel_size());
-        let (top, left) = (region.top.max(place.top), region.left.max(place.left));
-        let seen = Rect {
-            top: top - place.top,
-            left: left - place.left,
-            height: region.bottom().min(place.bottom()).saturating_sub(top),
-            width: region.right().min(place.right()).saturating_sub(left),
-        };
-        Raster::build(region.size(), pixel_size, |out| {
-            let blank = self.fill.bytes().repeat(region.width);
-            out.chunks_exact_mut(blank.len()).for_each(|row| row.copy_from_slice(&blank));
-            if !seen.is_empty() {
-                let input = self.input.clone().crop(seen).render()?;
-                let rows = out.chunks_exact_mut(blank.len()).skip(top - region.top);
-                for (y, row) in (0..seen.height).zip(rows) {
-                    let to = &mut row[(left - region.left) * pixel_size..][..input.row_size()];
-                    to.copy_from_slice(input.row(y));
-                }
+        Raster::build(region.size(), self.fill.bytes().len(), |out| self.write(region, out))
+    }
+
+    fn write(&self, region: Rect, out: &mut [u8]) -> Result<()> {
+        let mut shown = Vec::with_capacity(self.pieces.len());
+        for (image, place) in &self.pieces {
+            if let Some(part) = place.overlap(region) {
+                shown
+                    .push((image.clone().crop(part.within(*place)).render()?, part.within(region)));
             }
-            Ok(())
-        })
+        }
+        let (size, blank) = (self.fill.bytes().len(), self.fill.bytes().repeat(region.width));
+        for (y, row) in out.chunks_exact_mut(blank.len()).enumerate() {
+            let mut done = 0;
+            for (pixels, part) in shown.iter().filter(|(_, it)| (it.top..it.bottom()).contains(&y))
+            {
+                let (start, end) = (part.left * size, part.right() * size);
+                row[done..start].copy_from_slice(&blank[done..start]);
+                row[start..end].copy_from_slice(pixels.row(y - part.top));
+                done = end;
+            }
+            row[done..].copy_from_slice(&blank[done..]);
+        }
+        Ok(())
+    }
+
+    fn mapping(&self) -> Option<Mapping> {
+        let [(input, place)] = &self.pieces[..] else { return None };
+        let back = Back::Matrix(Matrix::shift(-(place.left as f64), -(place.top as f64)));
+        Some(input.mapping()?.then(back, input.size(), Some(self.fill.clone())))
     }
 
     fn held_bytes(&self) -> usize {
-        self.input.held_bytes()
+        self.pieces.iter().map(|(image, _)| image.held_bytes()).sum()
     }
 
     fn stages(&self, region: Rect) -> Vec<String> {
-        stages(self.input.stages(), Some("pad"), region, self.size)
+        stages(self.pieces[0].0.stages(), Some("pad"), region, self.size)
     }
 }

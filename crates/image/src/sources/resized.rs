@@ -1,15 +1,18 @@
 //! An image at another size.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use headrace_engine::runtime::activity;
 use headrace_engine::{DType, Lazy, Result};
 
-use super::{Source, stages};
+use super::warped::resample;
+use super::{Back, Mapping, Source, stages};
 use crate::convert::cast;
+use crate::geometry::{Matrix, Size};
 use crate::lazy::Image;
 use crate::pixels::convolve::convolve;
-use crate::pixels::weights::{Filter, Method, Weights};
+use crate::pixels::weights::{Axis, Filter, Method, Weights};
 use crate::pixels::{Raster, Rect, with_size};
 
 /// A JPEG is decoded at reduced scale only while that leaves this many pixels for each pixel of
@@ -18,12 +21,15 @@ const SPARE_PIXELS: f64 = 1.6;
 
 struct Resized {
     input: Image,
-    size: (usize, usize),
+    /// Down and across, the start and the length of the stretch of the input that is shown.
+    window: [(f64, f64); 2],
+    size: Size,
     filter: Filter,
     reduction: usize,
 }
 
-/// Keeps the dtype. Unless `exact`, a JPEG that shrinks enough is decoded at reduced scale.
+/// Keeps the dtype. Unless `exact`, a JPEG that shrinks enough is decoded at reduced scale, and
+/// the resize joins the run of geometric steps that made its input.
 pub fn resize(input: Image, size: (usize, usize), filter: Filter, exact: bool) -> Result<Image> {
     let (height, width) = input.size();
     if size == (height, width) {
@@ -35,17 +41,25 @@ pub fn resize(input: Image, size: (usize, usize), filter: Filter, exact: bool) -
     if !exact && let Some(resized) = input.resized_by_source(size, filter) {
         return Ok(resized);
     }
+    if !exact
+        && is_plain_bilinear(filter, [height as f64, width as f64], size)
+        && let Some(run) = input.mapping().filter(|run| run.warps)
+    {
+        let back = Back::Matrix(Matrix::resizing(size, input.size()));
+        return Ok(resample(&input, run.then(back, input.size(), None), size));
+    }
     let dtype = input.dtype();
     if filter.method != Method::Nearest && !matches!(dtype, DType::U8 | DType::F32 | DType::F64) {
         let float = if dtype.size() <= 2 { DType::F32 } else { DType::F64 };
         return cast(resize(cast(input, float)?, size, filter, exact)?, dtype);
     }
-    let averages =
-        filter.method == Method::Area || filter.antialias && filter.method != Method::Nearest;
-    let shrink = (height as f64 / size.0 as f64).min(width as f64 / size.1 as f64);
-    let spare = if averages && !exact { (shrink / SPARE_PIXELS) as usize } else { 1 };
-    let reduction = 1 << spare.clamp(1, input.most_reduction()).ilog2();
-    Ok(input.derive(Resized { input: input.clone(), size, filter, reduction }, size))
+    let window = [(0.0, height as f64), (0.0, width as f64)];
+    Ok(input.derive(Resized::new(input.clone(), window, size, filter, exact), size))
+}
+
+/// Whether the resize blends four pixels as a warp does. One that shrinks needs a wider filter.
+fn is_plain_bilinear(filter: Filter, [height, width]: [f64; 2], size: Size) -> bool {
+    filter.method == Method::Bilinear && height <= size.0 as f64 && width <= size.1 as f64
 }
 
 /// The image's pixels at these rows and columns, which never go back.
@@ -71,6 +85,15 @@ pub fn gather(input: &Image, rows: &[usize], columns: &[usize]) -> Result<Raster
 }
 
 impl Resized {
+    fn new(input: Image, window: [(f64, f64); 2], size: Size, filter: Filter, exact: bool) -> Self {
+        let averages =
+            filter.method == Method::Area || filter.antialias && filter.method != Method::Nearest;
+        let shrink = (window[0].1 / size.0 as f64).min(window[1].1 / size.1 as f64);
+        let spare = if averages && !exact { (shrink / SPARE_PIXELS) as usize } else { 1 };
+        let reduction = 1 << spare.clamp(1, input.most_reduction()).ilog2();
+        Self { input, window, size, filter, reduction }
+    }
+
     fn render_nearest(&self, region: Rect) -> Result<Raster> {
         let nearest = |wanted: Range<usize>, from: usize, to: usize| -> Vec<usize> {
             wanted.map(|position| (2 * position + 1) * from / (2 * to)).collect()
@@ -90,6 +113,11 @@ impl Source for Resized {
         }
         let _span = activity::span("resize");
         let (input, down, across) = self.input.reduced(self.reduction);
+        let shown = |axis: Axis, (start, len): (f64, f64)| {
+            let reduction = self.reduction as f64;
+            Axis { start: axis.start + start / reduction, len: len / reduction, ..axis }
+        };
+        let (down, across) = (shown(down, self.window[0]), shown(across, self.window[1]));
         let mut down = Weights::resizing(down, size.0, region.top..region.bottom(), filter);
         let mut across = Weights::resizing(across, size.1, region.left..region.right(), filter);
         let (rows, columns) = (down.trim(), across.trim());
@@ -101,6 +129,32 @@ impl Source for Resized {
             DType::F32 => convolve::<f32>(&input, &down, &across),
             _ => convolve::<f64>(&input, &down, &across),
         }
+    }
+
+    /// Two resizes are one, unless the first loses detail that the second would have shown.
+    fn resized(&self, region: Rect, size: Size, filter: Filter) -> Option<Arc<dyn Source>> {
+        let narrowed =
+            |(start, len): (f64, f64), pixels: usize, first: usize, count: usize, wanted| {
+                let scale = len / pixels as f64;
+                let keeps_detail = scale <= 1.0 || wanted <= count;
+                keeps_detail.then_some((start + first as f64 * scale, count as f64 * scale))
+            };
+        let window = [
+            narrowed(self.window[0], self.size.0, region.top, region.height, size.0)?,
+            narrowed(self.window[1], self.size.1, region.left, region.width, size.1)?,
+        ];
+        let is_smooth = |it: Filter| it.antialias && it.method != Method::Nearest;
+        (is_smooth(filter) && is_smooth(self.filter) && filter.method == self.filter.method)
+            .then(|| Arc::new(Self::new(self.input.clone(), window, size, filter, false)) as _)
+    }
+
+    fn mapping(&self) -> Option<Mapping> {
+        let [(top, height), (left, width)] = self.window;
+        is_plain_bilinear(self.filter, [height, width], self.size).then(|| {
+            let scale = Matrix::scale(width / self.size.1 as f64, height / self.size.0 as f64);
+            let back = Back::Matrix(scale.then(Matrix::shift(left, top)));
+            Mapping::of(self.input.clone()).then(back, self.input.size(), None)
+        })
     }
 
     fn held_bytes(&self) -> usize {

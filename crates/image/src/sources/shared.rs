@@ -1,8 +1,7 @@
 //! An image that several views may be cut from, and that is then decoded once.
 
-use std::cell::Cell;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use headrace_engine::{Lazy, Result, Tensor};
 
@@ -10,47 +9,93 @@ use super::Source;
 use crate::lazy::Image;
 use crate::pixels::{Raster, Rect};
 
+/// Whether the last image of some series had several views, so that the next probably has too.
+/// It decides how much is decoded, and never what the pixels are.
+#[derive(Clone, Default)]
+pub struct Views(Arc<AtomicBool>);
+
 thread_local! {
-    /// Whether the last image had several views, so that the next one probably has too.
-    static HAD_VIEWS: Cell<bool> = const { Cell::new(false) };
+    static OF_THREAD: Views = Views::default();
 }
+
+/// The full size, a half, a quarter and an eighth.
+const SCALES: usize = 4;
 
 struct Shared {
     input: Image,
-    was_read: AtomicBool,
-    whole: OnceLock<Tensor>,
+    views: Views,
+    reads: AtomicUsize,
+    /// At each scale, the whole image unless that failed.
+    wholes: [OnceLock<Option<Tensor>>; SCALES],
 }
 
-/// A lone view computes only its own part. From the second on, all read one copy of the whole.
+/// [`Views::share`], where the images of this thread are the series.
 pub fn share(input: Image) -> Image {
-    let (was_read, whole) = (AtomicBool::new(false), OnceLock::new());
-    input.derive(Shared { input: input.clone(), was_read, whole }, input.size())
+    OF_THREAD.with(|views| views.share(input))
+}
+
+impl Views {
+    /// A lone view computes only its own part, and several read one copy of the whole. `input`
+    /// must be as it was opened, and not cropped or turned.
+    pub fn share(&self, input: Image) -> Image {
+        if input.is_in_memory() {
+            return input;
+        }
+        let (reads, wholes) = Default::default();
+        let shared = Shared { input: input.clone(), views: self.clone(), reads, wholes };
+        input.derive(shared, input.size())
+    }
+
+    fn are_expected(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    fn expect(&self, several: bool) {
+        // Threads share the flag, and a store would take it out of the others' caches.
+        if self.are_expected() != several {
+            self.0.store(several, Relaxed);
+        }
+    }
 }
 
 impl Source for Shared {
-    fn render(&self, region: Rect, _reduction: usize) -> Result<Raster> {
-        let again = self.was_read.swap(true, Relaxed);
-        let expects_views = HAD_VIEWS.replace(again);
-        if !again && !expects_views {
-            return self.input.clone().crop(region).render();
+    fn render(&self, region: Rect, reduction: usize) -> Result<Raster> {
+        let again = self.reads.fetch_add(1, Relaxed) > 0;
+        if again {
+            self.views.expect(true);
         }
-        let whole = match self.whole.get() {
-            Some(whole) => whole,
-            None => {
-                let whole = self.input.clone().into_tensor()?;
-                self.whole.get_or_init(|| whole)
-            }
-        };
-        whole.render(region, 1)
+        let input = self.input.reduced(reduction).0;
+        let slot = &self.wholes[reduction.ilog2() as usize];
+        if slot.get().is_none() && (again || self.views.are_expected()) {
+            slot.set(input.clone().into_tensor().ok()).ok();
+        }
+        match slot.get() {
+            Some(Some(whole)) => whole.render(region, 1),
+            // Damage outside the view fails it no more than if it were alone.
+            _ => input.crop(region).render(),
+        }
     }
 
-    /// Counts the whole image, which it may come to hold.
+    fn most_reduction(&self) -> usize {
+        self.input.most_reduction().min(1 << (SCALES - 1))
+    }
+
+    /// Counts the whole image if it is likely to come to hold that.
     fn held_bytes(&self) -> usize {
         let (height, width) = self.input.size();
-        self.input.held_bytes() + height * width * self.input.pixel_size()
+        let holds = self.views.are_expected() || self.wholes.iter().any(|it| it.get().is_some());
+        self.input.held_bytes() + usize::from(holds) * height * width * self.input.pixel_size()
     }
 
     fn stages(&self, region: Rect) -> Vec<String> {
         self.input.clone().crop(region).stages()
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if *self.reads.get_mut() == 1 {
+            self.views.expect(false);
+        }
     }
 }

@@ -4,8 +4,10 @@ use std::str::FromStr;
 
 use headrace_engine::{DType, Error, Result, Tensor, Value, shape_text};
 
-use super::{Size, Steps};
+use super::{Plans, Size, Step};
+use crate::batches::numbers;
 use crate::convert::from_f64s;
+use crate::geometry::Edges;
 
 #[derive(Clone, Copy)]
 enum Order {
@@ -71,32 +73,48 @@ impl Format {
     }
 }
 
-/// One box after the steps, cut to the image at each, unless nothing of it is left.
-fn move_box(numbers: [f64; 4], format: Format, mut size: Size, steps: &Steps) -> Option<[f64; 4]> {
-    let within = |[left, top, right, bottom]: [f64; 4], (height, width): Size| {
+/// How boxes are written, and what must be left of one for it to remain.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub format: Format,
+    /// Of each side, in the result's pixels.
+    pub min_size: f64,
+    pub min_area: f64,
+    /// The share of the box that is neither cut off nor painted over.
+    pub min_visibility: f64,
+}
+
+fn area([left, top, right, bottom]: Edges) -> f64 {
+    (right - left) * (bottom - top)
+}
+
+/// One box after the steps, cut to the image at each, unless too little of it is left.
+fn move_box(numbers: [f64; 4], rules: Rules, mut size: Size, steps: &[Step]) -> Option<[f64; 4]> {
+    let within = |[left, top, right, bottom]: Edges, (height, width): Size| {
         let cut = [left.max(0.0), top.max(0.0), right.min(width as f64), bottom.min(height as f64)];
         (left < right && top < bottom && cut[0] < cut[2] && cut[1] < cut[3]).then_some(cut)
     };
-    let mut corners = within(format.read(numbers, size), size)?;
+    let (mut edges, mut visibility) = (within(rules.format.read(numbers, size), size)?, 1.0);
     for step in steps {
-        corners = step.matrix(size).bounds(corners);
+        let moved = step.move_box(edges, size);
         size = step.result_size(size);
-        corners = within(corners, size)?;
+        edges = within(moved, size)?;
+        visibility *= (area(edges) - step.covered_area(edges)) / area(moved);
     }
-    Some(format.write(corners, size))
+    // Rounding must not cost a box that is just at a limit.
+    let reaches = |value: f64, least: f64| value >= least * (1.0 - 1e-6);
+    let remains = reaches((edges[2] - edges[0]).min(edges[3] - edges[1]), rules.min_size)
+        && reaches(area(edges), rules.min_area)
+        && reaches(visibility, rules.min_visibility.max(1e-12));
+    remains.then(|| rules.format.write(edges, size))
 }
 
 /// The moved boxes, with zeros for those that are gone, and for each whether it remains.
-pub fn move_boxes(
-    boxes: &Value,
-    format: Format,
-    leading: &[usize],
-    size: Size,
-    plans: &[Steps],
-) -> Result<[Value; 2]> {
-    let mut boxes = boxes.to_tensor()?;
-    if boxes.shape() == [0] {
-        boxes = boxes.reshape(&[0, 4])?;
+pub fn move_boxes(boxes: &Value, rules: Rules, plans: &Plans) -> Result<[Value; 2]> {
+    let (mut boxes, leading) = (numbers(boxes)?, &plans.leading[..]);
+    if boxes.count() == 0 && boxes.shape().last() != Some(&4) {
+        // An empty list has neither a shape nor a dtype of its own.
+        boxes = Tensor::from_slice::<f32>(&[leading, &[0, 4]].concat(), &[])?;
     }
     let shape = boxes.shape();
     if !matches!(shape.strip_prefix(leading), Some([.., 4])) {
@@ -104,14 +122,14 @@ pub fn move_boxes(
             shape_text(leading.iter().map(usize::to_string).chain(["n".into(), "4".into()]));
         return Err(Error::data(format!("boxes have shape {}, not {wanted}", shape_text(shape))));
     }
-    let (mut numbers, mut kept) = (boxes.to_f64s(), Vec::new());
-    let each = numbers.len() / 4 / plans.len();
-    for (index, numbers) in numbers.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-        let moved = move_box(*numbers, format, size, &plans[index / each]);
+    let (mut items, mut kept) = (boxes.to_f64s(), Vec::new());
+    let count = items.len() / 4;
+    for (index, items) in items.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+        let moved = move_box(*items, rules, plans.size, plans.of_part(index, count));
         kept.push(u8::from(moved.is_some()));
-        *numbers = moved.unwrap_or_default();
+        *items = moved.unwrap_or_default();
     }
     let dtype = if boxes.dtype().is_float() { boxes.dtype() } else { DType::F32 };
     let kept = Tensor::from_bytes(DType::Bool, &shape[..shape.len() - 1], &kept)?;
-    Ok([from_f64s(dtype, shape, &numbers)?.into(), kept.into()])
+    Ok([from_f64s(dtype, shape, &items)?.into(), kept.into()])
 }

@@ -1,23 +1,25 @@
 //! What all geometric and colour functions share. Each only says which [`Step`]s it takes; they
-//! are applied here to the image, its masks and its boxes alike.
+//! are applied here to the image, its masks, its boxes and its keypoints alike.
 
 mod boxes;
-mod matrix;
+mod keypoints;
+mod masks;
+mod plans;
 mod step;
+mod targets;
 
 use headrace_engine::random::Rng;
-use headrace_engine::{
-    Call, DType, Error, Kernel, Layout, LeafType, Result, Spec, Value, input, shape_text,
-};
-pub use matrix::Matrix;
+use headrace_engine::{Call, DType, Kernel, LeafType, Result, Spec, Value, input};
+pub use masks::{has_layers_first, move_masks};
+pub use plans::Plans;
 use serde::Deserialize;
 use smallvec::SmallVec;
-pub use step::{Fill, Step};
+pub use step::{Fill, Noise, Paint, Sampling, Step, pixel};
+pub use targets::{Targets, result_spec};
 
-use crate::batches::{self, array, array_dims, leading, split, stack};
-use crate::lazy::Image;
+use crate::batches::{self, array_dims};
+pub use crate::geometry::{Matrix, Size};
 
-pub type Size = (usize, usize);
 pub type Steps = SmallVec<[Step; 2]>;
 
 /// A function's parameters, and how they choose its steps.
@@ -30,6 +32,11 @@ pub trait Recipe: Send + Sync + 'static {
     /// The generator, if the function is random.
     fn rng(&self, _call: &mut Call) -> Option<Rng> {
         None
+    }
+
+    /// Whether each image of a plain array draws for itself. The frames of a clip never do.
+    fn per_image(&self) -> bool {
+        false
     }
 
     /// What to do to one image of this height and width.
@@ -51,9 +58,24 @@ pub trait Recipe: Send + Sync + 'static {
     }
 }
 
-/// The kernel of a [`Recipe`]. Its inputs are the image and, optionally, masks, boxes and the
-/// boxes' format. It gives the image alone, or a tuple that goes on with the masks if there are
-/// any, and then with the boxes and which of them remain.
+/// The methods of a random [`Recipe`], from its parameters `seed` and `per_image`.
+macro_rules! draws {
+    () => {
+        fn rng(&self, call: &mut headrace_engine::Call) -> Option<headrace_engine::random::Rng> {
+            Some(call.rng(<Self as headrace_engine::Parameters>::NAME, self.seed))
+        }
+
+        fn per_image(&self) -> bool {
+            self.per_image
+        }
+    };
+}
+pub(crate) use draws;
+
+/// The kernel of a [`Recipe`]. Its inputs are the image and, optionally, masks, boxes, the boxes'
+/// format, keypoints, a box's least side, area and visibility, and the pairs of keypoints that a
+/// flip exchanges. It gives the image alone, or a tuple that goes on with whichever were given of
+/// the masks, the boxes and which of them remain, and the keypoints.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct Stepwise<G>(pub G);
@@ -65,7 +87,10 @@ impl<G: Recipe> Kernel for Stepwise<G> {
 
     fn call(&self, inputs: &[Value], call: &mut Call) -> Result<Value> {
         let mut rng = self.0.rng(call).unwrap_or_else(|| headrace_engine::random::rng(0));
-        transform(input(inputs, 0)?, inputs, call.exact, |size| self.0.steps(size, &mut rng))
+        let images = batches::images(input(inputs, 0)?)?;
+        let plans =
+            Plans::draw(&images, self.0.per_image(), &mut |size| self.0.steps(size, &mut rng))?;
+        Targets::of(inputs)?.follow(plans.apply(&images, call.exact)?, &plans)
     }
 
     fn accepts_lazy(&self) -> bool {
@@ -86,85 +111,4 @@ impl<G: Recipe> Kernel for Stepwise<G> {
         });
         result_spec(Spec::Leaf(self.0.dtype().or(image.dtype()).map(LeafType::Array), dims), inputs)
     }
-}
-
-/// The spec of what [`transform`] gives, from that of its image.
-pub fn result_spec(image: Spec, inputs: &[Spec]) -> Spec {
-    let given = |index| inputs.get(index).filter(|&spec| *spec != Spec::of(&Value::None));
-    let mut parts = vec![image];
-    parts.extend(given(1).map(|_| Spec::Unknown));
-    if given(2).is_some() {
-        parts.extend([Spec::Unknown, Spec::Leaf(Some(LeafType::Array(DType::Bool)), None)]);
-    }
-    if parts.len() == 1 { parts.remove(0) } else { Spec::Nest(Layout::Tuple, parts) }
-}
-
-/// Takes each of `images` through the steps that `plan` gives for it, and does the same to the
-/// masks and boxes among `inputs`.
-pub fn transform(
-    images: &Value,
-    inputs: &[Value],
-    exact: bool,
-    mut plan: impl FnMut(Size) -> Result<Steps>,
-) -> Result<Value> {
-    let images = batches::images(images)?;
-    let leading = leading(images.shape());
-    let (mut plans, mut results, mut size) = (Vec::new(), Vec::new(), (0, 0));
-    for image in split(&images, leading.len())? {
-        let image = Image::of(&image)?;
-        size = image.size();
-        let steps = plan(size)?;
-        results.push(steps.iter().try_fold(image, |image, step| step.apply(image, exact))?.into());
-        plans.push(steps);
-    }
-    let images = stack(leading, results)?;
-    let given = |index| inputs.get(index).filter(|value: &&Value| !matches!(value, Value::None));
-    if given(1).is_none() && given(2).is_none() {
-        return Ok(images);
-    }
-    let mut parts = vec![images];
-    if let Some(masks) = given(1) {
-        parts.push(
-            masks.clone().map_leaves(&mut |masks| move_masks(&masks, leading, size, &plans))?,
-        );
-    }
-    if let Some(boxes) = given(2) {
-        let format = given(3).map_or(Ok("xyxy"), Value::as_str)?.parse()?;
-        parts.extend(boxes::move_boxes(boxes, format, leading, size, &plans)?);
-    }
-    Ok(Value::tuple(parts))
-}
-
-fn move_masks(masks: &Value, leading: &[usize], size: Size, plans: &[Steps]) -> Result<Value> {
-    let masks = array(masks)?;
-    let layers = match masks.shape().strip_prefix(leading) {
-        Some(&[a, b, c]) if (a, b) == size && (b, c) == size && a > 1 => {
-            return Err(Error::data(format!(
-                "masks of shape {} could have their layers first or last",
-                shape_text(masks.shape())
-            ))
-            .remedy("Give them as a tuple of masks, each of shape (height, width)"));
-        }
-        Some(&[height, width] | &[height, width, _]) if (height, width) == size => None,
-        Some(&[layers, height, width]) if (height, width) == size => Some(layers),
-        _ => {
-            let image = shape_text(leading.iter().chain(&[size.0, size.1]));
-            let found = shape_text(masks.shape());
-            return Err(Error::data(format!(
-                "masks of shape {found} do not fit an image of {image}"
-            ))
-            .remedy("Give masks the image's height and width"));
-        }
-    };
-    let outer = &masks.shape()[..leading.len() + usize::from(layers.is_some())];
-    if layers == Some(0) {
-        let (height, width) = plans[0].iter().fold(size, |size, step| step.result_size(size));
-        return Ok(masks.to_tensor()?.reshape(&[outer, &[height, width]].concat())?.into());
-    }
-    let parts = split(&masks, outer.len())?;
-    let moved = parts.iter().enumerate().map(|(index, mask)| {
-        let mut steps = plans[index / layers.unwrap_or(1)].iter();
-        steps.try_fold(Image::of(mask)?, |mask, step| step.apply_to_mask(mask)).map(Value::from)
-    });
-    stack(outer, moved.collect::<Result<_>>()?)
 }

@@ -51,6 +51,18 @@ functions! {
     posterize(bits: u8) => Posterize::new(bits.into());
     /// The items from `threshold` up, inverted.
     solarize(threshold: f64) => Solarize::new(threshold as f32);
+    /// White less each item.
+    invert() => Invert::new();
+    /// The contrast of each of 8 by 8 tiles raised, up to a limit.
+    clahe(clip_limit: f64) => Clahe::new().with_clip_limit(Amount::Fixed(clip_limit));
+    /// Blurred with a deviation in pixels from `lower` to `upper`.
+    gaussian_blur(lower: f64, upper: f64)
+        => GaussianBlur::new().with_sigma(Some(Amount::Between(Interval(lower, upper))));
+    /// With normal noise of this deviation.
+    gaussian_noise(sigma: f64) => GaussianNoise::new().with_sigma(Amount::Fixed(sigma));
+    /// After a trip through a JPEG file of a quality from `lower` to `upper`.
+    jpeg_quality(lower: u8, upper: u8)
+        => JpegQuality::new().with_quality(Amount::Between(Interval(lower.into(), upper.into())));
     /// Each channel stretched from black to white.
     autocontrast() => Autocontrast::new();
     /// Each channel's histogram flattened.

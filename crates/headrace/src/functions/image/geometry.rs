@@ -33,13 +33,33 @@ pub struct Annotated {
     pub box_format: &'static str,
     /// Once boxes have moved, a bool for each that says whether it is still in view.
     pub kept: Value,
+    /// x, y and perhaps a visibility along the last axis, or `Value::None`.
+    pub keypoints: Value,
+    /// Rows of two keypoints' positions, which a flip exchanges, or `Value::None`.
+    pub flip_pairs: Value,
+    /// The least side, in pixels, of a box that is kept.
+    pub min_size: f64,
+    /// The least area of a box that is kept.
+    pub min_area: f64,
+    /// The least share of a box that must stay in view for it to be kept.
+    pub min_visibility: f64,
 }
 
 impl Annotated {
     /// An image with no masks or boxes yet.
     pub fn new(image: impl IntoValue) -> Result<Self> {
-        let (masks, boxes, kept) = (Value::None, Value::None, Value::None);
-        Ok(Self { image: image.into_value()?, masks, boxes, box_format: "xyxy", kept })
+        Ok(Self {
+            image: image.into_value()?,
+            masks: Value::None,
+            boxes: Value::None,
+            box_format: "xyxy",
+            kept: Value::None,
+            keypoints: Value::None,
+            flip_pairs: Value::None,
+            min_size: 0.0,
+            min_area: 0.0,
+            min_visibility: 0.0,
+        })
     }
 
     /// The same with these masks.
@@ -50,6 +70,11 @@ impl Annotated {
     /// The same with these boxes.
     pub fn with_boxes(self, boxes: impl IntoValue) -> Result<Self> {
         Ok(Self { boxes: boxes.into_value()?, ..self })
+    }
+
+    /// The same with these keypoints.
+    pub fn with_keypoints(self, keypoints: impl IntoValue) -> Result<Self> {
+        Ok(Self { keypoints: keypoints.into_value()?, ..self })
     }
 }
 
@@ -79,15 +104,27 @@ impl Movable for Annotated {
     type Moved = Self;
 
     fn moved_with(self, kernel: &BoundKernel) -> Result<Self> {
-        let [has_masks, has_boxes] = [&self.masks, &self.boxes].map(|part| *part != Value::None);
-        let inputs = [self.image, self.masks, self.boxes, self.box_format.into()];
+        let [has_masks, has_boxes, has_keypoints] =
+            [&self.masks, &self.boxes, &self.keypoints].map(|part| *part != Value::None);
+        let inputs = [
+            self.image,
+            self.masks,
+            self.boxes,
+            self.box_format.into(),
+            self.keypoints,
+            self.min_size.into(),
+            self.min_area.into(),
+            self.min_visibility.into(),
+            self.flip_pairs.clone(),
+        ];
         let mut parts = match run(kernel, &inputs)? {
             Value::Nest(_, parts) => parts.into_iter(),
             image => vec![image].into_iter(),
         };
-        let [image, masks, boxes, kept] = [true, has_masks, has_boxes, has_boxes]
-            .map(|is_there| is_there.then(|| parts.next()).flatten().unwrap_or(Value::None));
-        Ok(Self { image, masks, boxes, box_format: self.box_format, kept })
+        let [image, masks, boxes, kept, keypoints] =
+            [true, has_masks, has_boxes, has_boxes, has_keypoints]
+                .map(|is_there| is_there.then(|| parts.next()).flatten().unwrap_or(Value::None));
+        Ok(Self { image, masks, boxes, kept, keypoints, ..self })
     }
 }
 
@@ -97,7 +134,7 @@ fn follow<T: Movable>(recipe: impl Recipe + Parameters, image: T) -> Result<T::M
 
 /// The image at `[height, width]`, bilinear and antialiased.
 pub fn resize<T: Movable>(image: T, size: [usize; 2]) -> Result<T::Moved> {
-    follow(Resize::new(Target::Both(size[0], size[1])), image)
+    follow(Resize::new().with_size(Some(Target::Both(size[0], size[1]))), image)
 }
 
 /// The image resized to fit `[height, width]` without distortion, and padded evenly with zeros.
@@ -121,6 +158,11 @@ pub fn random_resized_crop<T: Movable>(image: T, size: [usize; 2]) -> Result<T::
 /// The middle `fraction` of the height and of the width.
 pub fn central_crop<T: Movable>(image: T, fraction: f64) -> Result<T::Moved> {
     follow(CentralCrop::new(fraction), image)
+}
+
+/// The middle `[height, width]`, with torchvision's rounding. A smaller image is padded with zeros.
+pub fn center_crop<T: Movable>(image: T, size: [usize; 2]) -> Result<T::Moved> {
+    follow(CenterCrop::new(Target::Both(size[0], size[1])), image)
 }
 
 /// A part of shape `size`, at a random offset.
@@ -205,4 +247,29 @@ pub fn random_rotation<T: Movable>(image: T, degrees: f64) -> Result<T::Moved> {
 /// `num_ops` random changes of colour or geometry, of a `magnitude` from 0 to 30.
 pub fn rand_augment<T: Movable>(image: T, num_ops: usize, magnitude: usize) -> Result<T::Moved> {
     follow(RandAugment::new().with_num_ops(num_ops).with_magnitude(magnitude as f64), image)
+}
+
+/// One random change of colour or geometry, of a random strength.
+pub fn trivial_augment<T: Movable>(image: T) -> Result<T::Moved> {
+    follow(TrivialAugment::new(), image)
+}
+
+/// A random pair of changes from AutoAugment's policy for ImageNet.
+pub fn auto_augment<T: Movable>(image: T) -> Result<T::Moved> {
+    follow(AutoAugment::new(), image)
+}
+
+/// The image with each corner pulled inwards, by up to this share of the way to the middle.
+pub fn perspective<T: Movable>(image: T, distortion_scale: f64) -> Result<T::Moved> {
+    follow(Perspective::new().with_distortion_scale(distortion_scale), image)
+}
+
+/// The image with its pixels shifted by noise of strength `alpha`, smoothed over `sigma` pixels.
+pub fn elastic<T: Movable>(image: T, alpha: f64, sigma: f64) -> Result<T::Moved> {
+    follow(Elastic::new().with_alpha(alpha).with_sigma(sigma), image)
+}
+
+/// Zeros over `holes` rectangles, whose sides are 10% to 20% of the image's.
+pub fn coarse_dropout<T: Movable>(image: T, holes: usize) -> Result<T::Moved> {
+    follow(CoarseDropout::new().with_num_holes_range(Amount::Fixed(holes as f64)), image)
 }

@@ -11,7 +11,7 @@ pub use geometry::*;
 use headrace_engine::BoundKernel;
 use headrace_image::kernels::{
     ConvertImageDtype, Cutmix, DecodeImage, EncodeJpeg, EncodePng, Mixup, Normalize, PerChannel,
-    RandomErasing,
+    RandomErasing, Stepwise,
 };
 
 use super::{apply, run};
@@ -49,7 +49,7 @@ pub fn normalize(image: impl IntoValue, mean: &[f64], std: &[f64]) -> Result<Val
 
 /// With probability `p`, zeros over a rectangle of 2% to 33% of the area.
 pub fn random_erasing(image: impl IntoValue, p: f64) -> Result<Value> {
-    apply(RandomErasing::new().with_p(p), image)
+    apply(Stepwise(RandomErasing::new().with_p(p)), image)
 }
 
 /// Each image of a batch, and its row of float labels, blended with the one before it.
