@@ -108,16 +108,16 @@ read_any! {
     "a whole number or a string",
     fn visit_bool<E: Error>(self, truth: bool) -> Result<Key, E> {
         Ok(Key::Number(truth.into()))
-    },
+    }
     fn visit_i64<E: Error>(self, number: i64) -> Result<Key, E> {
         Ok(Key::Number(number))
-    },
+    }
     fn visit_u64<E: Error>(self, number: u64) -> Result<Key, E> {
         Ok(number.try_into().map_or_else(|_| Key::Text(number.to_string().into()), Key::Number))
-    },
+    }
     fn visit_f64<E: Error>(self, number: f64) -> Result<Key, E> {
         Ok(Key::Text(number.to_string().into()).normalized())
-    },
+    }
     fn visit_str<E: Error>(self, text: &str) -> Result<Key, E> {
         Ok(Key::Text(text.into()))
     }
@@ -138,13 +138,13 @@ read_any! {
             corners.push(on_grid(coordinate));
         }
         Ok(Part::Polygon(corners[..].into()))
-    },
+    }
     fn visit_i64<E: Error>(self, number: i64) -> Result<Part, E> {
         Ok(Part::Coordinate(number as f64))
-    },
+    }
     fn visit_u64<E: Error>(self, number: u64) -> Result<Part, E> {
         Ok(Part::Coordinate(number as f64))
-    },
+    }
     fn visit_f64<E: Error>(self, number: f64) -> Result<Part, E> {
         Ok(Part::Coordinate(number))
     }
@@ -157,7 +157,7 @@ read_any! {
     "run lengths, as a list or a compressed string",
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Counts, A::Error> {
         Vec::deserialize(SeqAccessDeserializer::new(items)).map(Counts)
-    },
+    }
     fn visit_str<E: Error>(self, text: &str) -> Result<Counts, E> {
         expand_counts(text).map(Counts).ok_or_else(|| E::custom("its run lengths are damaged"))
     }
@@ -183,7 +183,7 @@ read_any! {
         polygons.push(lone.into_boxed_slice());
         polygons.retain(|corners| !corners.is_empty());
         Ok(if polygons.is_empty() { Outline::None } else { Outline::Polygons(polygons.into()) })
-    },
+    }
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Outline, A::Error> {
         match RunLengths::deserialize(MapAccessDeserializer::new(entries))? {
             RunLengths { counts: None, size: None } => Ok(Outline::None),
