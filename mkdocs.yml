@@ -61,3 +61,4 @@ nav:
       - benchmarks.md
       - feature-benchmarks.md
       - architecture.md
+      - testing.md
