@@ -16,6 +16,7 @@ import numpy as np
 from headrace._clip import as_clip_if_fit, is_clip
 from headrace._errors import WrongTypeError
 from headrace._native import Plan
+from headrace._sound import as_sound, rate_of
 
 _MOST_AXES = 64
 _NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
@@ -31,15 +32,19 @@ class Origin(enum.IntEnum):
     TENSORFLOW = 4
     JAX = 5
     CLIP = 6
+    SOUND = 7
+    """The bits above its low byte hold the sample rate."""
 
 
-def simplify(value: Any) -> tuple[Any, Origin]:
+def simplify(value: Any) -> tuple[Any, int]:
     """`value` as a plain array, list, dict or string, or itself if it passes through untouched."""
     if origin := _framework_of(value):
         with contextlib.suppress(TypeError, RuntimeError, ImportError):
             return as_array(value), origin
     elif is_clip(value):
         return _plain_array(np.asarray(value)), Origin.CLIP
+    elif rate := rate_of(value):
+        return _plain_array(np.asarray(value)), rate << 8 | Origin.SOUND
     elif isinstance(value, np.ndarray):
         value = value if hasattr(value, "mask") else _plain_array(np.asarray(value))
     elif isinstance(value, list):
@@ -72,6 +77,8 @@ def from_array(array: Any, origin: int) -> Any:
     array = np.asarray(array)
     if origin == Origin.CLIP:
         return as_clip_if_fit(array)
+    if origin & 0xFF == Origin.SOUND:
+        return as_sound(array, origin >> 8)
     if origin == Origin.TORCH:
         import torch
 

@@ -388,12 +388,13 @@ impl Stream for Delivery {
             self.pass.run.caches.settle()?;
         }
         let unfinished = self.unfinished.as_ref().map(|(sender, _)| sender.clone());
+        let convert = if self.pass.run.shows { Column::for_viewer } else { Column::for_consumer };
         Ok(task.map(|task| {
             task.then(move |chunk| {
                 let _unfinished = unfinished;
                 let Chunk { ids, column } = chunk.force();
                 activity::count(ids.len());
-                Ok(Chunk { ids, column: Column::Rows(column.for_consumer().into_exclusive_rows()) })
+                Ok(Chunk { ids, column: Column::Rows(convert(column).into_exclusive_rows()) })
             })
         }))
     }

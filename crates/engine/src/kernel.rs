@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use crate::data::{clips, mapping};
+use crate::data::{clips, mapping, sounds};
 use crate::plan::standalone_call;
 use crate::random::{self, Rng, hash_bytes, mix};
 use crate::runtime::activity;
@@ -111,6 +111,11 @@ pub trait Kernel: Send + Sync + 'static {
         ItemUse::Other
     }
 
+    /// Whether it only cuts, pads or joins runs of items, so that a sound keeps its sample rate.
+    fn splices(&self) -> bool {
+        false
+    }
+
     /// Whether it neither draws nor reads, so that it may run once on each entry of a dictionary,
     /// even one that no row holds.
     fn maps_entries(&self) -> bool {
@@ -181,7 +186,10 @@ impl BoundKernel {
             let inputs: Vec<_> = inputs.iter().cloned().map(Value::force).collect::<Result<_>>()?;
             self.kernel.call(&inputs, call)
         };
-        result.map(|result| clips::derived(inputs, result)).map_err(|error| {
+        let marked = |result| {
+            sounds::derived(inputs, clips::derived(inputs, result), || self.kernel.splices())
+        };
+        result.map(marked).map_err(|error| {
             let file = inputs.iter().find_map(|input| match input {
                 Value::Bytes(blob) => blob.file.as_ref(),
                 _ => None,
@@ -224,7 +232,7 @@ impl BoundKernel {
     /// See [`Kernel::call_columns`].
     pub(crate) fn call_together(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
         let needs_computing = !self.kernel.accepts_lazy() && inputs.iter().any(Column::has_lazy);
-        if needs_computing || inputs.iter().any(Column::has_clip) {
+        if needs_computing || inputs.iter().any(|input| input.has_clip() || input.has_sound()) {
             return None;
         }
         let _span = activity::span(self.name);

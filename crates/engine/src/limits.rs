@@ -15,6 +15,8 @@ pub static RECORD_BYTES: Limit = Limit::new("record_bytes", 1 << 30);
 pub static PIXELS: Limit = Limit::new("pixels", 1 << 28);
 /// The length of one video.
 pub static VIDEO_FRAMES: Limit = Limit::new("video_frames", 1 << 23);
+/// The duration of one sound file.
+pub static SOUND_SECONDS: Limit = Limit::new("sound_seconds", 48 * 3600);
 /// What one compressed block or member may expand to.
 pub static DECOMPRESSED_BYTES: Limit = Limit::new("decompressed_bytes", 1 << 31);
 /// The depth of tuples, dicts and lists within one element.
@@ -22,8 +24,8 @@ pub static NESTING: Limit = Limit::new("nesting", 64);
 /// The longest chain of steps in a pipeline.
 pub static STEPS: Limit = Limit::new("steps", 2000);
 
-pub static ALL: [&Limit; 6] =
-    [&RECORD_BYTES, &PIXELS, &VIDEO_FRAMES, &DECOMPRESSED_BYTES, &NESTING, &STEPS];
+pub static ALL: [&Limit; 7] =
+    [&RECORD_BYTES, &PIXELS, &VIDEO_FRAMES, &SOUND_SECONDS, &DECOMPRESSED_BYTES, &NESTING, &STEPS];
 
 impl Limit {
     const fn new(name: &'static str, value: u64) -> Self {

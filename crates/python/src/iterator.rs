@@ -24,6 +24,13 @@ fn use_slot<T>(slot: &Slot, work: impl FnOnce(&mut Iter) -> Result<T>) -> Result
 }
 
 impl PyIterator {
+    fn restart(&self, py: Python<'_>, purpose: Purpose) -> PyResult<()> {
+        self.with(py, |iter| {
+            *iter = Iter::with_purpose(iter.plan().clone(), purpose);
+            Ok(())
+        })
+    }
+
     /// Waits for the lock without the GIL, which its holder may need.
     fn with<T: Send>(
         &self,
@@ -74,10 +81,11 @@ impl PyIterator {
     }
 
     fn _trace(&self, py: Python<'_>) -> PyResult<()> {
-        self.with(py, |iter| {
-            *iter = Iter::with_purpose(iter.plan().clone(), Purpose::Profile);
-            Ok(())
-        })
+        self.restart(py, Purpose::Profile)
+    }
+
+    fn _keep_marks(&self, py: Python<'_>) -> PyResult<()> {
+        self.restart(py, Purpose::Show)
     }
 
     fn _stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

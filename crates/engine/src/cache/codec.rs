@@ -128,7 +128,8 @@ impl Codec {
             Value::None => out.push(tag::NONE),
             Value::Tensor(_) | Value::Lazy(_) => {
                 if value.origin() != Origin::Native {
-                    out.extend([tag::ORIGIN, value.origin() as u8]);
+                    out.push(tag::ORIGIN);
+                    out.put_number(value.origin().number().into());
                 }
                 self.write_array(&value.to_tensor()?, arrays, out);
             }
@@ -310,7 +311,7 @@ impl Codec {
             tag::LIST => Value::Nest(Layout::List, items(input.count()?, input)?),
             tag::PARTS => Value::Nest(Layout::Parts, items(input.count()?, input)?),
             tag::ORIGIN => {
-                let origin = entry(&Origin::ALL, input.byte()?.into())?;
+                let origin = Origin::from_number(input.number()?)?;
                 items(1, input)?.remove(0).with_origin(origin)
             }
             tag::WRAPPED => {

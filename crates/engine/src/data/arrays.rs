@@ -18,6 +18,8 @@ enum Receiver {
     Engine,
     /// The consumer, who receives a framework's tensor or an image as it is.
     Consumer,
+    /// A preview, which is a consumer that tells sounds and clips by their marks.
+    Viewer,
 }
 
 impl Receiver {
@@ -25,6 +27,7 @@ impl Receiver {
         let is_kept = match self {
             Self::Engine => origin.is_mark(),
             Self::Consumer => origin.is_framework(),
+            Self::Viewer => origin.is_framework() || origin.is_mark(),
         };
         origin != Origin::Native && !is_kept
     }
@@ -135,6 +138,11 @@ impl Column {
     /// [`Value::for_consumer`] of each row. A row fails if that does.
     pub fn for_consumer(self) -> Self {
         Receiver::Consumer.convert_column(self)
+    }
+
+    /// Like [`Column::for_consumer`], but [marks](Origin::is_mark) stay.
+    pub(crate) fn for_viewer(self) -> Self {
+        Receiver::Viewer.convert_column(self)
     }
 
     /// The rows, each of which is one array, marked as standing for another kind of object.

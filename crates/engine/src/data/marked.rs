@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{DType, Lazy, Origin, Result, Stacked, Value};
+use crate::{DType, Lazy, Origin, Result, Stacked, Value, View};
 
-/// A promise with an [`Origin`]. It absorbs no work itself.
+/// A promise with an [`Origin`]. It absorbs only what the inner one does.
 struct Marked {
     inner: Arc<dyn Lazy>,
     origin: Origin,
@@ -33,6 +33,10 @@ impl Lazy for Marked {
 
     fn origin(&self) -> Origin {
         self.origin
+    }
+
+    fn view(&self, view: View<'_>) -> Option<Value> {
+        self.inner.view(view).map(|part| part.with_origin(Origin::Native))
     }
 }
 

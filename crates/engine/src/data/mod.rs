@@ -20,6 +20,7 @@ mod offsets;
 mod origin;
 pub(crate) mod reading;
 mod runs;
+pub(crate) mod sounds;
 mod spec;
 pub mod stack;
 mod stacked;

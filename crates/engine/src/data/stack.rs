@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::sync::Mutex;
 
-use super::nulls;
+use super::{nulls, sounds};
 use crate::runtime::{Pace, Pass, activity, pool};
 use crate::{
     Buffer, Chunk, Column, DType, Element, Error, Id, Layout, Objects, Origin, Result, Shape, Spec,
@@ -60,23 +60,31 @@ pub fn stack_chunk(chunk: Chunk, pass: &Pass) -> Result<Element> {
 /// The structure, types and shapes that all rows of a batch must share.
 #[derive(Clone)]
 enum Form {
-    /// With whether it is a clip.
-    Array(DType, Shape, bool),
+    /// With its [mark](Origin::is_mark), if it has one.
+    Array(DType, Shape, Origin),
     Objects(Shape),
     Nest(Layout, Vec<Form>),
 }
 
 impl Form {
     fn of(value: &Value) -> Self {
+        let is_marked = value.is_clip() || value.origin().sample_rate().is_some();
+        let mark = if is_marked { value.origin() } else { Origin::Native };
         match value {
-            Value::Tensor(tensor) => {
-                Self::Array(tensor.dtype(), tensor.shape().into(), value.is_clip())
-            }
-            Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().into(), value.is_clip()),
+            Value::Tensor(tensor) => Self::Array(tensor.dtype(), tensor.shape().into(), mark),
+            Value::Lazy(lazy) => Self::Array(lazy.dtype(), lazy.shape().into(), mark),
             Value::Nest(layout, items) => {
                 Self::Nest(layout.clone(), items.iter().map(Self::of).collect())
             }
             other => Self::Objects(other.shape().into()),
+        }
+    }
+
+    fn has_sound(&self) -> bool {
+        match self {
+            Self::Array(.., mark) => mark.sample_rate().is_some(),
+            Self::Objects(_) => false,
+            Self::Nest(_, forms) => forms.iter().any(Self::has_sound),
         }
     }
 
@@ -104,6 +112,11 @@ impl Form {
     /// Says how `other` differs, naming the innermost part that does.
     fn check(&self, other: &Self, path: &str) -> Result<()> {
         let remedy = match (self, other) {
+            (Self::Array(.., a), Self::Array(.., b))
+                if let Some(error) = sounds::clash(*a, *b, path) =>
+            {
+                return Err(error);
+            }
             (Self::Array(a, this, _), Self::Array(b, that, _)) if a == b && this == that => {
                 return Ok(());
             }
@@ -297,8 +310,7 @@ impl Slot {
     fn finish(self, form: &Form, rows: usize) -> Value {
         let batched =
             |shape: &Shape| Shape::from_iter(std::iter::once(rows).chain(shape.iter().copied()));
-        let origin =
-            if matches!(form, Form::Array(.., true)) { Origin::Clip } else { Origin::Native };
+        let origin = if let Form::Array(.., mark) = form { *mark } else { Origin::Native };
         match (self, form) {
             (Self::Array(dtype, shape, rows), _) => {
                 Tensor::from_buffer(dtype, &batched(&shape), rows.buffer).with_origin(origin).into()
@@ -430,18 +442,22 @@ impl Batch<'_> {
             self.pass.check_fits(form.row_bytes().saturating_mul(self.rows), "a batch")?;
             Slot::new(&form, self.rows, Some(&chunk.column))
         });
+        let misfit_from = |row: usize| {
+            (row..count).find_map(|row| {
+                let value = chunk.column.get(row);
+                let error = form.check(&Form::of(&value), "the element").err()?;
+                Some(chunk.ids[row].locate(error))
+            })
+        };
         let error = match slots
             .as_ref()
             .map(|slots| slots.write_column(&chunk.column, offset, self.rows))
         {
-            Ok(Ok(())) => None,
+            // Sounds of different rates fit the same slots.
+            Ok(Ok(())) => form.has_sound().then(|| misfit_from(1)).flatten(),
             Ok(Err(Refusal::Failed(row, error))) => Some(chunk.ids[row].locate(error)),
             // If the piece agrees with itself, then it is another piece that it disagrees with.
-            Ok(Err(Refusal::Misfit(row))) => (row..count).find_map(|row| {
-                let value = chunk.column.get(row);
-                let error = form.check(&Form::of(&value), "the element").err()?;
-                Some(chunk.ids[row].locate(error))
-            }),
+            Ok(Err(Refusal::Misfit(row))) => misfit_from(row),
             Err(error) => Some(error.clone()),
         };
         Outcome { first_id, bytes: form.row_bytes() * count, form: Some(form), error }

@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use serde::Serialize;
 
 use super::ragged_batch::ragged;
+use crate::data::sounds;
 use crate::data::stack::stack_as;
 use crate::runtime::{activity, pool, take_tasks};
 use crate::{
@@ -67,6 +68,10 @@ impl Batch {
         }
         let chunks = pool::map(pieces, |piece| Ok(piece.run()?.force()));
         let chunk = Chunk::concat(chunks.into_iter().collect::<Result<_>>()?)?;
+        if let Some((row, error)) = sounds::first_clash(&chunk.column) {
+            let error = chunk.ids[row].locate(error).in_step("batch");
+            return Ok(Element { id: chunk.ids[0], value: Value::Failed(error) });
+        }
         if self.ragged && !chunk.column.has_failures() {
             let (id, column) = (chunk.ids[0], chunk.column.for_consumer());
             let batch = ragged(Chunk { ids: chunk.ids, column }, &plan.inputs[0].spec(), pass);

@@ -44,7 +44,7 @@ impl Pattern {
 
     fn array(origin: Origin, dtype: DType, rank: usize) -> Self {
         match origin {
-            Origin::Native | Origin::Clip => Self::Array(dtype, rank),
+            Origin::Native | Origin::Clip | Origin::Sound(_) => Self::Array(dtype, rank),
             Origin::Torch | Origin::Jax => Self::Other,
             Origin::Python | Origin::ZeroDim | Origin::TensorFlow => {
                 Self::Marked(origin, dtype, rank)

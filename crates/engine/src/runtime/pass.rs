@@ -51,6 +51,8 @@ pub enum Purpose {
     Look,
     /// A look that also records each thread's spans and CPU time.
     Profile,
+    /// A look whose arrays keep their [marks](crate::Origin::is_mark), for a preview.
+    Show,
 }
 
 fn patience() -> Duration {
@@ -63,6 +65,8 @@ pub struct Run {
     /// Larger than that of every earlier run in this process.
     pub uid: u64,
     pub(crate) caches: crate::cache::InUse,
+    /// Whether the purpose is to [show](Purpose::Show).
+    pub(crate) shows: bool,
     pub options: Options,
     pub pool: &'static Pool,
     /// The pass number that a step must move beyond once it draws, if this pass uses up an epoch.
@@ -96,6 +100,7 @@ impl Run {
             options,
             pool,
             spends: None,
+            shows: false,
             window: 0,
             budget: 0,
             buffered: AtomicUsize::new(0),
@@ -163,6 +168,7 @@ impl Pass {
         buffer::limit_pool(pooled, if options.memory.is_some() { 0 } else { default_budget });
         let run = Run {
             spends: (purpose == Purpose::Use).then_some(number),
+            shows: purpose == Purpose::Show,
             window: 2 * threads + 2 + waiting_calls.max().unwrap_or(0),
             budget: options.memory.map_or(default_budget, |memory| memory - pooled),
             books: Books::new(purpose == Purpose::Profile),

@@ -13,6 +13,11 @@ pub trait ArrayKernel: Send + Sync + 'static {
         ItemUse::Other
     }
 
+    /// See [`Kernel::splices`].
+    fn splices(&self) -> bool {
+        self.item_use() == ItemUse::Pads
+    }
+
     /// An error on columns has their rows done one by one.
     fn apply(&self, inputs: &[Array]) -> Result<Array>;
 
@@ -89,6 +94,10 @@ impl<K: ArrayKernel> Kernel for OnArrays<K> {
 
     fn item_use(&self) -> ItemUse {
         self.0.item_use()
+    }
+
+    fn splices(&self) -> bool {
+        self.0.splices()
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

@@ -81,6 +81,11 @@ impl ArrayKernel for Index {
         ItemUse::Moves
     }
 
+    fn splices(&self) -> bool {
+        let skips = |step| !matches!(step, None | Some(Int::Fixed(1)));
+        !self.index.iter().any(|item| matches!(*item, Item::Slice([.., step]) if skips(step)))
+    }
+
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
         let array = input(inputs, 0)?;
         let selection = select(&self.index, array.shape(), inputs)?;

@@ -45,6 +45,10 @@ impl Part {
 }
 
 impl ArrayKernel for Concatenate {
+    fn splices(&self) -> bool {
+        true
+    }
+
     fn apply(&self, inputs: &[Array]) -> Result<Array> {
         let (axis, dtype, rows) = (self.axis, common_dtype(inputs)?, rows_of(inputs));
         let (mut shape, mut total) = (Shape::from(inputs[0].shape()), 0);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use headrace_engine::{
-    DType, Error, ItemUse, Lazy, Result, Shape, Spec, Stacked, Tensor, Value, View, input,
-    shape_text,
+    AxisSlice, DType, Error, ItemUse, Lazy, Result, Shape, Spec, Stacked, Tensor, Value, View,
+    input, shape_text,
 };
 use serde::Deserialize;
 
@@ -52,6 +52,15 @@ impl Lazy for Reshaped {
 
     fn stages(&self) -> Vec<String> {
         [self.inner.stages(), vec!["reshape".into()]].concat()
+    }
+
+    /// A slice reaches through axes of one item, as after `sound[:, 0]`.
+    fn view(&self, view: View<'_>) -> Option<Value> {
+        let (View::Slice(slices), [_], [_, 1]) = (view, &self.shape[..], self.inner.shape()) else {
+            return None;
+        };
+        let slices = [slices[0], AxisSlice { start: 0, len: 1, step: 1 }];
+        reshape_lazy(&self.inner.view(View::Slice(&slices))?, &[slices[0].len])
     }
 
     fn map_items(

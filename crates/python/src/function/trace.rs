@@ -57,7 +57,7 @@ impl PyTrace {
                 register,
                 crate::arrays::descriptor(py, *dtype)?,
                 *rank,
-                *origin as usize,
+                origin.number(),
             )),
             Pattern::Bytes => leaf.call1((register, "bytes", 0)),
             Pattern::Str => leaf.call1((register, "str", 0)),
@@ -116,8 +116,8 @@ impl PyTrace {
         })
     }
 
-    fn mark(&self, register: Register, origin: usize) -> PyResult<Register> {
-        self.with(|trace| trace.mark(register, Origin::ALL[origin])).raise()
+    fn mark(&self, register: Register, origin: u64) -> PyResult<Register> {
+        self.with(|trace| trace.mark(register, Origin::from_number(origin)?)).raise()
     }
 
     fn force(&self, py: Python<'_>, register: Register) -> PyResult<Register> {

@@ -72,7 +72,7 @@ impl Reader {
             return Ok(arrow.get().to_value());
         }
         let py = object.py();
-        let (plain, origin): (Bound<'_, PyAny>, usize) =
+        let (plain, origin): (Bound<'_, PyAny>, u64) =
             helpers(py)?.call_method1(intern!(py, "simplify"), (object,))?.extract()?;
         if let Ok(plan) = plain.cast::<PyPlan>() {
             let nested =
@@ -82,7 +82,7 @@ impl Reader {
         let inner = Place { is_only_holder: false, ..place };
         Ok(match if plain.is(object) { None } else { self.read_plain(&plain, inner)? } {
             Some(Value::Tensor(tensor)) if origin != 0 => {
-                tensor.with_origin(Origin::ALL[origin]).into()
+                tensor.with_origin(Origin::from_number(origin).raise()?).into()
             }
             Some(value) => value,
             None => Value::Opaque(PyObject::with_reader(object, place.is_only_holder, read)?),

@@ -57,7 +57,7 @@ fn array_to_python(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>>
     match origin {
         Origin::Native => Ok(array),
         Origin::Python => array.call_method0(intern!(py, "tolist")),
-        _ => helpers(py)?.call_method1(intern!(py, "from_array"), (array, origin as usize)),
+        _ => helpers(py)?.call_method1(intern!(py, "from_array"), (array, origin.number())),
     }
 }
 
