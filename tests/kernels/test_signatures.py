@@ -16,7 +16,7 @@ FUNCTIONS = [
     hr.io.decode_raw,
     *(
         function
-        for module in (hr.image, hr.random, hr.text)
+        for module in (hr.audio, hr.image, hr.random, hr.text)
         for name in module.__all__
         if inspect.isfunction(function := getattr(module, name))
     ),

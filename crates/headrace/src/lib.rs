@@ -22,7 +22,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Closures call the built-in functions of [`image`], [`io`], [`text`] and [`random`]. Images
+//! Closures call the built-in functions of [`image`], [`audio`], [`io`], [`text`] and [`random`]. Images
 //! are decoded only when they are written into their batch, and only as far as a crop needs.
 //!
 //! ```
@@ -64,7 +64,7 @@ use std::sync::LazyLock;
 pub use bytes::Bytes;
 pub use convert::{FromValue, IntoValue, TensorExt};
 pub use dataset::{Dataset, Feature, Source};
-pub use functions::{call, cast, image, io, one_hot, random, reshape, text, transpose};
+pub use functions::{audio, call, cast, image, io, one_hot, random, reshape, text, transpose};
 pub use headrace_engine as engine;
 use headrace_engine::Registry;
 pub use headrace_engine::plan::set_seed;
@@ -94,6 +94,7 @@ pub fn registry() -> &'static Registry {
         headrace_engine::operators::register(&mut registry);
         headrace_engine::cache::register(&mut registry);
         headrace_engine::ranks::register(&mut registry);
+        headrace_audio::register(&mut registry);
         headrace_formats::register(&mut registry);
         headrace_image::register(&mut registry);
         headrace_kernels::register(&mut registry);

@@ -2,7 +2,7 @@
 
 use headrace::image::{self, Annotated};
 use headrace::ndarray::{Array1, Array2, Array3, Array4, Ix3, array, s};
-use headrace::{Bytes, DType, FromValue, Result, Tensor, TensorExt, Value, io, text};
+use headrace::{Bytes, DType, FromValue, Result, Tensor, TensorExt, Value, audio, io, text};
 
 fn read<T: FromValue>(value: Result<Value>) -> T {
     value.and_then(T::from_value).unwrap()
@@ -145,5 +145,28 @@ fn arrays_are_read_from_bytes() -> Result<()> {
     assert_eq!(read::<Bytes>(io::decode_compressed(zlib)), "a");
     let record = io::encode_example(Value::dict([("n", 3i64.into())]))?;
     assert_eq!(io::parse_sequence_example(record)?.0.get("n")?.to_i64()?, 3);
+    Ok(())
+}
+
+#[test]
+fn audio_functions_work_on_plain_values() -> Result<()> {
+    let wave = Array1::from_shape_fn(8000, |at| (at as f32 / 5.0).sin() / 2.0);
+    let file = audio::encode_wav(wave, 8000)?;
+    let expected = audio::Info { sample_rate: 8000, channels: 1, num_samples: 8000 };
+    assert_eq!(audio::info(file.clone())?, expected);
+    let sound = audio::decode_audio(file, 16000, 2)?;
+    assert_eq!(sound.shape(), [16000, 2]);
+    let shape = |value: Result<Value>| read::<Tensor>(value).shape().to_vec();
+    assert_eq!(shape(audio::resample(sound.clone(), None, 4000)), [4000, 2]);
+    assert_eq!(shape(audio::random_crop(sound.clone(), 99)), [99, 2]);
+    assert_eq!(
+        shape(audio::mix(sound.clone(), audio::speed(sound.clone(), 2.0)?, 10.0)),
+        [16000, 2]
+    );
+    assert_eq!(shape(audio::stft(sound.clone(), 256, 128)), [124, 129]);
+    assert_eq!(shape(audio::mel_spectrogram(sound.clone(), 40)), [98, 40]);
+    assert_eq!(shape(audio::mfcc(sound.clone(), 12)), [98, 12]);
+    assert_eq!(shape(audio::spec_augment(audio::fbank(sound.clone(), 40)?, 5, 5)), [98, 40]);
+    assert_eq!(shape(audio::whisper_features(sound, 128)), [128, 3000]);
     Ok(())
 }

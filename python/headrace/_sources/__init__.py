@@ -8,6 +8,7 @@ from headrace._sources.records import (
     TextLineDataset,
     TFRecordDataset,
 )
+from headrace._sources.sounds import AudioFolderDataset
 from headrace._sources.tables import (
     ArrowDataset,
     CsvDataset,
@@ -21,6 +22,7 @@ from headrace._sources.tokens import TokenDataset
 __all__ = [
     "ArrayRecordDataset",
     "ArrowDataset",
+    "AudioFolderDataset",
     "CocoDataset",
     "CsvDataset",
     "FixedLengthRecordDataset",

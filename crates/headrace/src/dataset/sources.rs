@@ -63,6 +63,14 @@ impl Dataset {
         Ok((source("image_folder", json!({"class_names": names}), folder.into())?, names))
     }
 
+    /// Like [`Dataset::image_folder`], for sound files.
+    pub fn audio_folder(folder: impl AsRef<Path>) -> Result<(Self, Vec<String>)> {
+        let folder = path_text(folder.as_ref())?;
+        let names = headrace_formats::listing::class_names(folder)?;
+        let params = json!({"class_names": names, "extensions": headrace_audio::EXTENSIONS});
+        Ok((source("class_folders", params, folder.into())?, names))
+    }
+
     /// The records of files in any format of the [`registry`](crate::registry), with its reader's
     /// arguments. `files` are paths, URLs or patterns.
     pub fn read(format: &str, files: &[&str], params: Json) -> Result<Self> {

@@ -1,6 +1,7 @@
 //! The built-in functions. They work in closures, where their draws follow the pipeline's seed
 //! and epoch, and on plain values.
 
+pub mod audio;
 pub mod image;
 pub mod io;
 pub mod random;

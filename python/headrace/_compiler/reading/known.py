@@ -95,7 +95,13 @@ CHANGING_METHODS = words(
 )
 METHODS = FRESH_METHODS | VIEW_METHODS | READING_METHODS | CHANGING_METHODS
 
-_PUBLIC_MODULES = ("headrace.image", "headrace.io", "headrace.random", "headrace.text")
+_PUBLIC_MODULES = (
+    "headrace.audio",
+    "headrace.image",
+    "headrace.io",
+    "headrace.random",
+    "headrace.text",
+)
 
 
 def is_ours(thing: Any) -> bool:
