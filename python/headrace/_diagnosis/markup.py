@@ -52,6 +52,7 @@ def page(title: str, body: Markup) -> str:
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         '<meta http-equiv="Content-Security-Policy" '
-        "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
+        "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+        'media-src data:">'
         f'{tag("title", title)}<body style="margin:0">{fragment(body)}</body></html>'
     )

@@ -15,7 +15,7 @@ import numpy as np
 
 from headrace import _iterator, _native, image, io
 from headrace._core import Core
-from headrace._diagnosis import markup, pictures, units
+from headrace._diagnosis import markup, pictures, sounds, units
 from headrace._diagnosis.markup import Markup, join, table, tag
 from headrace._errors import Error, PipelineError
 
@@ -47,7 +47,9 @@ class Preview:
         self._elements: list[Row] = []
         self._rows: list[Row] = []
         is_batched = _is_batched(dataset)
-        for element in itertools.islice(_iterator.Iterator(dataset, look=True), count):
+        iterator = _iterator.Iterator(dataset, look=True)
+        iterator._keep_marks()
+        for element in itertools.islice(iterator, count):
             self._elements.append(leaves := _by_path(element))
             self._rows += itertools.islice(_unbatched(leaves) if is_batched else [leaves], count)
             if len(self._rows) >= count:
@@ -123,8 +125,9 @@ class Preview:
 
     def _figure(self, row: Row) -> tuple[int, Markup]:
         """How many pictures the example has, and them with its other leaves as a caption."""
-        rest, drawn = dict(row), []
-        points = {p: rest.pop(p) for p in row if pictures.is_keypoints(row[p], p)}
+        rest = dict(row)
+        drawn = sounds.take(rest)
+        points = {p: rest.pop(p) for p in list(rest) if pictures.is_keypoints(row[p], p)}
         for picture in self._pictures(rest):
             masks = {p: pictures.as_mask_of(picture, leaf, p) for p, leaf in rest.items()}
             tints = [mask for mask in masks.values() if mask is not None]

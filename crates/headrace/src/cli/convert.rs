@@ -12,10 +12,11 @@ use serde_json::json;
 use super::detect::Format;
 use super::features::{self, Float64};
 use super::input::{Input, Source, mapped, split_folder};
+use super::media::Medium;
 use super::output::{Output, counted};
 use super::reading::{each_record, first_records};
 use super::unpacking::{Manifest, Unpacker, entries};
-use super::{Verdict, images, interrupt};
+use super::{Verdict, interrupt};
 
 const SHARD_BYTES: u64 = 256 << 20;
 /// All shards are open at once, and many systems allow a process only 1024 files.
@@ -76,7 +77,7 @@ fn earlier_outputs(path: &str) -> Result<Vec<String>> {
 
 /// Roughly what will be written. Where records are files, it goes by the first few.
 fn expected_bytes(input: &Input, source: &Plan, encoded: &Plan, embeds: bool) -> Result<u64> {
-    if input.format != Format::ImageFolder && !embeds {
+    if !input.format.has_classes() && !embeds {
         return Ok(input.bytes());
     }
     let first = first_records(encoded, 32)?;
@@ -87,7 +88,7 @@ fn expected_bytes(input: &Input, source: &Plan, encoded: &Plan, embeds: bool) ->
 
 /// A column that seems to name files, which the user may have meant to embed.
 fn column_of_paths(plan: &Plan) -> Result<Option<String>> {
-    let is_path = |path: &str| path.contains('.') && images::has_image_name(path);
+    let is_path = |path: &str| path.contains('.') && Medium::by_name(path).is_some();
     let first = first_records(plan, 1)?;
     let mut cells = first.iter().flatten().flat_map(entries);
     Ok(cells

@@ -6,7 +6,7 @@ use headrace_formats::records::tfrecord;
 use headrace_formats::storage::{Compression, File, Reader};
 use headrace_formats::tables::{csv, webdataset};
 
-use super::images;
+use super::media::{MEDIA, Medium};
 
 const HEAD_BYTES: usize = 64 << 10;
 
@@ -23,6 +23,8 @@ pub enum Format {
     Text,
     ImageFolder,
     Images,
+    AudioFolder,
+    Audio,
     Npy,
     Npz,
     Idx,
@@ -45,7 +47,8 @@ impl Format {
             Self::Webdataset => ("webdataset", "WebDataset"),
             Self::Text => ("text_lines", "TextLineDataset"),
             Self::ImageFolder => ("image_folder", "ImageFolderDataset"),
-            Self::Images | Self::Npy | Self::Npz | Self::Idx => {
+            Self::AudioFolder => ("class_folders", "AudioFolderDataset"),
+            Self::Images | Self::Audio | Self::Npy | Self::Npz | Self::Idx => {
                 ("list_files", "Dataset.list_files")
             }
         }
@@ -54,12 +57,21 @@ impl Format {
     /// If each file is one record, the function that decodes it: its module and its name.
     pub fn decoder(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::ImageFolder | Self::Images => Some(("image", "decode_image")),
             Self::Npy => Some(("io", "decode_npy")),
             Self::Npz => Some(("io", "decode_npz")),
             Self::Idx => Some(("io", "decode_idx")),
-            _ => None,
+            _ => self.medium().map(|medium| (medium.module, medium.decoder)),
         }
+    }
+
+    /// If each file is an image or the like, which.
+    pub fn medium(self) -> Option<&'static Medium> {
+        MEDIA.iter().find(|medium| self == medium.files || self == medium.folder)
+    }
+
+    /// Whether it is one folder, with a folder of such files for each class.
+    pub fn has_classes(self) -> bool {
+        self.medium().is_some_and(|medium| self == medium.folder)
     }
 
     /// Whether its reader takes a folder, and knows which files there belong to the table.
@@ -85,7 +97,7 @@ impl Format {
             "tar" | "tgz" => Self::Webdataset,
             "npy" => Self::Npy,
             "npz" => Self::Npz,
-            other => images::has_image_name(other).then_some(Self::Images)?,
+            other => Medium::by_name(other)?.files,
         })
     }
 
@@ -93,7 +105,7 @@ impl Format {
         Some(match head {
             _ if tfrecord::record_size(head).is_some() => Self::Tfrecord,
             _ if webdataset::is_tar(head) => Self::Webdataset,
-            _ if images::format_of(head).is_some() => Self::Images,
+            _ if let Some((medium, _)) = Medium::by_contents(head) => medium.files,
             [b'P', b'A', b'R', b'1', ..] if head.contains(&0) => Self::Parquet,
             [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0, ..] => Self::Arrow,
             // A stream starts with a mark and the length of its schema, which is padded.
@@ -112,7 +124,9 @@ impl Format {
         match (&start[..], named) {
             ([b'{', b'"'] | [b'[', b'{'], _) => Some(Self::JsonLines),
             _ if head.contains(&0) => named,
-            (_, None | Some(Self::Images)) if is_table(head) => Some(Self::Csv),
+            _ if named.is_none_or(|named| named.medium().is_some()) && is_table(head) => {
+                Some(Self::Csv)
+            }
             _ => named.or(Some(Self::Text)),
         }
     }
@@ -122,7 +136,9 @@ impl Format {
         let mut reader = Reader::raw(file)?;
         let head = reader.peek(HEAD_BYTES)?;
         if let Some(format) = Self::by_signature(head) {
-            return Ok((format, Compression::None));
+            // Sounds and videos have containers in common.
+            let named = format.medium().and(Medium::by_name(&file.base_name()));
+            return Ok((named.map_or(format, |medium| medium.files), Compression::None));
         }
         let compression = Compression::detect(head).map_err(|error| error.in_file(file))?;
         let (mut reader, named) = (reader.decompressed(None)?, Self::by_name(&file.base_name()));

@@ -41,9 +41,9 @@ pub type Hints = BTreeMap<Option<String>, Map<String, Json>>;
 pub struct Input {
     pub format: Format,
     pub compression: Compression,
-    /// Paths and patterns, or the folder of an image folder.
+    /// Paths and patterns, or the folder of class folders.
     pub patterns: Vec<String>,
-    /// None are listed for an image folder.
+    /// None are listed for class folders.
     pub files: Vec<File>,
     /// The reader's arguments, other than the files and the hints.
     pub arguments: Map<String, Json>,
@@ -128,7 +128,7 @@ impl Source {
     pub fn open(self, output: Output) -> Result<Input> {
         let (mut patterns, mut format) = (self.files.clone(), self.format);
         if let [folder] = &self.files[..]
-            && format != Some(Format::ImageFolder)
+            && !format.is_some_and(Format::has_classes)
             && is_folder(folder)
         {
             let left_out;
@@ -139,21 +139,21 @@ impl Source {
             } else if left_out > 0 {
                 output.note(format!("leaving out {} of another kind", counted(left_out, "file")));
             }
-            let is_image = |name: &str| Format::by_name(name) == Some(Format::Images);
-            // Images beside the class folders would belong to no class.
-            let has_strays = storage::children(folder)?.iter().any(|entry| is_image(entry.name()));
-            if format.is_none()
-                && is_image(&patterns[0])
-                && !has_strays
+            // Files beside the class folders would belong to no class.
+            let is_stray = |entry: &storage::Entry| Format::by_name(entry.name()) == named;
+            if let (None, Some(medium)) = (format, named.and_then(Format::medium))
+                && !storage::children(folder)?.iter().any(is_stray)
                 && class_names(folder).is_ok()
             {
-                (patterns, format) = (self.files.clone(), Some(Format::ImageFolder));
+                (patterns, format) = (self.files.clone(), Some(medium.folder));
             }
         }
         let paths = Vec::from_iter(patterns.iter().map(String::as_str));
         let files = match format {
-            Some(Format::ImageFolder) if patterns.len() == 1 => Vec::new(),
-            Some(Format::ImageFolder) => return Err(Error::plan("an image folder is one folder")),
+            Some(format) if format.has_classes() && patterns.len() == 1 => Vec::new(),
+            Some(format) if format.has_classes() => {
+                return Err(Error::plan(format!("the format {} is one folder", format.name())));
+            }
             Some(Format::Parquet) => tables::parquet_files(&paths)?,
             Some(Format::Arrow) => tables::arrow_files(&paths)?,
             _ => tables::files(&paths)?,
@@ -215,13 +215,15 @@ impl Input {
 
     /// The parts of the source over `patterns`.
     pub fn parts(&self, patterns: &[&str]) -> Parts {
-        let params = self.params();
-        match self.format {
-            Format::ImageFolder => Parts {
-                params: params.into(),
-                values: vec![patterns[0].into()],
-                ..Parts::default()
-            },
+        let mut params = self.params();
+        match self.format.medium() {
+            Some(medium) if self.format.has_classes() => {
+                if self.format != Format::ImageFolder {
+                    params.entry("extensions").or_insert(json!(medium.extensions));
+                }
+                let values = vec![patterns[0].into()];
+                Parts { params: params.into(), values, ..Parts::default() }
+            }
             _ => source::parts(patterns, params.into()),
         }
     }

@@ -8,7 +8,7 @@ use headrace_formats::storage::Compression;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
-use super::images::Decoder;
+use super::detect::Format;
 use super::input::{Source, mapped};
 use super::output::{Output, counted, error_json, escaped};
 use super::reading::{each_record, first_records};
@@ -49,7 +49,7 @@ fn count(plan: Plan, output: Output) -> Result<(u64, u64)> {
 
 fn type_text(field: &Field) -> String {
     let text = field.spec.as_ref().map_or("None".into(), ToString::to_string);
-    if field.is_image { text + ", an image" } else { text }
+    field.medium.iter().fold(text, |text, medium| text + ", " + medium.one)
 }
 
 /// Lines of two columns.
@@ -62,7 +62,7 @@ fn aligned(rows: Vec<(String, String)>) -> impl Iterator<Item = String> {
 impl Inspect {
     pub fn run(self, output: Output) -> Result<Verdict> {
         let input = self.source.open(output)?;
-        let (plan, decoder) = (input.plan()?, Decoder::new()?);
+        let plan = input.plan()?;
         let unpacker = Arc::new(Unpacker::new(&input, &plan, Manifest::default())?);
         let (message, classes) = (unpacker.message, unpacker.classes.clone());
         let unpacked = mapped(plan.clone(), move |record, call| unpacker.unpack(record, call))?;
@@ -79,8 +79,7 @@ impl Inspect {
         let fields = summary::fields(first.iter().flatten());
         let code = python::code(&input, message, &fields, sound);
         let describe = |record| {
-            let entry =
-                |(key, item): (&str, _)| (key.to_owned(), summary::describe(item, &decoder));
+            let entry = |(key, item): (&str, _)| (key.to_owned(), summary::describe(item));
             entries(record).map(entry).collect::<Vec<_>>()
         };
         let samples: Vec<_> = first.iter().flatten().take(self.samples).map(describe).collect();
@@ -141,7 +140,8 @@ impl Inspect {
                 "name": field.name,
                 "type": field.spec.as_ref().map(ToString::to_string),
                 "missing": sound - field.count,
-                "image": field.is_image,
+                "image": field.medium.is_some_and(|medium| medium.files == Format::Images),
+                "medium": field.medium.map(|medium| medium.noun),
             })
         };
         let report = json!({

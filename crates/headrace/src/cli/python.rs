@@ -4,7 +4,6 @@ use headrace_engine::{Json, LeafType, Spec};
 use headrace_formats::storage::redact;
 use serde_json::{Map, json};
 
-use super::detect::Format;
 use super::input::Input;
 use super::summary::Field;
 use super::unpacking::Message;
@@ -59,7 +58,7 @@ fn record_default(hint: &Map<String, Json>) -> String {
 fn files(input: &Input) -> (&'static str, Json) {
     let mut paths: Vec<_> = input.patterns.iter().map(|path| json!(redact(path))).collect();
     let name = match input.format {
-        Format::ImageFolder => "dir",
+        format if format.has_classes() => "dir",
         format if format.decoder().is_some() => "file_pattern",
         _ => "files",
     };
@@ -101,19 +100,29 @@ pub fn code(input: &Input, message: Message, fields: &[Field], records: usize) -
     }
     let mut lines = vec![format!("ds = hr.{}({})", input.format.reader().1, arguments.join(", "))];
     match (input.format, input.format.decoder(), message) {
-        (Format::ImageFolder, ..) => lines.push(
-            "ds = ds.map(lambda path, label: (hr.image.decode_image(hr.io.read_file(path), channels=3), label))".into(),
-        ),
+        (format, Some((module, name)), _)
+            if let Some(medium) = format.medium().filter(|_| format.has_classes()) =>
+        {
+            let decoded =
+                format!("hr.{module}.{name}(hr.io.read_file(path), {})", medium.arguments);
+            lines.push(format!("ds = ds.map(lambda path, label: ({decoded}, label))"));
+        }
         (_, Some((module, name)), _) => {
-            lines.push(format!("ds = ds.map(lambda path: hr.{module}.{name}(hr.io.read_file(path)))"));
+            lines.push(format!(
+                "ds = ds.map(lambda path: hr.{module}.{name}(hr.io.read_file(path)))"
+            ));
         }
         (.., Message::Example) => {
             lines.push("features = {".into());
             lines.extend(fields.iter().filter_map(|field| feature(field, records)));
             lines.push("}".into());
-            lines.push("ds = ds.map(lambda record: hr.io.parse_single_example(record, features))".into());
+            lines.push(
+                "ds = ds.map(lambda record: hr.io.parse_single_example(record, features))".into(),
+            );
         }
-        (.., Message::SequenceExample) => lines.push("ds = ds.map(hr.io.parse_single_sequence_example)".into()),
+        (.., Message::SequenceExample) => {
+            lines.push("ds = ds.map(hr.io.parse_single_sequence_example)".into())
+        }
         (.., Message::Bytes) => {}
     }
     let has_dtype = input.hints.values().any(|hint| hint.contains_key("dtype"));

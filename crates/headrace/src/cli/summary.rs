@@ -3,7 +3,7 @@
 use headrace_engine::{DType, Spec, Tensor, Value, shape_text, with_scalar};
 use indicatif::HumanBytes;
 
-use super::images::{self, Decoder};
+use super::media::Medium;
 use super::unpacking::entries;
 
 const MOST_ITEMS: usize = 6;
@@ -16,7 +16,8 @@ pub struct Field {
     pub spec: Option<Spec>,
     /// In how many records it has a value.
     pub count: usize,
-    pub is_image: bool,
+    /// The kind of file that it always is, if any.
+    pub medium: Option<&'static Medium>,
 }
 
 fn spec_of(value: &Value) -> Spec {
@@ -26,11 +27,10 @@ fn spec_of(value: &Value) -> Spec {
     }
 }
 
-fn is_image(value: &Value) -> bool {
+fn medium_of(name: &str, value: &Value) -> Option<&'static Medium> {
     match value {
-        Value::Bytes(blob) => images::format_of(&blob.data).is_some(),
-        Value::Objects(objects) => matches!(&objects.items[..], [only] if is_image(only)),
-        _ => false,
+        Value::Objects(objects) if let [only] = &objects.items[..] => medium_of(name, only),
+        _ => Medium::of(name, value.get("bytes").unwrap_or(value)),
     }
 }
 
@@ -39,7 +39,7 @@ pub fn fields<'a>(records: impl Iterator<Item = &'a Value>) -> Vec<Field> {
     let (mut fields, mut positions) = (Vec::new(), std::collections::HashMap::new());
     for (name, value) in records.flat_map(entries) {
         let position = *positions.entry(name).or_insert_with(|| {
-            fields.push(Field { name: name.into(), spec: None, count: 0, is_image: true });
+            fields.push(Field { name: name.into(), spec: None, count: 0, medium: None });
             fields.len() - 1
         });
         let field = &mut fields[position];
@@ -56,10 +56,11 @@ pub fn fields<'a>(records: impl Iterator<Item = &'a Value>) -> Vec<Field> {
                 }
                 (Some(known), spec) => known.either(spec),
             });
-            (field.count, field.is_image) = (field.count + 1, field.is_image && is_image(value));
+            let is_same = |new: &&Medium| field.medium.is_some_and(|old| old.files == new.files);
+            field.medium = medium_of(name, value).filter(|new| field.count == 0 || is_same(new));
+            field.count += 1;
         }
     }
-    fields.iter_mut().for_each(|field| field.is_image &= field.count > 0);
     fields
 }
 
@@ -89,33 +90,34 @@ fn numbers(tensor: &Tensor) -> String {
 }
 
 /// A value on one short line.
-pub fn describe(value: &Value, decoder: &Decoder) -> String {
+pub fn describe(value: &Value) -> String {
     match value {
         Value::None => "None".into(),
         Value::Tensor(tensor) => numbers(tensor),
         Value::Str(text) => quoted(text),
         Value::Bytes(blob) => {
             let size = HumanBytes(blob.data.len() as u64);
-            match (images::format_of(&blob.data), str::from_utf8(&blob.data)) {
-                (Some(format), _) => match decoder.open(value) {
-                    Ok(image) => {
-                        format!("<{format} of shape {}, {size}>", shape_text(image.shape()))
+            match (Medium::of("", value), str::from_utf8(&blob.data)) {
+                (Some(medium), _) => {
+                    let format = (medium.format_of)(&blob.data).unwrap_or(medium.noun);
+                    match (medium.describe)(value) {
+                        Ok(facts) => format!("<{format} {facts}, {size}>"),
+                        Err(_) => format!("<damaged {format}, {size}>"),
                     }
-                    Err(_) => format!("<damaged {format}, {size}>"),
-                },
+                }
                 (None, Ok(text)) if !text.contains('\0') => format!("b{}", quoted(text)),
                 _ => format!("<{size}>"),
             }
         }
         Value::Objects(objects) => {
-            let items = objects.items.iter().map(|item| describe(item, decoder));
+            let items = objects.items.iter().map(describe);
             format!("[{}]", some(items, objects.items.len()))
         }
         Value::Nest(layout, items) if layout.keys().is_none() => {
-            format!("({})", some(items.iter().map(|item| describe(item, decoder)), items.len()))
+            format!("({})", some(items.iter().map(describe), items.len()))
         }
         Value::Nest(_, items) => {
-            let entry = |(key, item)| format!("{}: {}", quoted(key), describe(item, decoder));
+            let entry = |(key, item)| format!("{}: {}", quoted(key), describe(item));
             format!("{{{}}}", some(entries(value).map(entry), items.len()))
         }
         other => Spec::of(other).to_string(),

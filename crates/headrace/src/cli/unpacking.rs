@@ -77,7 +77,7 @@ impl Unpacker {
         let folder = |path: &str| split_folder(path).0.to_owned();
         let mut roots: BTreeSet<_> = match (manifest.root, format) {
             (Some(root), _) => [root].into(),
-            (None, Format::ImageFolder) => [storage::join(&input.patterns[0], "")].into(),
+            (None, _) if format.has_classes() => [storage::join(&input.patterns[0], "")].into(),
             _ => input.files.iter().map(|file| folder(&storage::redact(file.path()))).collect(),
         };
         if !manifest.embed.is_empty() && roots.len() > 1 {
@@ -86,7 +86,7 @@ impl Unpacker {
         let decoder = format.decoder().filter(|(module, _)| *module == "io");
         let classes = match (format, input.arguments.get("class_names")) {
             (_, Some(names)) => serde_json::from_value(names.clone()).map_err(Error::plan)?,
-            (Format::ImageFolder, None) => class_names(&input.patterns[0])?,
+            (_, None) if format.has_classes() => class_names(&input.patterns[0])?,
             _ => Vec::new(),
         };
         Ok(Self {
@@ -101,13 +101,13 @@ impl Unpacker {
         })
     }
 
-    /// The record as a dict. Images stay encoded.
+    /// The record as a dict. Images and sounds stay encoded.
     pub fn unpack(&self, record: Value, call: &mut Call) -> Result<Value> {
         let record = match (self.format, record, &self.decoder) {
-            (Format::ImageFolder, Value::Nest(_, pair), _) => {
+            (format, Value::Nest(_, pair), _) if let Some(medium) = format.medium() => {
                 let (path, label) = (pair[0].as_str()?, pair[1].to_i64()?);
                 Value::dict([
-                    ("image", read(path)?),
+                    (medium.module, read(path)?),
                     ("label", label.into()),
                     ("class_name", self.classes[label as usize].as_str().into()),
                     (
@@ -116,9 +116,12 @@ impl Unpacker {
                     ),
                 ])
             }
-            (Format::Images, path, _) => {
+            (format, path, _) if let Some(medium) = format.medium() => {
                 let path = path.as_str()?;
-                Value::dict([("image", read(path)?), ("path", (*storage::redact(path)).into())])
+                Value::dict([
+                    (medium.module, read(path)?),
+                    ("path", (*storage::redact(path)).into()),
+                ])
             }
             (_, path, Some(decoder)) => match decoder.call(&[read(path.as_str()?)?], call)? {
                 arrays @ Value::Nest(..) => arrays,
