@@ -33,7 +33,7 @@ nav:
 
       - Tables: features.md
 
-      # - Sound: sound.md
+      - Sound: sound.md
 
       # - Video: video.md
 

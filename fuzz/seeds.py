@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import struct
+import sys
 import tarfile
 import tempfile
 import zlib
@@ -204,6 +205,19 @@ def arrow() -> Iterator[bytes]:
         with new(file := io.BytesIO(), table.schema, options=options) as writer:
             writer.write_table(table, 2)
         yield file.getvalue()
+
+
+def audio() -> Iterator[bytes]:
+    sys.path.append(str(HERE.parent / "tests/support"))
+    from sounds import by_ffmpeg, by_soundfile, tones
+
+    sound = tones(1500, 2)
+    kinds = [("WAV", subtype) for subtype in ["PCM_16", "FLOAT", "IMA_ADPCM", "MS_ADPCM"]]
+    kinds += [(kind, None) for kind in ["WAVEX", "RF64", "NIST", "AIFF", "FLAC", "MP3", "OGG"]]
+    files = [by_soundfile(sound[:600], 16_000, *kind) for kind in [*kinds, ("OGG", "OPUS")]]
+    pairs = [("mp4", "aac"), ("mp4", "libopus"), ("adts", "aac"), ("webm", "libopus")]
+    files += [by_ffmpeg(sound, 16_000, *pair) for pair in pairs]
+    yield from (b"\x80\x40" + file for file in files)
 
 
 def parquet() -> Iterator[bytes]:

@@ -24,6 +24,7 @@ pub fn registry() -> &'static Registry {
     static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         let mut registry = Registry::default();
         headrace_engine::operators::register(&mut registry);
+        headrace_audio::register(&mut registry);
         headrace_formats::register(&mut registry);
         headrace_image::register(&mut registry);
         registry

@@ -58,6 +58,11 @@ def test_two_heads(quick):
     assert figures(text, "validation accuracy")[0] > 90
 
 
+def test_spoken_digits(quick):
+    jobs.require("torch")
+    assert figures(quick("spoken_digits"), "test accuracy")[-1] > 80
+
+
 def test_recommender(quick):
     jobs.require("torch")
     # Prices alone give about 0.6, so the rest comes from each row's own history.
