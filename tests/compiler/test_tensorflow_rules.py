@@ -132,6 +132,21 @@ def test_examples():
     compare([hr.io.encode_example(example) for example in examples], parse)
 
 
+def test_features_that_the_function_describes():
+    def parse(record):
+        features = {
+            "label": tf.io.FixedLenFeature(shape=[], dtype=tf.int64),
+            "weight": tf.io.FixedLenFeature([2], tf.float32, default_value=[0.5, 1.0]),
+            "steps": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
+            "tags": tf.io.VarLenFeature(tf.int64),
+        }
+        found = tf.io.parse_single_example(record, features)
+        return found["label"], found["weight"], found["steps"], tf.sparse.to_dense(found["tags"])
+
+    examples = [{"label": y, "steps": np.arange(y + 2), "tags": np.arange(y + 1)} for y in LABELS]
+    compare([hr.io.encode_example(example) for example in examples], parse)
+
+
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
 def test_files_stay_lazy_from_one_map_to_the_next(kind, tmp_path):
     paths = [str(tmp_path / f"{i}.image") for i in range(len(IMAGES))]

@@ -142,6 +142,8 @@ def kind_of(function: Any) -> str | None:
     if isinstance(function, type):
         if is_ours(function) and is_frozen_dataclass(function):
             return HEADRACE
+        if is_tensorflow(function, "FixedLenFeature", "FixedLenSequenceFeature", "VarLenFeature"):
+            return FRESH
         is_path = is_path_class(function)
         is_scalar = issubclass(function, np.generic) and function.__module__ in (
             "numpy",
