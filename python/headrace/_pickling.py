@@ -63,8 +63,12 @@ def dumps(value: Any) -> bytes:
 
 
 class Pickler(cloudpickle.Pickler):
-    def __init__(self, buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None) -> None:
-        self.file = io.BytesIO()
+    def __init__(
+        self,
+        buffer_callback: Callable[[pickle.PickleBuffer], Any] | None = None,
+        file: io.BytesIO | None = None,
+    ) -> None:
+        self.file = file or io.BytesIO()
         self.has_code = False
         self._cells: dict[int, tuple[types.CellType, types.CellType]] = {}
         super().__init__(self.file, protocol=5, buffer_callback=buffer_callback)

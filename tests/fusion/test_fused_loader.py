@@ -9,6 +9,7 @@ import pytest
 from fusing import encoded, in_child, photo, plain
 from PIL import Image
 
+import headrace as hr
 from headrace import _fusion
 
 pytestmark = pytest.mark.framework
@@ -129,3 +130,17 @@ def test_small_results_do_not_hold_large_images(tmp_path, kept):
         return resident() - before
 
     assert in_child(work) < 20 * 1500 * 1500 * 3
+
+
+@pytest.mark.parametrize("processes", [2, None])
+def test_explain_of_a_pipeline(files, processes):
+    def load(index):
+        image = Image.open(files[index % 3]).convert("RGB").resize((300, 300))
+        return np.asarray(image.quantize(4))[0, 0], os.getpid()
+
+    ds = hr.Dataset.range(10**6).map(load, processes=processes).with_options(hr.Options(threads=2))
+    assert "fused: " not in hr.Dataset.range(1).map(load).explain()
+    next(pid for _, pid in ds if pid != os.getpid())
+    text = ds.explain()
+    assert "fused: Pillow's JPEG decoding, Image.convert, Image.resize" in text
+    assert "not fused: PIL.Image.Image.quantize" in text

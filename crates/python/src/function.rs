@@ -267,6 +267,8 @@ impl Function for PyFunction {
             lines.push("not called yet".into());
         }
         lines.push(schedule);
+        let automatic = state.local.automatic.workers();
+        lines.extend(self.workers.iter().chain(automatic.as_deref()).flat_map(Workers::fusion));
         lines
     }
 

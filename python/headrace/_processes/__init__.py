@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import os
-import sys
+import pickle
 from typing import Any
 
-from headrace import _pickling
+from headrace import _fusion, _pickling
 from headrace._compiler.reading.captured import is_atom
 from headrace._errors import PipelineError
+from headrace._processes import launching
 from headrace._processes.channel import send_files
 from headrace._processes.results import pickle_results
-from headrace._processes.settings import THREAD_COUNTS
 from headrace._processes.shipping import memory_file, pack, state_of, why_not_by_itself
 
 __all__ = [
+    "describe_fusion",
     "how_to_start",
     "pack",
     "pickle_arguments",
@@ -25,16 +25,15 @@ __all__ = [
     "why_not_by_itself",
 ]
 
-_START = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from headrace._processes.worker import serve; serve(int(sys.argv[1]))"
-)
-
 
 def how_to_start() -> tuple[list[str], list[tuple[str, str]], int]:
     """A worker's command, the variables to set for it, and a new file for its messages."""
-    command = [sys.executable, "-u", "-c", _START, str(os.getpid()), *map(str, sys.path)]
-    return command, [(name, os.environ.get(name, "1")) for name in THREAD_COUNTS], memory_file()
+    command = launching.command("headrace._processes.worker", "serve")
+    return command, launching.variables(), memory_file()
+
+
+def describe_fusion(accounts: list[bytes]) -> list[str]:
+    return _fusion.describe(pickle.loads(account) for account in accounts if account)
 
 
 def pickle_arguments(objects: list[Any]) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 import time
 from collections.abc import Callable
@@ -56,6 +57,11 @@ class Loaded:
     def end(self) -> str | None:
         """A generator that the calls were seen to draw from."""
         return self._drawn
+
+    def fusion(self) -> bytes:
+        """What this worker has fused so far, for `describe_fusion`."""
+        report = _fusion.report()
+        return pickle.dumps(report) if report != _fusion.Report() else b""
 
 
 class Automatic(Loaded):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-import importlib.abc
+import importlib
 import os
 import pickle
 import sys
@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 
 from headrace import _native, _pickling
 from headrace._compiler.reading.classes import is_library
+from headrace._processes.launching import THREAD_COUNTS
 
-THREAD_COUNTS = ("HEADRACE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-"""The processes are the parallelism, so the libraries within them should add none."""
 _PLAIN = frozenset({type(None), bool, int, float, str})
 _SMALL_PACKAGE_MODULES = 150
 
@@ -87,8 +86,8 @@ def _is_patch(function: FunctionType) -> bool:
     return not is_library(function) and function.__globals__.get("__name__") in sys.modules
 
 
-class _Options(importlib.abc.MetaPathFinder):
-    """Sets a module's options as soon as it is imported."""
+class _Options:
+    """A finder that sets a module's options as soon as it is imported."""
 
     def __init__(self) -> None:
         self.options: dict[str, dict[str, bytes]] = {}

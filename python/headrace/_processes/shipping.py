@@ -5,19 +5,20 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import io
+import math
 import mmap
 import os
 import pickle
 import sys
-import tempfile
 import types
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace import _errstate, _pickling
 from headrace._compiler.analysis.reads import Reads
 from headrace._compiler.reading.classes import is_library
+from headrace._drawing import TORCH, global_generators
 from headrace._errors import PipelineError
 from headrace._pitfalls import Pitfalls
 from headrace._processes import handles, settings
@@ -27,15 +28,43 @@ if TYPE_CHECKING:
 
 _ALIGNMENT = 64
 MOST_AUTOMATIC_BYTES = 1 << 30
-"""Of arrays, which all workers share. Other objects may take a quarter, since each has its own."""
+_OBJECTS_WEIGHT = 4
+"""Arrays are shared by all workers. Other objects count for more, since each has its own."""
 
 
 def memory_file() -> int:
     """A file with no name, which the size of `/dev/shm` does not limit."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("headrace")
+    import tempfile
+
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+class TooLargeError(PipelineError):
+    pass
+
+
+class _Bounded(io.BytesIO):
+    """Takes a pickle and its arrays, and stops the pickler once they pass a size."""
+
+    def __init__(self, most_bytes: float) -> None:
+        self.buffers: list[pickle.PickleBuffer] = []
+        self._room = most_bytes
+
+    def _use(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise TooLargeError("it holds too much to copy")
+
+    def write(self, data: Any, /) -> int:
+        self._use(_OBJECTS_WEIGHT * memoryview(data).nbytes)
+        return super().write(data)
+
+    def add_buffer(self, buffer: pickle.PickleBuffer) -> None:
+        self._use(buffer.raw().nbytes)
+        self.buffers.append(buffer)
 
 
 class Packing(_pickling.Pickler):
@@ -45,10 +74,14 @@ class Packing(_pickling.Pickler):
     might do anything.
     """
 
-    def __init__(self, is_automatic: bool) -> None:
-        self.buffers: list[pickle.PickleBuffer] = []
-        self._is_automatic = is_automatic
-        super().__init__(self.buffers.append)
+    def __init__(
+        self, is_automatic: bool, *, reopens_files: bool = False, most_bytes: float = math.inf
+    ) -> None:
+        file = _Bounded(most_bytes)
+        self.buffers = file.buffers
+        self._is_automatic, self._reopens_files = is_automatic, reopens_files or not is_automatic
+        self._global_generators = {id(it): name for name, it in global_generators().items()}
+        super().__init__(file.add_buffer, file)
 
     def goes_by_value(self, module: types.ModuleType) -> bool:
         is_source = str(vars(module).get("__file__")).endswith(".py")
@@ -61,9 +94,11 @@ class Packing(_pickling.Pickler):
                 raise TypeError(f"it holds a tensor on {value.device}")
             with contextlib.suppress(TypeError, RuntimeError):
                 return sys.modules["torch"].from_numpy, (value.numpy(),)
+        if name := self._global_generators.get(id(value)):
+            return _global_generator, (name,)
         reduced = handles.reduce_database(value)
         if reduced is NotImplemented and isinstance(value, io.IOBase):
-            reduced = NotImplemented if self._is_automatic else handles.reduce_file(value)
+            reduced = handles.reduce_file(value) if self._reopens_files else NotImplemented
             # Cloudpickle would pass a copy of a text file's contents off as the file.
             if reduced is NotImplemented and type(value) is io.TextIOWrapper and value.fileno() > 2:
                 raise TypeError(f"it holds the open file {value.name}")
@@ -74,10 +109,37 @@ class Packing(_pickling.Pickler):
         digest.update(repr([zlib.crc32(buffer.raw()) for buffer in self.buffers]).encode())
         return digest.hexdigest()
 
+    def to_file(self) -> int:
+        """A new file with all that was dumped, for `reader`."""
+        parts = [self.file.getbuffer(), *(buffer.raw() for buffer in self.buffers)]
+        descriptor = memory_file()
+        with open(descriptor, "wb", closefd=False) as file:
+            pickle.dump([len(part) for part in parts], file)
+            for part in parts:
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                file.write(part)
+        return descriptor
 
-def fingerprint(value: Any, is_automatic: bool) -> str | None:
-    """A hash that changes with the value's state, if it can be pickled."""
-    packing = Packing(is_automatic)
+
+def _global_generator(name: str) -> Any:
+    """So that `from random import random` still means the generator that gets the seeds."""
+    return __import__("torch").default_generator if name == TORCH else global_generators()[name]
+
+
+def reader(descriptor: int) -> Callable[[], Any]:
+    """What gives each value that was dumped, in turn. Arrays are copied on write."""
+    memory = mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY)
+    sizes, end, parts = pickle.Unpickler(memory).load(), memory.tell(), []
+    for size in sizes:
+        start = end + -end % _ALIGNMENT
+        end = start + size
+        parts.append(memoryview(memory)[start:end])
+    return pickle.Unpickler(io.BytesIO(parts[0]), buffers=parts[1:]).load
+
+
+def fingerprint(value: Any, is_automatic: bool, most_bytes: float = math.inf) -> str | None:
+    """A hash that changes with the value's state, if it can be pickled in so many bytes."""
+    packing = Packing(is_automatic, most_bytes=most_bytes)
     try:
         packing.dump(value)
     except Exception:
@@ -103,9 +165,11 @@ def state_of(function: Function) -> str:
     """A fingerprint of a function that may go to processes by itself, or else why it may not."""
     if why := why_not_by_itself(function):
         raise PipelineError(why)
-    packing = Packing(is_automatic=True)
+    packing = Packing(is_automatic=True, most_bytes=MOST_AUTOMATIC_BYTES)
     try:
         packing.dump(function.call)
+    except TooLargeError:
+        raise
     except Exception as error:
         raise PipelineError(f"it cannot be pickled: {error}") from error
     return packing.fingerprint()
@@ -149,12 +213,14 @@ def pack(function: Function, known: str | None) -> tuple[str, int] | None:
     is_automatic = function.is_automatic
     reads = Reads(function.call)
     owners = _own_code(reads)
-    packing = Packing(is_automatic)
+    packing = Packing(is_automatic, most_bytes=MOST_AUTOMATIC_BYTES if is_automatic else math.inf)
     try:
         packing.dump(settings.current(it for it in owners if isinstance(it, types.ModuleType)))
         how = function.unpacks, is_automatic, function.seeded, function.pitfalls, _errstate.strict
         packing.dump(Shipment(function.call, *how))
         packing.dump([] if is_automatic else list(_variables(owners, reads.names)))
+    except TooLargeError:
+        raise
     except Exception as error:
         if is_automatic:
             raise PipelineError(f"it cannot be pickled: {error}") from error
@@ -164,29 +230,14 @@ def pack(function: Function, known: str | None) -> tuple[str, int] | None:
         ) from error
     if (found := packing.fingerprint()) == known:
         return None
-    parts = [packing.file.getbuffer(), *(buffer.raw() for buffer in packing.buffers)]
-    if is_automatic:
-        is_large = 3 * len(parts[0]) + sum(map(len, parts)) > MOST_AUTOMATIC_BYTES
-        if why := "it holds too much to copy" if is_large else why_not_by_itself(function):
-            raise PipelineError(why)
-    descriptor = memory_file()
-    with open(descriptor, "wb", closefd=False) as file:
-        pickle.dump([len(part) for part in parts], file)
-        for part in parts:
-            file.write(bytes(-file.tell() % _ALIGNMENT))
-            file.write(part)
-    return found, descriptor
+    if is_automatic and (why := why_not_by_itself(function)):
+        raise PipelineError(why)
+    return found, packing.to_file()
 
 
 def unpack(descriptor: int) -> Shipment:
-    """Sets this process up as the parent is. The function's arrays are copied on write."""
-    memory = mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY)
-    sizes, end, parts = pickle.Unpickler(memory).load(), memory.tell(), []
-    for size in sizes:
-        start = end + -end % _ALIGNMENT
-        end = start + size
-        parts.append(memoryview(memory)[start:end])
-    load = pickle.Unpickler(io.BytesIO(parts[0]), buffers=parts[1:]).load
+    """Sets this process up as the parent is."""
+    load = reader(descriptor)
     settings.apply(load())
     shipment = load()
     _errstate.strict = shipment.errstate

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import traceback
 from collections.abc import Iterator
 
@@ -17,7 +16,6 @@ from headrace._processes.shipping import unpack
 
 def serve(parent: int) -> None:
     """Answers requests on its standard input, until that closes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     _native.Server.follow(parent)
     _native.watch_opened_files()
     channel = os.dup(0)

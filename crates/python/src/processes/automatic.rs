@@ -57,6 +57,13 @@ impl Automatic {
         }
     }
 
+    pub fn workers(&self) -> Option<Arc<Workers>> {
+        match &*self.0.lock() {
+            Stage::Started(workers, _) => Some(workers.clone()),
+            _ => None,
+        }
+    }
+
     pub fn give_up(&self, why: &str) {
         let mut stage = self.0.lock();
         if !matches!(*stage, Stage::Never(_)) {
@@ -172,10 +179,7 @@ impl Automatic {
 
     /// After an error in a pass that goes on, it has no width.
     pub fn call_each(&self, function: &Callback, request: Request) -> Result<Vec<Value>> {
-        let workers = match &*self.0.lock() {
-            Stage::Started(workers, _) => workers.clone(),
-            _ => return Err(Error::cancelled()),
-        };
+        let workers = self.workers().ok_or_else(Error::cancelled)?;
         let reply = workers.call_each(function, request);
         if let Err(error) = &reply
             && check_cancelled().is_ok()

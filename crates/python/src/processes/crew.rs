@@ -1,6 +1,6 @@
 //! The worker processes of one function.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,9 @@ use headrace_engine::Result;
 use headrace_engine::runtime::activity::{self, Context};
 use headrace_engine::runtime::{check_cancelled, generation, pool, spawn_feeder};
 use headrace_engine::sync::{Condvar, Mutex};
+use pyo3::prelude::*;
 
+use super::asking::ask;
 use super::worker::{Reply, Request, Shipment, Worker};
 use crate::interpreter::Callback;
 use crate::waiting::SLICE;
@@ -25,6 +27,8 @@ struct Crew {
     workers: Mutex<(VecDeque<Worker>, usize)>,
     returned: Condvar,
     latest: Mutex<Option<Latest>>,
+    /// Each worker's latest account of what it has fused, by its process id.
+    fusion: Mutex<BTreeMap<u32, Vec<u8>>>,
 }
 
 /// The function as it was when it was last pickled.
@@ -49,6 +53,7 @@ impl Workers {
             let _span = activity::span("worker processes");
             let mut worker = crew.take(self.count)?;
             let reply = worker.call_each(&shipment, request);
+            crew.fusion.lock().insert(worker.id(), std::mem::take(&mut worker.fusion));
             crew.give_back(Some(worker).filter(Worker::is_sound));
             reply
         });
@@ -76,6 +81,13 @@ impl Workers {
             })?;
         }
         Ok(())
+    }
+
+    /// The lines of `explain` on the image work that they have fused so far.
+    pub fn fusion(&self) -> Vec<String> {
+        let accounts: Vec<_> = self.crew().fusion.lock().values().cloned().collect();
+        ask(|module| module.call_method1("describe_fusion", (accounts,))?.extract())
+            .unwrap_or_default()
     }
 
     /// The child of a fork starts workers of its own.

@@ -93,6 +93,7 @@ impl Server {
         }
         let drawn: Option<String> = loaded.call_method0("end")?.extract()?;
         reply.pending.put_bytes(drawn.unwrap_or_default().as_bytes());
+        reply.pending.put_bytes(loaded.call_method0("fusion")?.extract::<&[u8]>()?);
         self.send(reply)
     }
 

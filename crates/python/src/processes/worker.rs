@@ -61,6 +61,8 @@ pub struct Worker {
     /// Whether it owes an answer.
     is_busy: bool,
     generation: u32,
+    /// Its latest account of the image work that it has fused, pickled. Empty if there is none.
+    pub fusion: Vec<u8>,
 }
 
 impl Worker {
@@ -80,7 +82,12 @@ impl Worker {
             loaded: None,
             is_busy: false,
             generation: generation(),
+            fusion: Vec::new(),
         })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn is_sound(&self) -> bool {
@@ -118,6 +125,7 @@ impl Worker {
             reply.text().map(|text| cache::note(access, text))
         })?;
         let drawn = Some(reply.text()?.to_owned()).filter(|name| !name.is_empty());
+        self.fusion = reply.bytes()?.to_vec();
         Ok(Reply { rows, drawn })
     }
 
