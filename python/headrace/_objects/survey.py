@@ -84,11 +84,13 @@ class Survey:
         self.generators: list[Any] = []
         self.instances: list[Any] = []
         self._own_names: set[str] = set()
+        self._own_modules = {"__main__"}
         self._own_scopes: list[tuple[str, dict[str, Any]]] = []
         self._seen: dict[int, Any] = {}
         self._namespaces: list[_Namespace] = []
         self._bindings: list[tuple[bool, Binding]] = []
         self._holders: list[tuple[bool, Holder]] = []
+        self._long_lists: list[Any] = []
         self._obstacles: list[str] = []
         self._read_files: list[str] = []
         self._pending = collections.deque((root, type(root).__name__, True) for root in roots)
@@ -106,11 +108,21 @@ class Survey:
         return bool(self._own_names)
 
     @property
+    def own_modules(self) -> list[types.ModuleType]:
+        """The main module, and the user's others whose functions were reached."""
+        return [sys.modules[name] for name in self._own_modules if name in sys.modules]
+
+    @property
     def obstacle(self) -> str | None:
         """Why a forked copy might not give what the original does."""
         # A copy gets a position of its own in each file, which serves code that seeks.
         files = () if self._own_names & {"seek", "fileno"} else self._read_files
         return next(itertools.chain(self._obstacles, files), None)
+
+    def extent(self) -> list[int]:
+        """Numbers that change if there is more to reach, in the ways that a watch does not see."""
+        sizes = (len(namespace.members) for namespace in self._namespaces)
+        return [len(sys.modules), *sizes, *map(id, itertools.chain(*self._long_lists))]
 
     def watch(self, *, own_only: bool) -> Watch:
         """A snapshot of all that was reached, or only of what belongs to the user's classes."""
@@ -187,6 +199,7 @@ class Survey:
             self.packages.add(str(function.__module__).partition(".")[0])
             return
         self._own_names |= used.names
+        self._own_modules.add(function.__globals__.get("__name__"))
         self._pending += ((sys.modules.get(name), name, True) for name in used.imports)
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._pending += ((value, f"a default of {label}", True) for value in defaults)
@@ -231,6 +244,7 @@ class Survey:
         is_of_datasets = hasattr(first, "__getitem__") and not issubclass(first, _DATA)
         is_of_datasets &= not hasattr(first, "shape")
         if (len(items) <= MOST_ITEMS or is_of_datasets) and not _are_samples(items):
+            self._long_lists += [items] * (len(items) > MOST_ITEMS)
             self._pending += ((x, f"{label}[...]", own) for x in items if type(x) not in _ATOMS)
 
     def _visit_instance(self, value: Any, label: str, is_held_by_own: bool) -> None:

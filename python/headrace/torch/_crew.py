@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 
 from torch._utils import ExceptionWrapper
 
+from headrace._objects import Watch
 from headrace.torch._fetching import Task
+from headrace.torch._fresh import FreshProcess
 from headrace.torch._inherited import Inherited
 from headrace.torch._memory import SlabPool, unpack
 from headrace.torch._worker import Outcome, Reply, serve
@@ -25,6 +27,7 @@ from headrace.torch._worker import Outcome, Reply, serve
 MOST_TASKS = 1 if sys.platform == "win32" else 32
 """For one worker. Its replies to so many fit in the line, so neither side blocks the other."""
 _PATIENCE = 5.0
+_UNWANTED = -1
 
 
 def start_method(context: Any) -> str:
@@ -40,7 +43,7 @@ class Worker:
         self.process, self.line, self.pid = process, line, process.pid
         self.tasks: collections.deque[tuple[int, int]] = collections.deque()
         """The number and the slab of each task that it has not answered."""
-        self.is_dismissed = False
+        self.is_dismissed = self.has_answered = False
 
     def send(self, message: bytes) -> None:
         # If it is dead, waiting for its reply finds that out.
@@ -72,12 +75,19 @@ class Arrival(NamedTuple):
 
 
 class Crew:
-    """Worker processes, which end when this is closed or freed."""
+    """Worker processes, which end when this is closed or freed.
+
+    Attributes:
+        is_kept: Whether they are helpers that wait for the next pass.
+        original: If those were forked, a watch on the dataset as they got it, and its fingerprint.
+    """
 
     def __init__(self, context: Any, pool: SlabPool | None) -> None:
         self._context: Any = context or multiprocessing.get_context(start_method(None))
         self.pool = pool
         self.workers: list[Worker] = []
+        self.is_kept = False
+        self.original: tuple[Watch, str] | None = None
         self.close = weakref.finalize(self, _stop, os.getpid(), self.workers, pool)
 
     def add(self, role: Any) -> Worker:
@@ -92,16 +102,28 @@ class Crew:
         self.workers.append(Worker(process, ours))
         return self.workers[-1]
 
-    def give(self, worker: Worker, task: Task) -> None:
+    def add_fresh(self) -> None:
+        assert self.pool
+        ours, theirs = multiprocessing.Pipe()
+        with theirs:
+            self.workers.append(Worker(FreshProcess(theirs.fileno(), self.pool.file), ours))
+
+    def give(self, worker: Worker, task: Task | None) -> None:
+        """Without a task, the worker only shows that it is ready."""
+        # Pickled apart, so that a worker which cannot load the task can still answer.
+        pickled = pickle.dumps(task)
         slab = self.pool.take() if self.pool else 0
-        try:
-            message = pickle.dumps((task, slab))
-        except Exception:
-            if self.pool:
-                self.pool.give_back(slab)
-            raise
-        worker.tasks.append((task.number, slab))
-        worker.send(message)
+        worker.tasks.append((task.number if task else _UNWANTED, slab))
+        worker.send(pickle.dumps((pickled, slab)))
+
+    def abandon_tasks(self) -> None:
+        """Has `collect` drop the replies that are still owed."""
+        for worker in self.workers:
+            worker.tasks = collections.deque((_UNWANTED, slab) for _, slab in worker.tasks)
+
+    @property
+    def is_ready(self) -> bool:
+        return all(worker.has_answered for worker in self.workers)
 
     def collect(self, timeout: float) -> list[Arrival]:
         """The replies that have come, after waiting up to `timeout` for one.
@@ -116,7 +138,8 @@ class Crew:
             for worker in busy.values():
                 if not worker.process.is_alive() and not worker.line.poll():
                     raise worker.death()
-        return [self._receive(busy[line]) for line in ready]
+        arrivals = [self._receive(busy[line]) for line in ready]
+        return [arrival for arrival in arrivals if arrival.number != _UNWANTED]
 
     def _receive(self, worker: Worker) -> Arrival:
         try:
@@ -124,6 +147,7 @@ class Crew:
         except (EOFError, ConnectionError):
             raise worker.death() from None
         (number, slab), start = worker.tasks.popleft(), time.thread_time()
+        worker.has_answered = True
         try:
             reply, size = unpack(message, self.pool, slab)
         except Exception:

@@ -13,7 +13,7 @@ from headrace import _generators, _native
 from headrace._objects import Survey, Watch
 from headrace.torch._collate import Collator, gather, is_table, unwrap_subsets
 
-_CHEAP_SECONDS = 50e-6
+_CHEAP_SECONDS = 300e-6
 """For a sample quicker than this, seeding generators that it never draws from would show."""
 _TRIAL_SAMPLES = 4
 _DATA = (list, tuple, range, np.ndarray)
@@ -37,6 +37,22 @@ class Task(NamedTuple):
     indices: Any
 
 
+class Stock:
+    """What a dataset and its `collate_fn` reach. Finding that out takes a millisecond or two."""
+
+    def __init__(self, roots: tuple[Any, ...]) -> None:
+        self.survey = Survey(*roots)
+        self.own_watch = self.survey.watch(own_only=True)
+        self._roots, self._watch = roots, self.survey.watch(own_only=False)
+        self._extent = self.survey.extent()
+
+    def is_current(self, roots: tuple[Any, ...]) -> bool:
+        is_same = list(map(id, roots)) == list(map(id, self._roots))
+        # An obstacle can go without any assignment, as when a file is closed.
+        is_same = is_same and not self.survey.obstacle and self.survey.extent() == self._extent
+        return is_same and not self._watch.change()
+
+
 class Fetcher:
     """Seeds every generator for each sample, and leaves them all as it found them.
 
@@ -49,7 +65,8 @@ class Fetcher:
         trial_seconds: The time that each of the calls of `try_out` took.
     """
 
-    def __init__(self, recipe: Recipe, key: int) -> None:
+    def __init__(self, recipe: Recipe, key: int, stock: Stock | None = None) -> None:
+        """The `stock` of an earlier fetcher saves looking through a dataset that is as it was."""
         self.recipe, self.key = recipe, key
         self.collator = Collator(recipe.collate_fn)
         self._dataset = recipe.dataset
@@ -67,21 +84,21 @@ class Fetcher:
         self.load_seconds = self.collate_seconds = 0.0
         self._drawn: set[int] = set()
         self._head: tuple[int, Any] | None = None
-        self._take_stock()
+        self._take_stock(stock)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.recipe, self.key)
-
-    def _take_stock(self) -> None:
+    def _take_stock(self, known: Stock | None) -> None:
         collate_fn = None if self.collator.is_default else self.recipe.collate_fn
-        is_inert = self.is_in_memory
-        self.survey = Survey(*(() if is_inert else (self.recipe.dataset, collate_fn)))
-        self._watch = self.survey.watch(own_only=True)
-        held = self.survey.generators
-        shared = [] if is_inert else _generators.global_generators()
-        self._generators = _generators.wrap([*shared, *held])
+        roots = () if self.is_in_memory else (self.recipe.dataset, collate_fn)
+        self.stock = stock = known if known and known.is_current(roots) else Stock(roots)
+        self.survey, self._watch = stock.survey, stock.own_watch
+        shared = _generators.global_generators() if roots else []
+        self._generators = _generators.wrap([*shared, *self.survey.generators])
         self._seed_all = _generators.seeder(enumerate(self._generators))
         self.set_idle([])
+
+    @property
+    def generator_kinds(self) -> list[str]:
+        return [type(generator).__name__ for generator in self._generators]
 
     def set_idle(self, numbers: list[int]) -> None:
         """Says which generators are not expected to be drawn from."""
@@ -97,14 +114,14 @@ class Fetcher:
             self.state = f"it keeps state in {change.label}"
             return
         before, self.has_opened = len(self._generators), True
-        self._take_stock()
+        self._take_stock(None)
         if len(self._generators) != before:
             self.state = f"it makes a random generator of its own, in {change.label}"
 
     def forget_changes(self) -> Watch:
         """Takes the dataset as it is now for the one that later changes are measured from."""
         idle = self.idle
-        self._take_stock()
+        self._take_stock(self.stock)
         self.set_idle(idle)
         return self._watch
 

@@ -1,8 +1,8 @@
 """A pass over a map-style dataset.
 
 Any process gives the same batch, so measured cost can decide where each is made. A pass begins in
-the consumer's process and takes on helpers once they would pay. They are forked for each pass, and
-again if the program changes the dataset, so they never work from a stale copy.
+the consumer's process and takes on helpers once they would pay. They get the dataset anew for each
+pass, and again if the program changes it, so they never work from a stale copy.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from headrace._diagnosis.units import duration
 from headrace._objects import Watch
 from headrace.torch import _reasons as reasons
 from headrace.torch._course import has_state
-from headrace.torch._crew import Arrival
+from headrace.torch._crew import Arrival, Crew, start_method
 from headrace.torch._fetching import Fetcher, Task
 from headrace.torch._indices import Failure, Indices, fingerprint
 from headrace.torch._passes import History, Pass
@@ -29,8 +29,15 @@ from headrace.torch._worker import Begin, Helper, Outcome, sleeps
 
 _HANDOVER_SECONDS = 1e-3
 """A batch that is quicker to make than this is not worth sending between processes."""
+_TELLING_SECONDS = 50e-6
+"""The time of a quicker first sample is mostly that of cold caches, and says little of a batch."""
 _FORK_SECONDS = 0.025
 """What one helper costs, from the fork to its end."""
+_START_SECONDS = 2.0
+"""The same for a fresh interpreter, which imports PyTorch."""
+_WORK_PER_SENDING = 4.0
+"""A pass must take this many times as long as it takes to pickle the dataset for those."""
+_BYTES_PER_INTERPRETER = 1 << 30
 _STALL_SECONDS = 30.0
 _FEEDBACK_BATCHES = 2
 _BATCHES_TO_JUDGE = 16
@@ -59,7 +66,10 @@ class IndexedPass(Pass):
         self._watch: Watch | None = None
         self._sampler_watch: Watch | None = None
         self._unopened: Watch | None = None
-        self._may_hire = True
+        self._may_hire, self._forks = True, start_method(self._context) == "fork"
+        self._why_hired = ""
+        self._starting: Crew | None = None
+        """Fresh interpreters that are not ready yet. Until they are, batches are made here."""
         self._unheeded = _FEEDBACK_BATCHES if self._may_take_feedback() else 0
         self._marks = list(place.datasets[1:] if place and place.is_begun else ())
         if place and place.is_begun:
@@ -68,7 +78,8 @@ class IndexedPass(Pass):
         is_early = self.num_workers and not history.is_just_loaded
         if is_early:
             self.indices.keep_up(self.indices.received)
-        self._fetcher = fetcher = Fetcher(self.recipe, self.key)
+        self._fetcher = fetcher = Fetcher(self.recipe, self.key, history.stock)
+        history.stock = fetcher.stock
         fetcher.trial_seconds = history.trial_seconds
         fetcher.set_idle(history.idle)
         self.figures.why = "it costs too little for workers to pay"
@@ -104,7 +115,7 @@ class IndexedPass(Pass):
             self._may_hire = False
             self.figures.why = "its samples lie ready in memory"
             return None
-        against = reasons.against_forking(self.recipe.dataset, fetcher.survey, self._context)
+        against = reasons.against_helpers(self.recipe.dataset, fetcher.survey)
         return self.history.obstacle or fetcher.state or against
 
     def _may_take_feedback(self) -> bool:
@@ -115,8 +126,8 @@ class IndexedPass(Pass):
 
     def _do_without_helpers(self, why: str) -> None:
         """Goes on as PyTorch would: here, or in `num_workers` workers."""
-        self._recall()
-        self._may_hire, self.figures.why, self.figures.workers = False, why, 0
+        self._stop_hiring(why)
+        self.history.reserve.clear()
         self._fetcher.set_idle([])
         if self.num_workers:
             self._fetcher.drop_head()
@@ -126,8 +137,16 @@ class IndexedPass(Pass):
                 begin = Begin(self.key, self.round, self.opening._shared_seed, mark)
                 worker.send(pickle.dumps(begin))
 
+    def _stop_hiring(self, why: str) -> None:
+        self._recall()
+        self._may_hire, self.figures.why, self.figures.workers = False, why, 0
+
+    def release_crew(self) -> None:
+        self.crew, self._starting = self.crew or self._starting, None
+        super().release_crew()
+
     def _recall(self) -> None:
-        """Ends the helpers, and drops what they have made."""
+        """Lets go of the helpers, and drops what they have made."""
         self.release_crew()
         self._arrived.clear()
         self._sent, self._watch = 0, None
@@ -140,9 +159,15 @@ class IndexedPass(Pass):
         return (self._length or 0) - received if is_known else max(received, 8)
 
     def _would_pay(self, seconds: float) -> bool:
-        left = self._batches_left()
-        is_long = seconds * left > 4 * _FORK_SECONDS and left > 1
-        return self._may_hire and not self._unheeded and seconds > _HANDOVER_SECONDS and is_long
+        left, history = self._batches_left(), self.history
+        if not self._may_hire or self._starting or self._unheeded or left <= 1:
+            return False
+        # Helpers that last can pay over many short passes, if there have been many.
+        do_last = not self._forks or (self.is_persistent and history.reserve.can_compare)
+        work, least = seconds * left, 4 * _FORK_SECONDS if self._forks else _START_SECONDS
+        repays_start = bool(history.reserve) or work + history.seconds_here * do_last > least
+        repays_sending = work > _WORK_PER_SENDING * history.reserve.sending_seconds
+        return seconds > _HANDOVER_SECONDS and repays_start and repays_sending
 
     def _hire(self, seconds: float) -> None:
         fetcher = self._fetcher
@@ -159,15 +184,49 @@ class IndexedPass(Pass):
             # Forks follow one another, so each further one saves less than the one before.
             most = max(2, math.isqrt(int(seconds * self._batches_left() / _FORK_SECONDS)))
         self._most_helpers = max(self._most_helpers, int(min(cores, most)))
-        self._watch = fetcher.survey.watch(own_only=False)
-        self.crew = self.new_crew(0)
-        self.figures.why = f"a batch takes {duration(seconds)}" if seconds else "it opens files"
+        self._watch = watch = fetcher.survey.watch(own_only=False)
+        self._why_hired = f"a batch takes {duration(seconds)}" if seconds else "it opens files"
         self.history.batch_seconds = seconds or self.history.batch_seconds
+        if not self._forks:
+            return self._hire_fresh()
+        self.crew = self.history.reserve.forked(fetcher, watch, self.new_crew, self.is_persistent)
+        self._count_helpers(self.crew)
+
+    def _hire_fresh(self) -> None:
+        history = self.history
+        count = min(self._most_helpers, max(2, _native.machine()[1] // _BYTES_PER_INTERPRETER))
+        try:
+            crew = history.reserve.fresh(self._fetcher, count, self.new_crew)
+        except Exception as error:
+            history.obstacle = f"it cannot be sent to a fresh interpreter ({error})"
+            return self._do_without_helpers(history.obstacle)
+        self._count_helpers(crew)
+        if crew.is_ready or history.is_opened_in_workers:
+            self.crew = crew
+        else:
+            self._starting = crew
+
+    def _use_if_ready(self, starting: Crew) -> None:
+        try:
+            starting.collect(0)
+        except RuntimeError as error:
+            self.history.obstacle = f"a fresh interpreter could not load it ({error})"
+            return self._do_without_helpers(self.history.obstacle)
+        if starting.is_ready:
+            self.crew, self._starting = starting, None
+
+    def _count_helpers(self, crew: Crew) -> None:
+        if crew.workers:
+            self.figures.workers = max(self.figures.workers, len(crew.workers))
+            self.figures.why = self._why_hired
+        if crew.pool:
+            crew.pool.keep = max(crew.pool.keep, self.depth * len(crew.workers) + 3)
 
     def _grow(self, most: float = math.inf) -> bool:
         """Starts one more helper, if there is work for it."""
         crew = self.crew
-        if not crew or self.is_logical or len(crew.workers) >= min(self._most_helpers, most):
+        may_fork = self._forks and not self.is_logical
+        if not (crew and may_fork) or len(crew.workers) >= min(self._most_helpers, most):
             return False
         self._send(1)
         if not self._has_room(len(crew.workers) + 1) or not self._unsent():
@@ -179,9 +238,7 @@ class IndexedPass(Pass):
             if not crew.workers:
                 self._do_without_helpers(f"no process could be started ({error})")
             return False
-        self.figures.workers = max(self.figures.workers, len(crew.workers))
-        if crew.pool:
-            crew.pool.keep = max(crew.pool.keep, self.depth * len(crew.workers) + 3)
+        self._count_helpers(crew)
         self._send(1)
         return True
 
@@ -223,7 +280,7 @@ class IndexedPass(Pass):
                 return self._do_without_helpers(f"its indices cannot be pickled ({error})")
             self._sent += 1
             self._fetcher.drop_head()
-        is_kept = self.is_logical and self.is_persistent
+        is_kept = self.is_persistent if self.is_logical else self.crew and self.crew.is_kept
         if self.indices.is_drained and self._sent >= self.indices.read and not is_kept:
             for worker in workers:
                 worker.dismiss()
@@ -244,6 +301,8 @@ class IndexedPass(Pass):
             raise task.error
         if self._watch and (change := self._watch.change()):
             self._start_over(change.label)
+        if self._starting:
+            self._use_if_ready(self._starting)
         while True:
             if not self.crew and (made := self._make_here(task)):
                 return made[0]
@@ -290,16 +349,28 @@ class IndexedPass(Pass):
         self.indices.receive(task.number)
         self.count(fetcher)
         self.history.idle = fetcher.idle
-        if self._may_hire:
+        if self._starting:
+            self._watch_past_own_calls()
+        elif self._may_hire:
             if self._unheeded:
                 self._sampler_watch = self.course.source.survey.watch(own_only=True)  # type: ignore[union-attr]
             recent = self._recent
             recent.append(fetcher.load_seconds + fetcher.collate_seconds)
+            self.history.seconds_here += recent[-1]
             # The quickest is the least disturbed by warming up, or by other programs.
             self.history.batch_seconds = seconds = min(recent)
             if seconds > _HANDOVER_SECONDS and len(recent) > 1 and self._would_pay(seconds):
                 self._hire(seconds)
         return (self.pin(batch),)
+
+    def _watch_past_own_calls(self) -> None:
+        """What a call changes within a library is no change of the program's."""
+        fetcher = self._fetcher
+        fetcher.look_for_state()
+        self._watch = fetcher.survey.watch(own_only=False)
+        if fetcher.state:
+            self.history.obstacle = fetcher.state
+            self._do_without_helpers(fetcher.state)
 
     def _try_out(self, task: Task) -> None:
         fetcher, history = self._fetcher, self.history
@@ -320,7 +391,7 @@ class IndexedPass(Pass):
             self._unopened = before
         times = fetcher.trial_seconds
         is_many = self.recipe.is_batched and len(task.indices) > 1
-        if len(times) > 1 or (times and is_many):
+        if (len(times) > 1 or (times and is_many)) and min(times) > _TELLING_SECONDS:
             seconds = min(times) * (len(task.indices) if fetcher.is_by_sample else 1)
             # After a quick batch the consumer may stop, as when it only looks at one.
             if seconds > _FORK_SECONDS / 5 * (1 if len(times) > 1 else 10) and self._would_pay(
@@ -374,9 +445,7 @@ class IndexedPass(Pass):
             self.figures.made > _BATCHES_TO_JUDGE
             and self._unpack_seconds > 0.8 * self.figures.time_in_workers
         ):
-            self._recall()
-            self._may_hire, self.figures.why = False, "a batch is as quick to make as to receive"
-            self.figures.workers = 0
+            self._stop_hiring("a batch is as quick to make as to receive")
         return False
 
     def _doubt(self, arrival: Arrival) -> None:
@@ -392,6 +461,9 @@ class IndexedPass(Pass):
                 self.figures.buffered_bytes -= arrival.size
                 self._watch = self._fetcher.survey.watch(own_only=False)
                 raise
+        if not self._forks:
+            # Trying again in the next pass would cost seconds.
+            self.history.obstacle = why
         self._do_without_helpers(why)
 
     def close(self) -> None:

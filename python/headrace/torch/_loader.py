@@ -85,7 +85,8 @@ class Batches:
 
     @property
     def _workers(self) -> list[Any]:
-        return [worker.process for worker in self._pass.crew.workers] if self._pass.crew else []
+        crew = self._pass.crew
+        return [worker.process for worker in crew.workers] if crew else self._pass.logical_processes
 
     def _shutdown_workers(self) -> None:
         self._pass.fail(RuntimeError("the DataLoader's workers were shut down"))

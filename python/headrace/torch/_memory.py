@@ -19,7 +19,8 @@ import numpy as np
 import torch
 
 from headrace import _native
-from headrace._processes import memory_file
+from headrace._pickling import received_classes
+from headrace._processes import memory_file, pickle_results
 
 _SLAB_BYTES = 1 << 36
 _ALIGNMENT = 64
@@ -34,7 +35,7 @@ class Slabs:
     """The shared file, as one process sees it."""
 
     def __init__(self, file: int) -> None:
-        self._file = file
+        self.file = file
         self._maps: dict[int, Any] = {}
         weakref.finalize(self, os.close, file).atexit = False
 
@@ -43,14 +44,14 @@ class Slabs:
         found: Any = self._maps.get(slab)
         if found is None or len(memoryview(found)) < length:
             room = max(1 << length.bit_length(), 1 << 20)
-            found = self._maps[slab] = _native.FileMap(self._file, slab * _SLAB_BYTES, room)
+            found = self._maps[slab] = _native.FileMap(self.file, slab * _SLAB_BYTES, room)
         return np.frombuffer(found, np.uint8, length)
 
     def populate(self, slab: int, length: int) -> None:
         self._maps[slab].populate(length)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (multiprocessing.reduction.DupFd(self._file),)
+        return _received, (multiprocessing.reduction.DupFd(self.file),)
 
 
 def _received(file: Any) -> Slabs:
@@ -75,7 +76,7 @@ class SlabPool(Slabs):
         if free := self._warm or self._cold:
             return free.pop()
         self._count += 1
-        os.ftruncate(self._file, self._count * _SLAB_BYTES)
+        os.ftruncate(self.file, self._count * _SLAB_BYTES)
         return self._count - 1
 
     def give_back(self, slab: int) -> None:
@@ -185,7 +186,9 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
-            return NotImplemented
+            # A fresh interpreter has copies of the program's classes, which it cannot import.
+            is_copy = isinstance(value, type) and value in received_classes
+            return (pickle.loads, (pickle_results(value),)) if is_copy else NotImplemented
         kind = type(value)
         if value.requires_grad and not value.is_leaf:
             raise RuntimeError(

@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import IterDataPipe, MapDataPipe, dataloader
 from torch.utils.data._utils.pin_memory import pin_memory
@@ -19,8 +20,9 @@ from headrace import _fusion, _native
 from headrace._objects import Survey, Watch
 from headrace.torch._course import Course, Origin, Source
 from headrace.torch._crew import MOST_TASKS, Arrival, Crew
-from headrace.torch._fetching import Recipe
+from headrace.torch._fetching import Recipe, Stock
 from headrace.torch._memory import SlabPool
+from headrace.torch._reserve import Reserve
 from headrace.torch._states import Place, checksum
 from headrace.torch._worker import Logical, Outcome
 
@@ -56,6 +58,7 @@ class History:
         self.batch_seconds: float | None = None
         self.trial_seconds: list[float] = []
         self.idle: list[int] = []
+        self.stock: Stock | None = None
         self.is_opened_in_workers = self.is_just_loaded = False
         self.obstacle: str | None = None
         """Why helpers were found not to suit the dataset."""
@@ -71,6 +74,9 @@ class History:
         """The samples that such a trainer has had the sampler leave out."""
         self.crew: tuple[Crew, Watch] | None = None
         """With `persistent_workers`: the workers, and the dataset as they got it."""
+        self.reserve = Reserve()
+        self.seconds_here = 0.0
+        """The time spent on batches that helpers might have made."""
 
     def forget_workers(self) -> None:
         self.opening = self.seed = self.crew = None
@@ -111,6 +117,7 @@ class Pass:
         self._context, self._init_fn = loader.multiprocessing_context, loader.worker_init_fn
         self.timeout = loader.timeout
         self.crew: Crew | None = None
+        self.logical_processes: list[Any] = []
         self.is_logical = self.was_asked = False
         self._pinner: ThreadPoolExecutor | None = None
         known = place if place and place.seed is not None else history
@@ -173,10 +180,12 @@ class Pass:
         then = checksum(source.states()[: source.shared])
         return Place(self.epoch, shape, origin, then, True, self.seed, self.round, **progress)
 
-    def new_crew(self, slabs: int) -> Crew:
+    def new_crew(self, slabs: int = 0) -> Crew:
         if pool := self.history.pool:
             pool.keep = max(pool.keep, slabs)
         _fusion.prepare()
+        # The first array sets up NumPy's C interface, which a worker's end must not interrupt.
+        _native.as_received(np.zeros(1))
         return Crew(self._context, pool)
 
     def start_logical(self, why: str) -> Crew:
@@ -200,7 +209,7 @@ class Pass:
             roots = self.recipe[:2] if self.is_persistent else ()
             watch = Survey(*roots).watch(own_only=False)
         self.history.crew = (crew, watch) if self.is_persistent else None
-        self.crew = crew
+        self.crew, self.logical_processes = crew, [worker.process for worker in crew.workers]
         return crew
 
     def collect(self, timeout: float) -> list[Arrival]:
@@ -247,8 +256,7 @@ class Pass:
 
     def _pin_later(self, batch: Any) -> Future[Any]:
         if self._pinner is None:
-            device = torch.accelerator.current_device_index()
-            self._pinner = ThreadPoolExecutor(2, "headrace-pin", _prepare_to_pin, (device,))
+            self._pinner = ThreadPoolExecutor(2, "headrace-pin", _prepare_to_pin, _device())
         return self._pinner.submit(pin_memory, batch, self.opening._pin_memory_device)
 
     def check_timeout(self, since: float) -> float:
@@ -265,11 +273,14 @@ class Pass:
             kept[0].close()
         self.history.crew = None
         self.release_crew()
+        self.history.reserve.clear()
         self.next = functools.partial(_raise, type(error), error.args)  # type: ignore[method-assign]
 
     def release_crew(self) -> None:
         crew, self.crew = self.crew, None
-        if crew and not (self.history.crew and self.history.crew[0] is crew):
+        if crew and crew.is_kept:
+            self.history.reserve.keep(crew)
+        elif crew and not (self.history.crew and self.history.crew[0] is crew):
             crew.close()
         if self._pinner:
             self._pinner.shutdown(wait=False)
@@ -281,10 +292,18 @@ class Pass:
         self.figures.buffered_bytes = 0
 
 
-def _prepare_to_pin(device: int) -> None:
+def _device() -> tuple[Callable[[int], None], int]:
+    """What sets a thread's accelerator, and this thread's."""
+    if hasattr(torch, "accelerator"):
+        return torch.accelerator.set_device_index, torch.accelerator.current_device_index()
+    # Before PyTorch 2.6.
+    return torch.cuda.set_device, torch.cuda.current_device()
+
+
+def _prepare_to_pin(set_device: Callable[[int], None], device: int) -> None:
     # PyTorch's copy would start a team of threads on cores that the workers are using.
     torch.set_num_threads(1)
-    torch.accelerator.set_device_index(device)
+    set_device(device)
 
 
 def _raise(kind: type[BaseException], arguments: tuple[Any, ...]) -> Any:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import multiprocessing
+import sys
 from typing import Any
 
 from headrace._core import Core
 from headrace._objects import Survey
 from headrace.torch._course import has_state
-from headrace.torch._crew import start_method
 
 _KEEP_THREADS = {"duckdb", "grpc", "jax", "jaxlib", "onnxruntime", "polars", "ray", "tensorflow"}
 """Libraries whose threads a forked process waits for in vain."""
@@ -30,11 +30,11 @@ def for_logical_workers(loader: Any, survey: Survey) -> str | None:
     return next((why for why, is_so in found.items() if is_so), None)
 
 
-def against_forking(dataset: Any, survey: Survey, context: Any) -> str | None:
-    if (method := start_method(context)) != "fork":
-        return f'processes start by "{method}" here, which copies only what can be pickled'
+def against_helpers(dataset: Any, survey: Survey) -> str | None:
+    if sys.platform == "win32":
+        return "on Windows, only the num_workers that you set are started"
     if threaded := sorted(survey.packages & _KEEP_THREADS):
-        return f"it uses {threaded[0]}, which does not work after a fork"
+        return f"it uses {threaded[0]}, which runs threads of its own"
     if isinstance(dataset, Core):
         return "it is a headrace pipeline, which runs on all cores through to_torch()"
     if multiprocessing.current_process().daemon:

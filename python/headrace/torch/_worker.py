@@ -6,6 +6,7 @@ import contextlib
 import enum
 import gc
 import hashlib
+import os
 import pickle
 import random
 import signal
@@ -22,6 +23,7 @@ from torch.utils.data import IterDataPipe, graph_settings
 from torch.utils.data._utils import worker as theirs
 
 from headrace import _fusion, _generators, _native
+from headrace.torch import _fresh
 from headrace.torch._collate import keep_out_of_shm
 from headrace.torch._course import END, Source, has_state
 from headrace.torch._fetching import Fetcher, Recipe, Task
@@ -68,21 +70,43 @@ class Begin(NamedTuple):
     """Whether that was in this pass, which leaves it nothing more to do."""
 
 
+class Assignment(NamedTuple):
+    """Starts a pass in a helper that was not forked for it. A fresh one gets the dataset next."""
+
+    key: int
+    idle: list[int]
+
+
 class Helper:
     """A worker that the user's code cannot tell from the consumer's process."""
 
     name = "a worker process"
 
-    def __init__(self, fetcher: Fetcher) -> None:
-        self.maker = fetcher
+    def __init__(self, fetcher: Fetcher | None, line: Connection | None = None) -> None:
+        """A forked helper has the consumer's `fetcher`, and a fresh one gets its own on `line`."""
+        self.maker: Any = fetcher
+        self._line = line
         self._is_first = True
 
     def start(self, inherited: Inherited | None) -> None:
         if inherited:
             inherited.drop_connections()
+            self._set_up_opencv()
+            self.maker.forget_changes()
+
+    def _set_up_opencv(self) -> None:
         if cv2 := sys.modules.get("cv2"):
+            cv2.setNumThreads(0)
             cv2.setRNGSeed(_native.key_of(self.maker.key, time.time_ns(), 0) >> 33)
-        self.maker.forget_changes()
+
+    def begin(self, assignment: Assignment) -> None:
+        if self._line:
+            self.maker, self._is_first = None, True
+            self.maker = _fresh.receive(self._line, assignment.key)
+            self._set_up_opencv()
+        self.maker.key = assignment.key
+        self.maker.drop_head()
+        self.maker.set_idle(assignment.idle)
 
     def make(self, task: Task, packer: Packer) -> tuple[Outcome, Any, Any]:
         fetcher = self.maker
@@ -91,6 +115,8 @@ class Helper:
             fetcher.try_out(task, once=True)
         self._is_first = False
         batch = None if fetcher.state else fetcher.fetch(task)
+        if self._line and torch.cuda.is_initialized():
+            raise RuntimeError("it uses a GPU")
         fetcher.look_for_state()
         if fetcher.state:
             return Outcome.KEEPS_STATE, fetcher.state, None
@@ -205,7 +231,7 @@ def serve(
     with contextlib.suppress(EOFError, ConnectionError):
         while request := line.recv_bytes():
             message = pickle.loads(request)
-            if isinstance(message, Begin):
+            if isinstance(message, (Begin, Assignment)):
                 failure = _attempt(role, role.begin, message)
                 continue
             task, slab = message
@@ -216,6 +242,15 @@ def serve(
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
+def serve_afresh(parent: int, line: int, slabs: int) -> None:
+    """The life of a helper that is a fresh interpreter."""
+    _native.Server.follow(parent)
+    connection = Connection(line)
+    serve(connection, Slabs(slabs), Helper(None, connection), parent, None)
+    # Taking PyTorch down in good order would keep the consumer waiting for half a second.
+    os._exit(0)
+
+
 def _attempt(role: Any, work: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return work(*arguments)
@@ -223,8 +258,10 @@ def _attempt(role: Any, work: Callable[..., Any], *arguments: Any) -> Any:
         return ExceptionWrapper(where=f"in {role.name}")
 
 
-def _answer(role: Any, task: Task, packer: Packer) -> bytes:
+def _answer(role: Any, pickled: bytes, packer: Packer) -> bytes:
     _fusion.install()
+    if (task := pickle.loads(pickled)) is None:
+        return packer.pack(Reply(Outcome.END))
     cpu, slept = time.process_time(), sleeps()
     outcome, value, mark = role.make(task, packer)
     times = role.maker.load_seconds, role.maker.collate_seconds, time.process_time() - cpu

@@ -66,7 +66,11 @@ def helpers(count):
     cost = 1e-9 if count else 1e9
     with (
         mock.patch.multiple(
-            _indexed, _HANDOVER_SECONDS=cost, _FORK_SECONDS=cost, _BATCHES_TO_JUDGE=1e9
+            _indexed,
+            _HANDOVER_SECONDS=cost,
+            _FORK_SECONDS=cost,
+            _TELLING_SECONDS=0,
+            _BATCHES_TO_JUDGE=1e9,
         ),
         mock.patch.object(_native, "machine", lambda: (count, 1 << 34)),
     ):
