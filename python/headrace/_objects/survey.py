@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace import _lazy_imports
 from headrace._generators import generator_in
 from headrace._objects.code import is_own, uses
 from headrace._objects.watch import MOST_ITEMS, Binding, Holder, Watch, new_attributes
@@ -206,6 +207,8 @@ class Survey:
         scope = function.__globals__
         for name in used.variables:
             if name in scope:
+                # A lazy import would look like a change once the first call has carried it out.
+                _lazy_imports.variable(scope, name)
                 self._bind(Binding(name, scope.get, scope.__setitem__, name), True)
 
     def _visit_class(self, kind: type) -> None:
