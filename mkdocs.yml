@@ -29,7 +29,7 @@ nav:
 
       # - Detection: detection.md
 
-      # - Language models: language-models.md
+      - Language models: language-models.md
 
       - Tables: features.md
 

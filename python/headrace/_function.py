@@ -121,7 +121,12 @@ class Function:
     @property
     def interpreted(self) -> Callable[..., Any]:
         """What to call for each element that does not run natively."""
-        return self._with_seeds or _errstate.applied(self.pitfalls.guard(self.call))
+        from headrace._compiler.reading.tokenizer_calls import one_at_a_time
+
+        call = self._with_seeds or _errstate.applied(self.pitfalls.guard(self.call))
+        return (
+            one_at_a_time(call) if self._reviewed_last().effects.captured.calls_tokenizer else call
+        )
 
     @property
     def pitfalls(self) -> Pitfalls:

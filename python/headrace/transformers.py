@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,10 @@ with needing("transformers", "headrace.transformers"):
 
 import torch
 
-from headrace import _generators, _native, _nest
+from headrace import _generators, _native, _nest, text
 from headrace._core import Core
 from headrace._errors import PipelineError
-from headrace._frameworks import dividing, in_accelerate
+from headrace._frameworks import dividing, in_accelerate, packed_rows
 from headrace._frameworks.for_torch import TorchLoader
 from headrace._frameworks.ranks import Place, name_of, params_of, place_of, steps_of
 from headrace.torch._loader import remake
@@ -45,13 +45,29 @@ def _as_python(leaf: Any) -> Any:
     return leaf.tolist() if is_text or isinstance(leaf, np.generic) else leaf
 
 
+def _widened(batch: Any) -> Any:
+    """A batch with its ids as int64, which losses and embeddings need."""
+    for key in ("input_ids", "labels") if isinstance(batch, MutableMapping) else ():
+        if torch.is_tensor(ids := batch.get(key)) and ids.dtype in _NARROW:
+            batch[key] = ids.long()
+    return batch
+
+
+_NARROW = (torch.int16, torch.int32, torch.uint16, torch.uint32)
+
+
 class _Collating(TorchLoader):
     """Calls the trainer's collator on the consumer's thread, with draws that follow the place."""
 
     collate: Callable[[list[Any]], Any]
     seed: int
     wanted: frozenset[str] | None
-    """The keys of a ready-made batch that the model takes."""
+    """The keys of a ready-made batch that are passed on."""
+    taken: frozenset[str]
+    """The arguments of the model."""
+    has_own_collator: bool
+    """Whether it is the user's. The library's own would undo the packing of rows."""
+    has_packed = False
 
     def _first_rows(self, batch: Any, count: int, rows: int) -> Any:
         if isinstance(batch, _Examples):
@@ -59,19 +75,32 @@ class _Collating(TorchLoader):
         return super()._first_rows(batch, count, rows)
 
     def _convert(self, element: Any) -> Any:
-        if not isinstance(element, _Examples):
-            if self.wanted is not None and isinstance(element, Mapping):
-                element = {key: value for key, value in element.items() if key in self.wanted}
-            return super()._convert(element)
+        is_rows = isinstance(element, _Examples)
+        if packed_rows.needs_translating(element.rows[0] if is_rows else element, self.taken):
+            self.has_packed = True
+            if is_rows and self.has_own_collator:
+                return self._collated([text.packed_inputs(row) for row in element.rows])
+            if is_rows:
+                element = {k: np.stack([row[k] for row in element.rows]) for k in element.rows[0]}
+            element = text.packed_inputs(element)
+        elif is_rows:
+            return self._collated(element.rows)
+        if self.wanted is not None and isinstance(element, Mapping):
+            wanted = self.wanted | {"position_ids"} if self.has_packed else self.wanted
+            element = {key: value for key, value in element.items() if key in wanted}
+        return _widened(super()._convert(element))
+
+    def _collated(self, rows: list[Any]) -> Any:
         assert self._current and self._place
         state = self._current.state_dict()
         key = _native.key_of(self.seed, state["epoch"], self._place.rank)
         generators = _generators.wrap(_generators.global_generators())
         kept = [generator.get() for generator in generators]
         try:
-            rows = _nest.map_leaves(_as_python, element.rows)
+            rows = _nest.map_leaves(_as_python, rows)
             seeder = _generators.seeder(enumerate(generators))
-            return seeder.call(self.collate, rows, _native.key_of(key, state["position"], 0))
+            seed = _native.key_of(key, state["position"], 0)
+            return _widened(seeder.call(self.collate, rows, seed))
         finally:
             for generator, before in zip(generators, kept, strict=True):
                 generator.set(before)
@@ -95,9 +124,13 @@ class Trainer(transformers.Trainer):
     A Hugging Face or PyTorch dataset goes through `headrace.torch.DataLoader`. A headrace dataset
     of examples is batched and collated as the arguments say, and one of batches is used as it is.
     Either is divided among the ranks, and a resumed run gets the batches of an unbroken one.
+    Rows of `pack` reach the model with their documents kept apart.
     """
 
     _fed: Any = None
+    _latest: tuple[_Collating, ...] = ()
+    """The loaders of the latest headrace datasets, for training and for evaluation."""
+    _has_checked_packing = False
     _resumed_from: str | None = None
 
     @property
@@ -143,9 +176,14 @@ class Trainer(transformers.Trainer):
             loader._place = place
         loader._keeps_filler = loader._place is not None and not is_training
         loader.collate = self._get_collator_with_removed_columns(self.data_collator, description)
-        loader.seed, loader.wanted = self._data_seed, None
-        if args.remove_unused_columns:
-            loader.wanted = frozenset(self._signature_columns)
+        loader.seed = self._data_seed
+        self._set_signature_columns_if_needed()
+        loader.taken = frozenset(self._signature_columns)
+        loader.wanted = loader.taken if args.remove_unused_columns else None
+        loader.has_own_collator = not str(getattr(self.data_collator, "__module__", "")).startswith(
+            "transformers."
+        )
+        self._latest = (loader,) if is_training else (*self._latest[:1], loader)
         wrapper = in_accelerate.feed(loader, accelerator.device)
         wrapper._is_accelerate_prepared = True
         return wrapper
@@ -168,6 +206,24 @@ class Trainer(transformers.Trainer):
         size = batch_size * (1 if self.accelerator.split_batches else place.world_size)
         batches = pipeline.batch(size, args.dataloader_drop_last, collate_fn=_Examples)
         return batches.distribute(*place, remainder="pad", collate="local")
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        inputs = super()._prepare_inputs(inputs)
+        if not any(loader.has_packed for loader in self._latest) or "position_ids" not in inputs:
+            return inputs
+        if not self._has_checked_packing:
+            packed_rows.check_keeps_apart(self.model_wrapped, inputs["input_ids"])
+            self._has_checked_packing = True
+        # A mask or a cache would have the model take each row for one document.
+        inputs = {key: value for key, value in inputs.items() if key != "attention_mask"}
+        attention = getattr(getattr(self.model, "config", None), "_attn_implementation", None)
+        if "flash" in str(attention):
+            # It looks for documents only in a batch of one row.
+            shape = inputs["position_ids"].shape
+            inputs |= {
+                k: x.reshape(1, -1) for k, x in inputs.items() if getattr(x, "shape", 0) == shape
+            }
+        return inputs | {"use_cache": False}
 
     def prediction_step(self, *arguments: Any, **options: Any) -> Any:
         loss, *others = super().prediction_step(*arguments, **options)

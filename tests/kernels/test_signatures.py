@@ -7,9 +7,10 @@ import pytest
 
 import headrace as hr
 from compiler_support import assert_same, compare, is_native
-from headrace import _native
+from headrace import _native, _tokenizers
 
 DECLARED = _native.kernel_signatures()
+WITHOUT_KERNEL = {"packed_inputs"}
 FUNCTIONS = [
     hr.one_hot,
     hr.cast,
@@ -18,12 +19,13 @@ FUNCTIONS = [
         function
         for module in (hr.audio, hr.image, hr.random, hr.text)
         for name in module.__all__
-        if inspect.isfunction(function := getattr(module, name))
+        if inspect.isfunction(function := getattr(module, name)) and name not in WITHOUT_KERNEL
     ),
 ]
 # Arguments that only the compiler passes.
-INTERNAL = {"cast": {"checked"}}
+INTERNAL = {"cast": {"checked"}, "chat": {"output"}}
 GIVEN = "uint16"
+TEMPLATE = {"templates": (("default", GIVEN),)}
 
 
 def kernel_call(function, monkeypatch):
@@ -31,6 +33,7 @@ def kernel_call(function, monkeypatch):
     parameters = inspect.signature(function).parameters.values()
     with monkeypatch.context() as patch:
         patch.setattr(_native, "call_kernel", lambda name, inputs, params: (name, params))
+        patch.setattr(_tokenizers, "describe", lambda name: _tokenizers.Source(name, **TEMPLATE))
         named = [parameter for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
         return function(*(GIVEN for parameter in named if parameter.default is parameter.empty))
 

@@ -1,8 +1,6 @@
 """`hr.text`, against Python's own string methods and the `tokenizers` package."""
 
-import collections
 import itertools
-import json
 import os
 import random
 
@@ -12,61 +10,11 @@ import tokenizers
 
 import headrace as hr
 from headrace._kernel import apply
-
-CORPUS = (
-    "The river turns the wheel, and the wheel turns the stones. "
-    "Water that reaches the mill runs down the race; water that leaves it joins the river again."
-)
-TEXTS = [CORPUS, "the wheel", "", "  Über   die Mühle 水車!", "a[SEP]b\n\tturning", "race " * 40]
-SPECIALS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]"]
+from tokenizing import CORPUS, TEXTS, tokenizer_json
 
 
 def objects(items):
     return np.array(items, dtype=object)
-
-
-def train_merges(words, count):
-    """Byte-pair training: joins the commonest neighbours, `count` times."""
-    words, merges = [list(word) for word in words], []
-    for _ in range(count):
-        pairs = collections.Counter(pair for word in words for pair in itertools.pairwise(word))
-        merges.append(pairs.most_common(1)[0][0])
-        for word in words:
-            for at in reversed(range(len(word) - 1)):
-                if tuple(word[at : at + 2]) == merges[-1]:
-                    word[at : at + 2] = ["".join(merges[-1])]
-    return merges
-
-
-def tokenizer_json(kind, **settings):
-    """A byte-level BPE as GPT-2 has, or a WordPiece as BERT has, trained on the corpus."""
-    if kind == "bpe":
-        merges = train_merges(["Ġ" + word for word in CORPUS.split()], 30)
-        alphabet = [chr(c) for c in (*range(33, 127), *range(161, 173), *range(174, 324))]
-        pieces = ["[SEP]", *alphabet, *map("".join, merges)]
-        model = {"type": "BPE", "merges": merges}
-        split = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-        parts = {"pre_tokenizer": split | {"use_regex": True}}
-    else:
-        merges = train_merges(CORPUS.lower().split(), 30)
-        stems = [*sorted(set(CORPUS.lower()) - {" "}), *map("".join, merges)]
-        pieces = [*SPECIALS, *stems, *("##" + stem for stem in stems)]
-        model = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
-        model["max_input_chars_per_word"] = 100
-        cleaning = dict.fromkeys(["clean_text", "handle_chinese_chars", "lowercase"], True)
-        parts = {
-            "normalizer": {"type": "BertNormalizer", "strip_accents": None, **cleaning},
-            "pre_tokenizer": {"type": "BertPreTokenizer"},
-            "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3]},
-        }
-    vocab = {piece: at for at, piece in enumerate(dict.fromkeys(pieces))}
-    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
-    added = [
-        {"id": vocab[s], "content": s, "special": True, **flags} for s in SPECIALS if s in vocab
-    ]
-    unset = ["truncation", "padding", "normalizer", "post_processor", "decoder"]
-    whole = {"version": "1.0", **dict.fromkeys(unset), "added_tokens": added, **parts, **settings}
-    return json.dumps(whole | {"model": model | {"vocab": vocab}})
 
 
 @pytest.fixture
@@ -142,8 +90,9 @@ def test_tokenize_errors(save, tmp_path):
             hr.text.tokenize(text, path, **options)
     with pytest.raises(FileNotFoundError, match=r"absent\.json"):
         hr.text.tokenize("a", tmp_path / "absent.json")
-    with pytest.raises(hr.Error, match="not a file"):
-        hr.text.tokenize("a", tmp_path)
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(hr.Error, match="holds no tokenizer"):
+        hr.text.tokenize("a", tmp_path / "empty")
     path.write_text(path.read_text()[:500])
     with pytest.raises(hr.DataError, match=r"tokenizer\.json: not a tokenizer"):
         hr.text.tokenize("a", path)

@@ -19,6 +19,7 @@ mod samples;
 mod settings;
 mod specs;
 mod storing;
+mod tokenizers;
 mod values;
 mod waiting;
 mod worker_memory;
@@ -31,6 +32,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RESULTS_AS_OF", headrace_engine::cache::RESULTS_AS_OF)?;
     module.add_class::<arrow::ArrowData>()?;
+    module.add_class::<tokenizers::PyHeldTokenizer>()?;
     module.add_class::<plan::PyPlan>()?;
     module.add_class::<iterator::PyIterator>()?;
     module.add_function(wrap_pyfunction!(kernel::call_kernel, module)?)?;

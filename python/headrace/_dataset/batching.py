@@ -228,7 +228,11 @@ class Batching(Core):
                 `"best_fit"`, it cuts only those that are longer than a row.
             drop_remainder: Leaves out the last row unless it is full.
         """
-        params = {"length": length, "split": bool(split), "drop_remainder": bool(drop_remainder)}
+        params: dict[str, Any] = {
+            "length": length,
+            "split": bool(split),
+            "drop_remainder": bool(drop_remainder),
+        }
         # Stored states and caches know the step without the defaults.
         if strategy != "in_order" or window is not None:
             params |= {"strategy": strategy, "window": window}

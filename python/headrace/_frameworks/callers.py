@@ -62,6 +62,12 @@ def accelerate_deals() -> bool:
     return any(type(reader).__name__ in dealers for reader in accelerate_readers())
 
 
+def library_trainer() -> Any:
+    """The `Trainer` of `transformers` that is asking, unless it is headrace's."""
+    trainer = next((owner for _, owner in callers("transformers.trainer")), None)
+    return None if hasattr(trainer, "_feed") else trainer
+
+
 def accelerate_restores() -> bool:
     """Whether it is loading a checkpoint, which holds each rank's own generators too."""
     return any(name == "load_state" for name, _ in callers("accelerate.accelerator"))

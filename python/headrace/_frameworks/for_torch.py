@@ -13,7 +13,7 @@ from torch.utils import data
 
 from headrace import _iterator, _native, _nest
 from headrace._errors import PipelineError, StateError, WrongTypeError
-from headrace._frameworks import callers, dividing
+from headrace._frameworks import callers, dividing, packed_rows
 from headrace._frameworks.cuda import Link, Transfer
 from headrace._frameworks.loader import Batches, Loader
 from headrace._frameworks.ranks import Place, find_place, name_of, steps_of
@@ -158,6 +158,8 @@ class TorchLoader(Loader, data.DataLoader[Any], data.IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         callers.load_what_lightning_skips()
+        if any(name_of(step) == "pack" for step in steps_of(self.pipeline)):
+            packed_rows.refuse_for(callers.library_trainer(), self.pipeline)
         worker = data.get_worker_info()
         if worker is not None and worker.id > 0:
             # One worker gives everything, since the engine has threads of its own.

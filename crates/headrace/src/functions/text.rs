@@ -4,11 +4,12 @@ use std::path::Path;
 
 use headrace_engine::BoundKernel;
 use headrace_kernels::text::{self as kernels, HashBucket, Lookup, Split, ToNumber, Tokenize};
+pub use headrace_kernels::text::{Chat, HeldTokenizer};
 
 use super::{apply, run};
 use crate::{DType, Error, IntoValue, Result, Value};
 
-/// A Hugging Face `tokenizer.json`. Load it once, and move it into the closure.
+/// A Hugging Face `tokenizer.json` or a SentencePiece model. Load it once, and move it into the closure.
 #[derive(Clone)]
 pub struct Tokenizer(BoundKernel);
 
@@ -22,6 +23,28 @@ impl Tokenizer {
     /// The int32 ids, along a new last axis. An array is padded to its longest row.
     pub fn tokenize(&self, text: impl IntoValue) -> Result<Value> {
         run(&self.0, &[text.into_value()?])
+    }
+
+    /// Like [`Tokenizer::tokenize`], for two texts in one row. The longer is cut first.
+    pub fn tokenize_pair(&self, text: impl IntoValue, pair: impl IntoValue) -> Result<Value> {
+        run(&self.0, &[text.into_value()?, pair.into_value()?])
+    }
+}
+
+/// A tokenizer with a chat template. Load it once, and move it into the closure.
+#[derive(Clone)]
+pub struct ChatTokenizer(BoundKernel);
+
+impl ChatTokenizer {
+    /// Loads the tokenizer and compiles the template that `chat` names.
+    pub fn load(chat: Chat) -> Result<Self> {
+        BoundKernel::of(chat).map(Self)
+    }
+
+    /// The `input_ids` of a list of messages, and `labels` that are -100 wherever the assistant is
+    /// not speaking.
+    pub fn chat(&self, messages: impl IntoValue) -> Result<Value> {
+        run(&self.0, &[messages.into_value()?])
     }
 }
 

@@ -23,10 +23,24 @@ impl<T> Default for Loaded<T> {
 impl<T> Loaded<T> {
     /// What `parse` makes of the file's text.
     pub fn get(&self, path: &Path, parse: fn(&str) -> Result<T>) -> Result<Arc<T>> {
+        self.get_bytes(path, |bytes| {
+            let text = String::from_utf8(bytes).map_err(|error| {
+                Error::data(format!("not text: {error}")).remedy("Save it as UTF-8")
+            })?;
+            parse(text.strip_prefix('\u{feff}').unwrap_or(&text))
+        })
+    }
+
+    /// What `parse` makes of the file's contents.
+    pub fn get_bytes(
+        &self,
+        path: &Path,
+        parse: impl FnOnce(Vec<u8>) -> Result<T>,
+    ) -> Result<Arc<T>> {
         self.load(path, parse).map_err(|error| error.in_file(path.display()))
     }
 
-    fn load(&self, path: &Path, parse: fn(&str) -> Result<T>) -> Result<Arc<T>> {
+    fn load(&self, path: &Path, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<Arc<T>> {
         /// Past this many files, those that no pipeline is using are forgotten.
         const KEPT: usize = 16;
         let (key, metadata) = (std::path::absolute(path)?, fs::metadata(path)?);
@@ -41,10 +55,7 @@ impl<T> Loaded<T> {
             );
         }
         limits::RECORD_BYTES.check(metadata.len())?;
-        let text = String::from_utf8(fs::read(path)?).map_err(|error| {
-            Error::data(format!("not text: {error}")).remedy("Save it as UTF-8")
-        })?;
-        let parsed = Arc::new(parse(text.strip_prefix('\u{feff}').unwrap_or(&text))?);
+        let parsed = Arc::new(parse(fs::read(path)?)?);
         if loaded.len() >= KEPT {
             loaded.retain(|_, (_, known)| Arc::strong_count(known) > 1);
         }

@@ -35,7 +35,7 @@ from headrace._compiler.analysis.origins import (
     Value,
     union,
 )
-from headrace._compiler.reading import bytecode, known
+from headrace._compiler.reading import bytecode, known, tokenizer_calls
 from headrace._compiler.reading.bytecode import NULL, Code, decode
 from headrace._compiler.reading.captured import (
     MISSING,
@@ -55,6 +55,7 @@ from headrace._compiler.reading.classes import (
 )
 from headrace._compiler.reading.obstacle import OWN_MAP, SIDE_EFFECT, Effect, Obstacle, unknown
 from headrace._compiler.reading.stand_ins import stand_in
+from headrace._tokenizers import is_tokenizer
 
 DEEPEST_CALL = 40
 _SIZES = frozenset({"shape", "dtype", "ndim", "size", "nbytes", "itemsize"})
@@ -253,6 +254,10 @@ class Analysis(Findings):
             return self._compute(function, kind, given)
         if not callable(function):
             return NOTHING
+        if not self.thorough and tokenizer_calls.call_of(function):
+            self.captured.calls_tokenizer = True
+            self.use(given.all(), deep=True)
+            return self.data
         if (effect := effect_of_call(function, given, self.constant)) is not Effect.UNKNOWN:
             if type(function) is BuiltinMethodType and effect is Effect.WRITE:
                 self.written.add((id(function.__self__), None))
@@ -351,6 +356,8 @@ class Analysis(Findings):
             self.use(everything, deep=False)
             joined = self.make(list, {ANY: self.items(containers)}) if containers else NOTHING
             return self.data | joined
+        if kind == known.HEADRACE:
+            everything -= {it for it in everything if is_tokenizer(getattr(it, "thing", None))}
         self.use(everything, deep=True)
         may_share = kind != known.HEADRACE and self._check_outputs(function, given)
         return self.views(everything) if kind == known.VIEW or may_share else self.data

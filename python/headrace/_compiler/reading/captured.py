@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._compiler.reading import known
+from headrace._compiler.reading import known, tokenizer_calls
 from headrace._compiler.reading.obstacle import OWN_MAP, Obstacle, unknown
 from headrace._lazy_imports import is_lazy, variable
 
@@ -240,6 +240,9 @@ class Captured:
         self._guards: dict[Hashable, Callable[[], bool]] = {}
         self._containers: dict[int, Any] = {}
         self._watched_bytes = 0
+        self._computed: dict[Hashable, Any] = {}
+        self.calls_tokenizer = False
+        """Whether its calls must not overlap when they run as Python."""
 
     def is_unchanged(self) -> bool:
         for scope, name, value in list(self._variables.values()):
@@ -280,6 +283,8 @@ class Captured:
 
     def read_attribute(self, owner: Any, name: str) -> Any:
         """As `find_attribute`."""
+        if tokenizer_calls.is_special_token(owner, name):
+            return self.read_computed(owner, name)
         value = find_attribute(owner, name)
         if type(owner) is ModuleType:
             self._read_variable(vars(owner), name)
@@ -291,6 +296,14 @@ class Captured:
             lambda: _own(owner, name) is own and class_member(type(owner), name) is member,
         )
         return self.watch(value)
+
+    def read_computed(self, owner: Any, name: str, read: Callable[[Any], Any] | None = None) -> Any:
+        """`read(owner)` or else the attribute, where working that out is known to be harmless."""
+        read, key = read or operator.attrgetter(name), (id(owner), "computed", name)
+        # An analysis ends only if it gets the same object each time.
+        value = self._computed.setdefault(key, read(owner))
+        self._guard(key, lambda: read(owner) == value)
+        return value
 
     def read_hook(self, cls: type, name: str) -> Any:
         """A member of a class, unbound."""

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace import _kernel
-from headrace._compiler.reading import bytecode, known
+from headrace._compiler.reading import bytecode, known, tokenizer_calls
 from headrace._compiler.reading.captured import (
     CONTAINERS,
     MISSING,
@@ -44,6 +44,7 @@ from headrace._compiler.tracing import (
     structure,
     tensorflow,
     text,
+    tokenizers,
 )
 from headrace._compiler.tracing.frames import Closure
 from headrace._compiler.tracing.scalars import kind_of
@@ -108,6 +109,8 @@ class Tracer:
         self.place: tuple[bytecode.Code, int] | None = None
         """The last instruction of the user's that was run."""
         self._instances: dict[int, Any] = {}
+        self.tensors: dict[int, tuple[Traced, Traced]] = {}
+        """By its id, each PyTorch tensor that a tokenizer gave, and the array that it holds."""
 
     def where(self) -> str | None:
         return self.place and self.place[0].place(self.place[1])
@@ -146,6 +149,8 @@ class Tracer:
 
     def attribute(self, owner: Any, name: str) -> Any:
         rec = self.rec
+        if id(owner) in self.tensors:
+            return tokenizers.TensorMethod(self, owner, name)
         if type(owner) is tensorflow.Shape or (type(owner) is Traced and tensorflow.owns(owner)):
             return tensorflow.attribute(rec, self.call_ours, owner, name)
         if type(owner) is Traced:
@@ -206,6 +211,8 @@ class Tracer:
 
     def get_item(self, container: Any, key: Any) -> Any:
         rec = self.rec
+        if id(container) in self.tensors:
+            return tokenizers.tensor_item(self, container, key)
         if type(container) is Traced:
             container.check_known()
         if type(container) is tensorflow.Shape:
@@ -264,11 +271,15 @@ class Tracer:
         if rule := rule_for(function):
             self.check_plain(tensorflow.without_shapes((args, kwargs)), "gives TensorFlow")
             return tensorflow.call(self.rec, self.call_ours, function, rule, args, kwargs)
+        if found := tokenizer_calls.call_of(function):
+            return tokenizers.call(self, function, *found, args, kwargs)
         function = stand_in(function) or function
         kind = known.kind_of(function)
         if kind == known.STRUCTURE:
             return structure.arrange(self, function, args, kwargs)
         if kind == known.HEADRACE and not self.trusted:
+            args = [tokenizers.described(self, arg) for arg in args]
+            kwargs = {name: tokenizers.described(self, arg) for name, arg in kwargs.items()}
             self.check_plain((args, kwargs), "gives headrace")
             self.rec.watch((args, kwargs))
         elif kind and kind != known.HEADRACE:
@@ -364,7 +375,10 @@ class Tracer:
             if name == "tolist" and (flat := lists.from_array(rec, receiver)) is not None:
                 return flat
             if name == "tolist":
-                return [self.call_method(row, name, [], {}) for row in receiver]
+                return [
+                    row if text.is_text(row) else self.call_method(row, name, [], {})
+                    for row in receiver
+                ]
 
         def real(own: Any, /, *args: Any, **kwargs: Any) -> Any:
             return getattr(own, name)(*args, **kwargs)

@@ -75,6 +75,19 @@ impl<'a> Scanner<'a> {
             .remedy("Write one whole JSON object on each line")
     }
 
+    #[cold]
+    fn bad_escape(&self) -> Error {
+        let digits =
+            self.line.get(self.position..).and_then(|rest| rest.strip_prefix('u')?.get(..4));
+        match digits.filter(|digits| u16::from_str_radix(digits, 16).is_ok_and(|unit| unit >= 0xd800)) {
+            Some(digits) => Error::data(format!(
+                "a string holds the lone surrogate \\u{digits}, which is half of a character"
+            ))
+            .remedy("Write the text again after text.encode(errors=\"replace\").decode(), or skip such rows with ignore_errors()"),
+            None => self.expected("an escape"),
+        }
+    }
+
     /// What the next value is, by its first byte.
     #[inline(always)]
     pub fn kind(&mut self) -> Result<Kind> {
@@ -138,8 +151,7 @@ impl<'a> Scanner<'a> {
             if is_last {
                 return Ok(unescaped.into());
             }
-            let (escaped, length) =
-                escape(self.rest()).ok_or_else(|| self.expected("an escape"))?;
+            let (escaped, length) = escape(self.rest()).ok_or_else(|| self.bad_escape())?;
             unescaped.push(escaped);
             self.position += length;
         }
