@@ -35,7 +35,7 @@ nav:
 
       - Sound: sound.md
 
-      # - Video: video.md
+      - Video: video.md
 
       - Train with a framework: training.md
       - Many GPUs: many-devices.md

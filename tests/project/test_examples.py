@@ -104,3 +104,9 @@ def test_language_model(quick):
     text = quick("language_model")
     before, after = figures(text, "loss before"), figures(text, "loss after")
     assert len(after) == 2 and max(after) < min(before) - 2
+
+
+def test_clip_classifier(quick):
+    jobs.require("av", "torch")
+    # Single frames could tell only the discs that move from those that change size.
+    assert figures(quick("clip_classifier"), "validation accuracy")[-1] > 80

@@ -37,6 +37,11 @@ fn cache_folder() -> std::path::PathBuf {
 }
 
 #[pyfunction]
+fn set_ffmpeg_folders(folders: Vec<std::path::PathBuf>) {
+    headrace::video::set_library_folders(folders);
+}
+
+#[pyfunction]
 fn operator_names() -> Vec<&'static str> {
     headrace::registry().operator_names().collect()
 }
@@ -46,6 +51,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_seed, module)?)?;
     module.add_function(wrap_pyfunction!(aside, module)?)?;
     module.add_function(wrap_pyfunction!(cache_folder, module)?)?;
+    module.add_function(wrap_pyfunction!(set_ffmpeg_folders, module)?)?;
     module.add_function(wrap_pyfunction!(set_limits, module)?)?;
     module.add_function(wrap_pyfunction!(operator_names, module)?)
 }

@@ -104,14 +104,12 @@ def draw(
     picture: Array, masks: list[Array], boxes: list[Array], points: list[Array], box_format: str
 ) -> Markup:
     height, width = picture.shape[:2]
-    layers = [
-        tag("img.coarse" if width < 128 else "img", src=_data_url(_as_bytes(picture)), alt="")
-    ]
+    layers = [tag("img.coarse" if width < 128 else "img", src=data_url(as_bytes(picture)), alt="")]
     for mask in masks:
         classes = mask.astype(np.int64)
         alpha = np.where(classes == 0, 0, 130).astype(np.uint8)
         tinted = np.dstack([_MASK_COLOURS[(classes - 1) % len(_MASK_COLOURS)], alpha])
-        layers.append(tag("img.mask.coarse", src=_data_url(tinted), alt=""))
+        layers.append(tag("img.mask.coarse", src=data_url(tinted), alt=""))
     rects = [
         tag("rect", x=f"{x0:.1f}", y=f"{y0:.1f}", width=f"{x1 - x0:.1f}", height=f"{y1 - y0:.1f}")
         for each in boxes
@@ -147,7 +145,7 @@ def _corners(boxes: Array, box_format: str, height: int, width: int) -> Array:
     return corners * (width, height, width, height) if box_format.startswith("rel_") else corners
 
 
-def _as_bytes(picture: Array) -> Array:
+def as_bytes(picture: Array) -> Array:
     """Values as uint8. Those outside 0..1, such as normalized ones, are stretched to fill it."""
     if picture.dtype == np.uint8:
         return picture
@@ -160,7 +158,7 @@ def _as_bytes(picture: Array) -> Array:
     return (scaled * 255 + 0.5).astype(np.uint8)
 
 
-def _data_url(picture: Array) -> str:
+def data_url(picture: Array) -> str:
     shrink = max(picture.shape[:2]) / _LONGEST_SHOWN
     if shrink > 1:
         picture = images.resize(picture, [max(1, round(n / shrink)) for n in picture.shape[:2]])

@@ -15,7 +15,7 @@ import numpy as np
 
 from headrace import _iterator, _native, image, io
 from headrace._core import Core
-from headrace._diagnosis import markup, pictures, sounds, units
+from headrace._diagnosis import clips, markup, pictures, sounds, units
 from headrace._diagnosis.markup import Markup, join, table, tag
 from headrace._errors import Error, PipelineError
 
@@ -126,7 +126,7 @@ class Preview:
     def _figure(self, row: Row) -> tuple[int, Markup]:
         """How many pictures the example has, and them with its other leaves as a caption."""
         rest = dict(row)
-        drawn = sounds.take(rest)
+        drawn = clips.take(rest) + sounds.take(rest)
         points = {p: rest.pop(p) for p in list(rest) if pictures.is_keypoints(row[p], p)}
         for picture in self._pictures(rest):
             masks = {p: pictures.as_mask_of(picture, leaf, p) for p, leaf in rest.items()}

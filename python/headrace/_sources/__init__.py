@@ -18,6 +18,7 @@ from headrace._sources.tables import (
 )
 from headrace._sources.tfds import TfdsDataset
 from headrace._sources.tokens import TokenDataset
+from headrace._sources.videos import VideoFolderDataset
 
 __all__ = [
     "ArrayRecordDataset",
@@ -34,5 +35,6 @@ __all__ = [
     "TextLineDataset",
     "TfdsDataset",
     "TokenDataset",
+    "VideoFolderDataset",
     "WebDataset",
 ]

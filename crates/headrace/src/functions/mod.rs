@@ -6,6 +6,7 @@ pub mod image;
 pub mod io;
 pub mod random;
 pub mod text;
+pub mod video;
 
 use headrace_engine::{BoundKernel, Call, Json, Kernel, Parameters};
 use headrace_kernels::{Cast, OnArrays, OneHot, Transpose};

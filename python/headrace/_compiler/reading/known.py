@@ -101,6 +101,7 @@ _PUBLIC_MODULES = (
     "headrace.io",
     "headrace.random",
     "headrace.text",
+    "headrace.video",
 )
 
 

@@ -1,0 +1,31 @@
+"""Folders of labelled videos."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from headrace._paths import Path
+from headrace._sources.listing import FolderDataset
+
+_EXTENSIONS = (
+    *("3gp", "asf", "avi", "flv", "m2ts", "m4v", "mkv", "mov", "mp4"),
+    *("mpeg", "mpg", "mts", "mxf", "ogv", "ts", "webm", "wmv"),
+)
+
+
+class VideoFolderDataset(FolderDataset):
+    """A `FolderDataset` of videos: `(path, label)` for each, with `class_names` and `labels`.
+
+    By default `extensions` are those of the usual containers.
+    """
+
+    def __init__(
+        self,
+        dir: Path,
+        class_names: Iterable[str] | None = None,
+        *,
+        extensions: str | Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(
+            dir, class_names, extensions=_EXTENSIONS if extensions is None else extensions
+        )
