@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any, Self
 
 __version__: str
+VIDEO_EXTENSIONS: list[str]
 RESULTS_AS_OF: str
 
 class Plan:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import headrace as hr
+from headrace._diagnosis import clips
 
 
 def main(argv: Sequence[str]) -> int:
@@ -63,10 +64,12 @@ def _dataset(found: Mapping[str, Any]) -> hr.Dataset:
     if found["decoder"] is None:
         return dataset
     decode: Callable[[bytes], Any] = operator.attrgetter(found["decoder"])(hr)
+    is_video = found["decoder"].startswith("video.")
 
     def load(path: str, *label: Any) -> dict[str, Any]:
         name = path.partition("?")[0].rpartition("/")[2] if "://" in path else Path(path).name
-        example = {"data": decode(hr.io.read_file(path)), "file": name}
+        data = clips.overview(path) if is_video else decode(hr.io.read_file(path))
+        example = {"data": data, "file": name}
         return example | {"label": label[0]} if label else example
 
     if found["class_names"]:

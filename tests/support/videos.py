@@ -50,9 +50,9 @@ def write(path, frames=None, codec="libx264", *, pixels="yuv420p", **more):
     return path
 
 
-def remux(source, path, change):
+def remux(source, path, change=lambda *_: True, **muxing):
     """Copies the packets for which `change(number, packet)` is not False."""
-    with av.open(str(source)) as old, av.open(str(path), "w") as new:
+    with av.open(str(source)) as old, av.open(str(path), "w", options=muxing) as new:
         stream = new.add_stream_from_template(old.streams.video[0])
         for number, packet in enumerate(old.demux(video=0)):
             if packet.size and change(number, packet) is not False:

@@ -85,10 +85,10 @@ def test_a_steady_rate_survives_the_containers_rounding(name, tmp_path):
     assert_array_equal(hr.video.read_frames(path, times=np.arange(40) / 30), decoded(path)[0])
 
 
-@pytest.mark.parametrize("flags", ["frag_keyframe+global_sidx", "dash+frag_keyframe+global_sidx"])
+@pytest.mark.parametrize("flags", ["frag_keyframe", "dash+frag_keyframe+global_sidx"])
 def test_fragments_that_the_header_does_not_list(flags, tmp_path):
-    expected = decoded(write(tmp_path / "plain.mp4"))[0]
-    assert_exact(write(tmp_path / "fragments.mp4", muxing={"movflags": flags}), expected)
+    whole = write(tmp_path / "whole.mp4")
+    assert_exact(remux(whole, tmp_path / "fragments.mp4", movflags=flags), decoded(whole)[0])
 
 
 def test_an_edit_list_hides_frames(tmp_path):

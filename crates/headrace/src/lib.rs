@@ -64,7 +64,9 @@ use std::sync::LazyLock;
 pub use bytes::Bytes;
 pub use convert::{FromValue, IntoValue, TensorExt};
 pub use dataset::{Dataset, Feature, Source};
-pub use functions::{audio, call, cast, image, io, one_hot, random, reshape, text, transpose, video};
+pub use functions::{
+    audio, call, cast, image, io, one_hot, random, reshape, text, transpose, video,
+};
 pub use headrace_engine as engine;
 use headrace_engine::Registry;
 pub use headrace_engine::plan::set_seed;

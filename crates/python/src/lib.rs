@@ -31,6 +31,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RESULTS_AS_OF", headrace_engine::cache::RESULTS_AS_OF)?;
+    module.add("VIDEO_EXTENSIONS", headrace::video::EXTENSIONS)?;
     module.add_class::<arrow::ArrowData>()?;
     module.add_class::<tokenizers::PyHeldTokenizer>()?;
     module.add_class::<plan::PyPlan>()?;

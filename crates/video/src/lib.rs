@@ -15,8 +15,10 @@ pub mod kernels;
 mod packets;
 mod pool;
 mod reading;
+mod signatures;
 mod video;
 
 pub use ffmpeg::set_library_folders;
 pub use kernels::register;
+pub use signatures::{EXTENSIONS, container_of};
 pub use video::{Info, Video};

@@ -163,11 +163,6 @@ impl Video {
         }
     }
 
-    /// FFmpeg's name for the container.
-    pub fn container(&self) -> &'static str {
-        self.index.container
-    }
-
     pub fn key_frames(&self) -> usize {
         self.index.entries.iter().filter(|entry| entry.is_key && entry.is_shown).count()
     }

@@ -28,6 +28,11 @@ def take(row: dict[str, Any]) -> list[Markup]:
     return [_strip(frames) for frames in found.values()]
 
 
+def overview(source: video.Source) -> Array:
+    """As many frames as a strip shows, from all over a video."""
+    return video.read_frames(source, _spread(video.info(source)["num_frames"]))
+
+
 def _spread(count: int) -> Array:
     return np.linspace(0, count - 1, min(count, _MOST_FRAMES)).round().astype(int)
 
@@ -36,7 +41,7 @@ def _frames(leaf: Any) -> Array | None:
     """Some frames from the first to the last, with their channels last."""
     if isinstance(leaf, bytes) and pictures.as_image(leaf) is None:
         try:
-            return video.read_frames(leaf, _spread(video.info(leaf)["num_frames"]))
+            return overview(leaf)
         except Error:
             return None
     if not isinstance(leaf, np.ndarray) or leaf.ndim != 4 or leaf.dtype.kind not in "iuf":

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from headrace import _native
 from headrace._paths import Path
 from headrace._sources.listing import FolderDataset
-
-_EXTENSIONS = (
-    *("3gp", "asf", "avi", "flv", "m2ts", "m4v", "mkv", "mov", "mp4"),
-    *("mpeg", "mpg", "mts", "mxf", "ogv", "ts", "webm", "wmv"),
-)
 
 
 class VideoFolderDataset(FolderDataset):
     """A `FolderDataset` of videos: `(path, label)` for each, with `class_names` and `labels`.
 
-    By default `extensions` are those of the usual containers.
+    By default `extensions` are those of the usual containers. For MPEG-TS, pass `"ts"`.
     """
 
     def __init__(
@@ -27,5 +23,7 @@ class VideoFolderDataset(FolderDataset):
         extensions: str | Iterable[str] | None = None,
     ) -> None:
         super().__init__(
-            dir, class_names, extensions=_EXTENSIONS if extensions is None else extensions
+            dir,
+            class_names,
+            extensions=_native.VIDEO_EXTENSIONS if extensions is None else extensions,
         )

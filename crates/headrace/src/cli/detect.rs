@@ -25,6 +25,8 @@ pub enum Format {
     Images,
     AudioFolder,
     Audio,
+    VideoFolder,
+    Videos,
     Npy,
     Npz,
     Idx,
@@ -48,7 +50,8 @@ impl Format {
             Self::Text => ("text_lines", "TextLineDataset"),
             Self::ImageFolder => ("image_folder", "ImageFolderDataset"),
             Self::AudioFolder => ("class_folders", "AudioFolderDataset"),
-            Self::Images | Self::Audio | Self::Npy | Self::Npz | Self::Idx => {
+            Self::VideoFolder => ("class_folders", "VideoFolderDataset"),
+            Self::Images | Self::Audio | Self::Videos | Self::Npy | Self::Npz | Self::Idx => {
                 ("list_files", "Dataset.list_files")
             }
         }

@@ -63,7 +63,7 @@ impl Inspect {
     pub fn run(self, output: Output) -> Result<Verdict> {
         let input = self.source.open(output)?;
         let plan = input.plan()?;
-        let unpacker = Arc::new(Unpacker::new(&input, &plan, Manifest::default())?);
+        let unpacker = Arc::new(Unpacker::new(&input, &plan, Manifest::default())?.keeping_paths());
         let (message, classes) = (unpacker.message, unpacker.classes.clone());
         let unpacked = mapped(plan.clone(), move |record, call| unpacker.unpack(record, call))?;
         let wanted = if input.format.decoder().is_some() { 16 } else { SCHEMA_RECORDS };
@@ -79,7 +79,13 @@ impl Inspect {
         let fields = summary::fields(first.iter().flatten());
         let code = python::code(&input, message, &fields, sound);
         let describe = |record| {
-            let entry = |(key, item): (&str, _)| (key.to_owned(), summary::describe(item));
+            let entry = |(key, item): (&str, _)| match input.format.medium() {
+                Some(medium) if medium.takes_paths && key == medium.module => (
+                    key.to_owned(),
+                    format!("<{}>", summary::describe_file(medium, medium.noun, item)),
+                ),
+                _ => (key.to_owned(), summary::describe(item)),
+            };
             entries(record).map(entry).collect::<Vec<_>>()
         };
         let samples: Vec<_> = first.iter().flatten().take(self.samples).map(describe).collect();

@@ -1,6 +1,7 @@
 //! The kinds of file that the command decodes, on their own or within records.
 
 use headrace_engine::{AxisSlice, Call, Error, Json, Result, Value, View, shape_text};
+use headrace_video::Video;
 use serde_json::json;
 
 use super::detect::Format;
@@ -16,6 +17,8 @@ pub struct Medium {
     /// The function there that decodes a file's bytes, and the arguments that make files alike.
     pub decoder: &'static str,
     pub arguments: &'static str,
+    /// Whether all that take a file take its path too, and then read only the parts they need.
+    pub takes_paths: bool,
     /// The format of a list of such files, and that of class folders of them.
     pub files: Format,
     pub folder: Format,
@@ -35,6 +38,7 @@ pub static MEDIA: &[Medium] = &[
         module: "image",
         decoder: "decode_image",
         arguments: "channels=3",
+        takes_paths: false,
         files: Format::Images,
         folder: Format::ImageFolder,
         extensions: &["jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff"],
@@ -51,6 +55,7 @@ pub static MEDIA: &[Medium] = &[
         module: "audio",
         decoder: "decode_audio",
         arguments: "sample_rate=16000, channels=1",
+        takes_paths: false,
         files: Format::Audio,
         folder: Format::AudioFolder,
         extensions: headrace_audio::EXTENSIONS,
@@ -63,6 +68,26 @@ pub static MEDIA: &[Medium] = &[
             Ok(format!("of {seconds:.2} s at {rate} Hz, {channels}"))
         },
         check: check_sound,
+    },
+    Medium {
+        noun: "video",
+        one: "a video",
+        module: "video",
+        decoder: "random_clip",
+        arguments: "num_frames=16, pad=True",
+        takes_paths: true,
+        files: Format::Videos,
+        folder: Format::VideoFolder,
+        extensions: headrace_video::EXTENSIONS,
+        format_of: headrace_video::container_of,
+        describe: |file| {
+            let video = Video::open(file, 0)?;
+            let (info, keys) = (video.info(), counted(video.key_frames() as u64, "key frame"));
+            let shape = shape_text([info.num_frames, info.height, info.width, 3]);
+            let (seconds, fps, codec) = (info.duration, info.fps, info.codec);
+            Ok(format!("of shape {shape}, {seconds:.2} s at {fps:.2} fps, {codec}, {keys}"))
+        },
+        check: |file| Video::open(file, 0)?.verify(),
     },
 ];
 

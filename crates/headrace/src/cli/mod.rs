@@ -46,7 +46,7 @@ struct Arguments {
 enum Command {
     /// Show the format, count, schema and first records, and the Python that reads them
     Inspect(inspect::Inspect),
-    /// Read everything, decode every image and sound, and list each bad record
+    /// Read everything, decode every image, sound and video, and list each bad record
     Verify(verify::Verify),
     /// Find where each record is, for len, a full shuffle and instant resuming
     Index(index::Index),

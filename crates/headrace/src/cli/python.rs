@@ -101,11 +101,15 @@ pub fn code(input: &Input, message: Message, fields: &[Field], records: usize) -
     let mut lines = vec![format!("ds = hr.{}({})", input.format.reader().1, arguments.join(", "))];
     match (input.format, input.format.decoder(), message) {
         (format, Some((module, name)), _)
-            if let Some(medium) = format.medium().filter(|_| format.has_classes()) =>
+            if let Some(medium) =
+                format.medium().filter(|it| format.has_classes() || it.takes_paths) =>
         {
-            let decoded =
-                format!("hr.{module}.{name}(hr.io.read_file(path), {})", medium.arguments);
-            lines.push(format!("ds = ds.map(lambda path, label: ({decoded}, label))"));
+            let file = if medium.takes_paths { "path" } else { "hr.io.read_file(path)" };
+            let decoded = format!("hr.{module}.{name}({file}, {})", medium.arguments);
+            lines.push(match format.has_classes() {
+                true => format!("ds = ds.map(lambda path, label: ({decoded}, label))"),
+                false => format!("ds = ds.map(lambda path: {decoded})"),
+            });
         }
         (_, Some((module, name)), _) => {
             lines.push(format!(

@@ -89,6 +89,15 @@ fn numbers(tensor: &Tensor) -> String {
     }
 }
 
+/// What the headers of a file of this `format` say.
+pub fn describe_file(medium: &Medium, format: &str, file: &Value) -> String {
+    match (medium.describe)(file) {
+        Ok(facts) => format!("{format} {facts}"),
+        Err(error) if error.is_of_element() => format!("damaged {format}"),
+        Err(error) => format!("{format}, unread: {}", error.message()),
+    }
+}
+
 /// A value on one short line.
 pub fn describe(value: &Value) -> String {
     match value {
@@ -100,10 +109,7 @@ pub fn describe(value: &Value) -> String {
             match (Medium::of("", value), str::from_utf8(&blob.data)) {
                 (Some(medium), _) => {
                     let format = (medium.format_of)(&blob.data).unwrap_or(medium.noun);
-                    match (medium.describe)(value) {
-                        Ok(facts) => format!("<{format} {facts}, {size}>"),
-                        Err(_) => format!("<damaged {format}, {size}>"),
-                    }
+                    format!("<{}, {size}>", describe_file(medium, format, value))
                 }
                 (None, Ok(text)) if !text.contains('\0') => format!("b{}", quoted(text)),
                 _ => format!("<{size}>"),

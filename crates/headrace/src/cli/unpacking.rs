@@ -65,6 +65,7 @@ pub struct Unpacker {
     decoder: Option<BoundKernel>,
     embed: Vec<String>,
     root: String,
+    keeps_paths: bool,
 }
 
 fn read(path: &str) -> Result<Value> {
@@ -98,16 +99,26 @@ impl Unpacker {
                 .transpose()?,
             embed: manifest.embed,
             root: roots.pop_first().unwrap_or_default(),
+            keeps_paths: false,
         })
     }
 
-    /// The record as a dict. Images and sounds stay encoded.
+    /// Leaves a file as its path if its medium takes that, as a video may not fit in memory.
+    pub fn keeping_paths(self) -> Self {
+        Self { keeps_paths: self.format.medium().is_some_and(|medium| medium.takes_paths), ..self }
+    }
+
+    fn file(&self, path: &str) -> Result<Value> {
+        if self.keeps_paths { Ok(path.into()) } else { read(path) }
+    }
+
+    /// The record as a dict. Images, sounds and videos stay encoded.
     pub fn unpack(&self, record: Value, call: &mut Call) -> Result<Value> {
         let record = match (self.format, record, &self.decoder) {
             (format, Value::Nest(_, pair), _) if let Some(medium) = format.medium() => {
                 let (path, label) = (pair[0].as_str()?, pair[1].to_i64()?);
                 Value::dict([
-                    (medium.module, read(path)?),
+                    (medium.module, self.file(path)?),
                     ("label", label.into()),
                     ("class_name", self.classes[label as usize].as_str().into()),
                     (
@@ -119,7 +130,7 @@ impl Unpacker {
             (format, path, _) if let Some(medium) = format.medium() => {
                 let path = path.as_str()?;
                 Value::dict([
-                    (medium.module, read(path)?),
+                    (medium.module, self.file(path)?),
                     ("path", (*storage::redact(path)).into()),
                 ])
             }

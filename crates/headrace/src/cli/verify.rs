@@ -24,7 +24,7 @@ impl Verify {
     pub fn run(self, output: Output) -> Result<Verdict> {
         let input = self.source.open(output)?;
         let (plan, format) = (input.plan()?, input.format);
-        let unpacker = Unpacker::new(&input, &plan, self.manifest)?;
+        let unpacker = Unpacker::new(&input, &plan, self.manifest)?.keeping_paths();
         let bar = output.progress(input.known_count(&plan)?, "records");
         let checked = mapped(plan, move |record, call| {
             let record = unpacker.unpack(record, call)?;

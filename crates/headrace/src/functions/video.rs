@@ -7,7 +7,7 @@
 use headrace_engine::BoundKernel;
 use headrace_video::Video;
 use headrace_video::kernels::{FrameTimes, RandomClip, ReadClip, ReadFrames};
-pub use headrace_video::{Info, set_library_folders};
+pub use headrace_video::{EXTENSIONS, Info, set_library_folders};
 
 use super::{apply, run};
 use crate::{FromValue, IntoValue, Result, Tensor, Value};

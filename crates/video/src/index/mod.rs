@@ -29,7 +29,6 @@ pub struct Entry {
 
 pub struct Index {
     pub parameters: Arc<Parameters>,
-    pub container: &'static str,
     /// Which of the file's video streams it is.
     pub stream: usize,
     pub orientation: Orientation,
@@ -56,8 +55,7 @@ impl Index {
             return Err(Error::data("the file is empty"));
         }
         let mut demuxer = Demuxer::open(input, stream)?;
-        let container = demuxer.container();
-        completeness::check(container, demuxer.cursor())?;
+        completeness::check(demuxer.container(), demuxer.cursor())?;
         let Stream { mut parameters, tick, frame_rate, stated_frames, matrix } =
             demuxer.stream()?;
         let (height, width) = parameters.size();
@@ -85,7 +83,6 @@ impl Index {
         Ok(Self {
             may_skip: !by_decoding && bitstream::marks_unreferenced_frames(&parameters),
             parameters: Arc::new(parameters),
-            container,
             stream,
             orientation: matrix.map_or(Orientation::UPRIGHT, orientation),
             seek_times: seek_times.map(|stamp| stamp.dts.or(stamp.pts).unwrap_or(0)).collect(),
