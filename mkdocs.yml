@@ -52,6 +52,8 @@ nav:
       - sources.md
       - storage.md
       - records.md
+      - image-files.md
+      - volumes.md
       - tables.md
       - text.md
       - command.md

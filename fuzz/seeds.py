@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import tifffile
 from array_record.python.array_record_module import ArrayRecordWriter
 from PIL import Image
 
@@ -88,11 +89,48 @@ def other_images() -> Iterator[bytes]:
         "WEBP": [{}, {"lossless": True}, {"exif": Image.Exif()}, frames],
         "GIF": [{}, frames],
         "BMP": [{}],
-        "TIFF": [{}, {"compression": "tiff_lzw"}, {"compression": "packbits"}],
+        "PPM": [{}],
     }
     for format, mode in itertools.product(styles, ["1", "L", "P", "RGB", "RGBA"]):
+        if (format, mode) == ("PPM", "P"):
+            continue
         for style in styles[format]:
             yield rng.bytes(5) + written(picture(mode, (11, 6)).save, format, **style)
+    for text in [b"P1 2 1 10", b"P2 2 1 300 7 8", b"P3 1 1 9 1 2 3", b"Pf 1 1 -1 abcd"]:
+        yield rng.bytes(5) + text
+
+
+def tiff() -> Iterator[bytes]:
+    plain = ["raw", "tiff_lzw", "tiff_adobe_deflate", "packbits", "lzma", "zstd"]
+    kinds = [
+        *itertools.product(["1", "P", "RGBA", "CMYK", "F"], plain),
+        *itertools.product(["1"], ["group3", "group4", "tiff_ccitt"]),
+        *itertools.product(["L", "RGB", "YCbCr"], ["jpeg"]),
+    ]
+    for mode, compression in kinds:
+        image = picture("RGB", (11, 6)).convert(mode)
+        options = {"compression": compression, "save_all": True, "append_images": [image]}
+        yield rng.bytes(5) + written(image.save, "TIFF", **options)
+    for dtype, planes, big in itertools.product(["u2", "f4"], ["contig", "separate"], [0, 1]):
+        options = {"planarconfig": planes, "bigtiff": big, "byteorder": "<>"[big], "tile": (16, 16)}
+        options |= {"compression": "zlib", "predictor": True, "photometric": "minisblack"}
+        yield rng.bytes(5) + written(tifffile.imwrite, np.ones((5, 20, 5), dtype), **options)
+
+
+def avif() -> Iterator[bytes]:
+    for mode, subsampling in itertools.product(["RGB", "RGBA"], ["4:2:0", "4:4:4", "4:0:0"]):
+        image = picture(mode, (11, 6))
+        for frames in [{}, {"save_all": True, "append_images": [image]}]:
+            yield rng.bytes(5) + written(image.save, "AVIF", subsampling=subsampling, **frames)
+
+
+def coco() -> Iterator[bytes]:
+    images = [{"id": 1, "file_name": "a", "height": 6, "width": 8}]
+    runs = [{"size": [6, 8], "counts": counts} for counts in ([8, 3, 37], "83U1")]
+    for outline in [[[1, 2, 5.5, 2, 5, 9]], *runs]:
+        entry = {"image_id": 1, "category_id": 2, "keypoints": [1, 2, 2], "segmentation": outline}
+        objects = [entry, {**entry, "bbox": [1, 2, 3, 4]}]
+        yield json.dumps({"images": images, "annotations": objects}).encode()
 
 
 def example() -> Iterator[bytes]:

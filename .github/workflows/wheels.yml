@@ -36,6 +36,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: pip install meson ninja
       - if: runner.os == 'macOS' && runner.arch == 'X64'
         run: brew install nasm
       - if: runner.os == 'Windows'
@@ -49,7 +50,13 @@ jobs:
           rust-toolchain: stable
           # Built in a container with glibc 2.28, as RHEL 8 has. maturin fails if it needs a later one.
           manylinux: "2_28"
-          before-script-linux: if [ "$(uname -m)" = x86_64 ]; then dnf install -y nasm; fi
+          # On Arm, dav1d's build calls the tools by Debian's names.
+          before-script-linux: |
+            PIPX_BIN_DIR=/usr/local/bin pipx install meson ninja
+            if [ "$(uname -m)" = x86_64 ]; then dnf install -y nasm; fi
+            for tool in gcc g++ ar strip pkg-config; do
+              ln -s "$(command -v $tool)" "/usr/local/bin/$(uname -m)-linux-gnu-$tool"
+            done
       - name: Run the main job from the wheel
         shell: bash
         run: |

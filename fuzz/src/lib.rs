@@ -81,7 +81,8 @@ pub fn read_both_ways(format: &str, contents: &[u8], mut params: Json) {
     }
 }
 
-fn in_order(plan: &Plan) -> Option<Vec<Option<u64>>> {
+/// A hash of each of the first rows.
+pub fn in_order(plan: &Plan) -> Option<Vec<Option<u64>>> {
     accepted(plan.look(|pass| {
         let (mut stream, mut rows) = (plan.open(pass)?, Vec::new());
         while rows.len() < MOST_ROWS
@@ -129,4 +130,11 @@ pub fn decode_image(file: Vec<u8>, [options, top, left, height, width]: [u8; 5])
     if let Some(whole) = accepted(image.force()) {
         assert_eq!(cropped, digest(crop(whole)), "a crop differs from that part of the whole");
     }
+}
+
+/// [`decode_image`], and then all frames or pages with their own numbers.
+pub fn decode_with_frames(file: &[u8], options: [u8; 5]) {
+    decode_image(file.to_vec(), options);
+    let params = serde_json::json!({"dtype": null, "expand_animations": true});
+    call("decode_image", &[Value::bytes(file.to_vec())], params).and_then(digest);
 }

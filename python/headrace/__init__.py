@@ -1,6 +1,6 @@
 """The input pipeline for machine learning."""
 
-from headrace import audio, datasets, image, io, random, text, video
+from headrace import audio, datasets, image, io, random, text, video, volume
 from headrace._arrays import cast, one_hot
 from headrace._dataset import Dataset
 from headrace._errors import (

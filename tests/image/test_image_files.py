@@ -14,10 +14,10 @@ from images import encoded, photo
 from places import DATA
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp"}
-REFUSED = {"monkey12.jpg", "ycbcr_jpeg_8bit.tif"}
+REFUSED = {"monkey12.jpg"}
 """Sound files that are not supported. PngSuite's damaged files start with x."""
-NOT_COMPARED = {"rgb32f_color.tiff", "hpredict.tiff", "hpredict_packbits.tiff"}
-"""Pillow refuses floats, and undoes premultiplied alpha where we give the stored numbers."""
+NOT_COMPARED = {"rgb32f_color.tiff"}
+"""Pillow refuses floats in colour."""
 TOLERANCES = {"rgb16-565.bmp": 1}
 """Five bits are widened to eight with other rounding."""
 BLANK_IF_INVISIBLE = {"large-gif-anim-combine.gif"}
@@ -199,7 +199,7 @@ def test_a_palette_mask_keeps_its_numbers(numbers):
     assert np.array_equal(found, indices[..., None])
     assert set(hr.image.resize(found, (30, 5), "nearest").flat) == set(numbers)
     assert np.array_equal(decode_image(file.getvalue()), by_pillow(file.getvalue()))
-    with pytest.raises(hr.DataError, match="palette PNG or a grey"):
+    with pytest.raises(hr.DataError, match="palette, or a grey"):
         decode_image(encoded(photo(4, 4), "PNG"), expand_palette=False)
 
 
@@ -231,7 +231,7 @@ def test_an_animation_gives_its_first_frame_or_all(format):
         ("JPEG", {}),
         ("JPEG", {"progressive": True}),
         ("JPEG", {"restart_marker_rows": 1}),
-        *((format, {}) for format in ("PNG", "WEBP", "GIF", "BMP", "TIFF")),
+        *((format, {}) for format in ("PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")),
     ],
 )
 def test_a_cut_file_is_an_error_even_if_only_its_top_is_used(tmp_path, format, options):
@@ -275,6 +275,24 @@ def test_bmp_rows_of_any_padding_and_direction(mode, width, direction):
     assert np.array_equal(fused, augment(by_pillow(data)))
 
 
+def test_a_bmp_mask_keeps_its_numbers_and_skipped_pixels_have_the_first_colour():
+    mask = Image.fromarray(photo(9, 11)).quantize(8)
+    mask.save(file := io.BytesIO(), "BMP")
+    assert np.array_equal(decode_image(file.getvalue(), expand_palette=False)[..., 0], mask)
+    # One row of four pixels: one of index 1, a jump over two, and one more.
+    runs, palette = bytes([1, 1, 0, 2, 2, 0, 1, 1, 0, 1]), bytes([9, 9, 9, 0, 70, 70, 70, 0])
+    header = struct.pack("<IiiHHIIiiII", 40, 4, 1, 1, 8, 1, len(runs), 0, 0, 2, 0)
+    data = b"BM" + struct.pack("<III", 72, 0, 62) + header + palette + runs
+    assert decode_image(data, 1).ravel().tolist() == [70, 9, 9, 70]
+    assert decode_image(data, expand_palette=False).ravel().tolist() == [1, 0, 0, 1]
+
+
+def test_only_the_images_own_bits_of_a_transparent_level_count():
+    header, row = struct.pack(">IIBBBBB", 2, 1, 1, 0, 0, 0, 0), zlib.compress(b"\0\x80")
+    data = png_of(b"IHDR" + header, b"tRNS\0\xff", b"IDAT" + row, b"IEND")
+    assert decode_image(data).tolist() == [[[255, 0], [0, 255]]]
+
+
 def test_webp_exif_may_keep_the_heading_that_it_has_in_a_jpeg():
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -294,7 +312,7 @@ def test_harmless_oddities_change_nothing():
         assert np.array_equal(decode_image(odd), by_pillow(png))
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "PPM"])
 def test_random_damage_gives_an_image_or_a_data_error(format):
     rng = np.random.default_rng(0)
     options = {"optimize": True, "restart_marker_blocks": 4} if format == "JPEG" else {}

@@ -17,7 +17,7 @@ FUNCTIONS = [
     hr.io.decode_raw,
     *(
         function
-        for module in (hr.audio, hr.image, hr.random, hr.text, hr.video)
+        for module in (hr.audio, hr.image, hr.random, hr.text, hr.video, hr.volume)
         for name in module.__all__
         if inspect.isfunction(function := getattr(module, name)) and name not in WITHOUT_KERNEL
     ),

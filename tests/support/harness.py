@@ -221,6 +221,14 @@ def coco(inputs):
     return hr.CocoDataset(inputs.file("coco.json", text.encode), inputs.folder)
 
 
+@case("group_by_aspect_ratio")
+def aspect_ratios(inputs):
+    sizes = {"height": np.arange(23) * 7 % 5 + 1, "width": np.arange(23) % 3 + 1}
+    rows = Dataset.from_tensor_slices(sizes)
+    rows = rows.shuffle(seed=1) if inputs.indexed else stream_of(rows)
+    return rows.batch_by_aspect_ratio(2, window=3)
+
+
 def file_case(name, source, encode, **arguments):
     """Adds a record format: read in order, and shuffled."""
 

@@ -15,9 +15,9 @@ use crate::source::paths_in;
 use crate::storage::{self, Entry, File};
 
 /// The last four cannot be decoded. They are listed so that they are an error, not quietly lost.
-const IMAGE_EXTENSIONS: [&str; 18] = [
+pub const IMAGE_EXTENSIONS: [&str; 20] = [
     "jpg", "jpeg", "jpe", "jfif", "png", "webp", "avif", "gif", "bmp", "tif", "tiff", "ppm", "pgm",
-    "pbm", "heic", "heif", "jp2", "jxl",
+    "pbm", "pnm", "pfm", "heic", "heif", "jp2", "jxl",
 ];
 
 /// Decides what a [`Listing`] holds.

@@ -52,6 +52,7 @@
 
 #![deny(missing_docs)]
 
+mod aspect_ratio;
 #[doc(hidden)]
 pub mod cli;
 mod convert;
@@ -99,8 +100,10 @@ pub fn registry() -> &'static Registry {
         headrace_audio::register(&mut registry);
         headrace_formats::register(&mut registry);
         headrace_image::register(&mut registry);
+        headrace_image::volumes::register(&mut registry);
         headrace_kernels::register(&mut registry);
         headrace_video::register(&mut registry);
+        registry.add_operator::<aspect_ratio::GroupByAspectRatio>("group_by_aspect_ratio");
         registry
     });
     &REGISTRY

@@ -175,19 +175,3 @@ pub fn map_per_channel<S: Copy, F: Fn(f32, S) -> f32>(
     }
     Ok(Tensor::from_buffer(DType::F32, tensor.shape(), buffer))
 }
-
-/// Refuses to narrow a grey file of 16 bits to bytes if that would leave nothing of it, as happens
-/// to a mask's labels.
-pub fn check_narrowing(image: Image, dtype: Option<DType>) -> Result<Image> {
-    if (image.dtype(), image.channels(), dtype) != (DType::U16, 1, Some(DType::U8)) {
-        return Ok(image);
-    }
-    let pixels = image.into_tensor()?;
-    match pixels.items::<u16>()?.iter().max() {
-        Some(most @ 1..=255) => Err(Error::data(format!(
-            "the 16-bit image has no value above {most}, so as uint8 it would be all zeros"
-        ))
-        .remedy("Pass dtype=None to get the file's own numbers")),
-        _ => Image::of(&pixels.into()),
-    }
-}

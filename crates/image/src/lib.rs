@@ -15,7 +15,9 @@ pub mod matching;
 mod pixels;
 mod sources;
 mod steps;
+pub mod volumes;
 
+pub use codecs::header::size_in_header;
 pub use codecs::jpeg::share_seek_points;
 pub use kernels::register;
 

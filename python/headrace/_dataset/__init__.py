@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from headrace._core import Core
+from headrace._dataset.aspect_ratio import AspectRatio
 from headrace._dataset.batching import Batching
 from headrace._dataset.combining import Combining
 from headrace._dataset.diagnosis import Diagnosis
@@ -17,6 +18,7 @@ from headrace._dataset.transforms import Transforms
 
 
 class Dataset(
+    AspectRatio,
     Batching,
     Combining,
     Diagnosis,

@@ -16,8 +16,9 @@ def decode_image(
     *,
     apply_exif_orientation: bool = True,
     expand_palette: bool = True,
+    page: int | None = None,
 ) -> Array:
-    """Decodes a JPEG, PNG, WebP, GIF, BMP or TIFF file to `(height, width, channels)`.
+    """Decodes a JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or PNM file to `(height, width, channels)`.
 
     The format is told by the contents. A cut or damaged file is an error.
 
@@ -26,12 +27,14 @@ def decode_image(
         channels: 1 for grey, 2 for grey and alpha, 3 for RGB or 4 for RGBA. `None` or 0 keeps
             the file's own, except that CMYK and GIF give RGB. Alpha is dropped without blending.
         dtype: The values are scaled to this type's range, which is 0..1 for floats. `None` keeps
-            the file's own, so a 16-bit PNG gives its exact numbers.
-        expand_animations: Whether an animation gives all its frames along a new first axis,
-            and not only the first.
+            the file's own, so a 16-bit PNG gives its exact numbers. Signed integers and those of
+            32 bits or more are never scaled, and values that `dtype` would clip are an error.
+        expand_animations: Whether an animation gives all its frames, or a TIFF all its pages,
+            along a new first axis, and not only the first.
         apply_exif_orientation: Whether to turn the image upright, as viewers do.
         expand_palette: `False` gives the numbers that a mask file holds, in the file's own
-            dtype: a palette PNG's indices, or a grey image's levels.
+            dtype: a palette's indices, or a grey image's levels.
+        page: The one page or frame to decode, from 0.
     """
     return apply(
         "decode_image",
@@ -41,6 +44,7 @@ def decode_image(
         expand_animations=expand_animations,
         apply_exif_orientation=apply_exif_orientation,
         expand_palette=expand_palette,
+        page=page,
     )
 
 

@@ -41,13 +41,13 @@ pub static MEDIA: &[Medium] = &[
         takes_paths: false,
         files: Format::Images,
         folder: Format::ImageFolder,
-        extensions: &["jpg", "jpeg", "jpe", "jfif", "png", "webp", "gif", "bmp", "tif", "tiff"],
+        extensions: &headrace_formats::listing::IMAGE_EXTENSIONS,
         format_of: image_format,
         describe: |file| {
-            let image = call("decode_image", file, json!({}))?;
+            let image = call("decode_image", file, json!({"dtype": null}))?;
             Ok(format!("of shape {}", shape_text(image.shape())))
         },
-        check: |file| call("decode_image", file, json!({}))?.force().map(drop),
+        check: |file| call("decode_image", file, json!({"dtype": null}))?.force().map(drop),
     },
     Medium {
         noun: "sound",
@@ -103,7 +103,9 @@ fn image_format(bytes: &[u8]) -> Option<&'static str> {
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] if bytes.contains(&0) => "GIF",
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "WebP",
         [b'B', b'M', _, _, _, _, 0, 0, 0, 0, _, _, 0, 0, 12..=124, 0, 0, 0, ..] => "BMP",
-        [b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..] => "TIFF",
+        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => "TIFF",
+        [0, 0, 0, _, b'f', b't', b'y', b'p', b'a', b'v', b'i', b'f' | b's', ..] => "AVIF",
+        [b'P', b'5' | b'6', b'\n', b'1'..=b'9' | b'#', ..] => "PNM",
         _ => return None,
     })
 }

@@ -71,6 +71,13 @@ impl Dataset {
         Ok((source("class_folders", params, folder.into())?, names))
     }
 
+    /// A dict for each image of a COCO annotation file, with its path in `images` and its objects.
+    pub fn coco(annotations: impl AsRef<Path>, images: impl AsRef<Path>) -> Result<Self> {
+        let values =
+            vec![path_text(annotations.as_ref())?.into(), path_text(images.as_ref())?.into()];
+        Self::build("coco", Parts { params: json!({}), values, ..Parts::default() })
+    }
+
     /// The records of files in any format of the [`registry`](crate::registry), with its reader's
     /// arguments. `files` are paths, URLs or patterns.
     pub fn read(format: &str, files: &[&str], params: Json) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! GIF, BMP, TIFF and the rarer kinds of PNG, through the `image` crate.
+//! GIF, BMP, PNM and the rarer kinds of PNG, through the `image` crate.
 
 use std::io::Cursor;
 
@@ -9,7 +9,7 @@ use image::{
     AnimationDecoder, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult, Limits,
 };
 
-use super::{Decoded, check_size, damaged};
+use super::{CONVERT_IT, Decoded, check_size, damaged};
 use crate::lazy::Image;
 use crate::pixels::Orientation;
 
@@ -19,7 +19,7 @@ fn decoding<T>(format: ImageFormat, work: impl FnOnce() -> ImageResult<T>) -> Re
     outcome.map_err(|error| match error {
         ImageError::Unsupported(error) => {
             Error::data(format!("this kind of {} file is not supported: {error}", name()))
-                .remedy("Convert it to PNG or JPEG")
+                .remedy(CONVERT_IT)
         }
         error => damaged(&name(), error),
     })
@@ -32,7 +32,7 @@ fn room_for(pixels: usize) -> Limits {
     room
 }
 
-/// Checks the image's size, and holds the decoder to it, since a frame or a tile states its own.
+/// Checks the image's size, and holds the decoder to it, since a frame states its own.
 fn size_of(decoder: &mut impl ImageDecoder, format: ImageFormat) -> Result<(usize, usize)> {
     let (width, height) = decoder.dimensions();
     let (height, width) = (height as usize, width as usize);

@@ -1,20 +1,19 @@
 //! `decode_image`, which `decode_jpeg` and `decode_png` are other names for.
 
 use headrace_engine::{
-    Blob, Call, DType, Error, Kernel, Lazy, LeafType, Result, Spec, Tensor, Value, input,
-    parameters,
+    Blob, Call, DType, Error, Kernel, LeafType, Result, Spec, Value, input, parameters,
 };
 use image::ImageFormat;
 
 use super::arguments::require;
 use crate::batches::stack;
 use crate::channels::with_channels;
+use crate::codecs::avif::Avif;
+use crate::codecs::depth::{keep_numbers, scaled};
 use crate::codecs::png::Png;
+use crate::codecs::tiff::Tiff;
 use crate::codecs::webp::WebP;
-use crate::codecs::{Decoded, Encoded, bmp, format_of, general, jpeg};
-use crate::convert::{check_narrowing, convert, map, map_items};
-use crate::lazy::Image;
-use crate::pixels::Orientation;
+use crate::codecs::{Decoded, Encoded, bmp, format_of, general, jpeg, no_page, pnm};
 use crate::sources::Views;
 
 parameters! {
@@ -24,15 +23,21 @@ parameters! {
         apply_exif_orientation: bool = true,
         expand_animations: bool = false,
         expand_palette: bool = true,
+        page: Option<usize> = None,
     }
     state {
         views: Views,
     }
 }
 
+fn encoded(blob: &Blob) -> Encoded {
+    Encoded { blob: blob.clone(), step: "decode_image" }
+}
+
 impl DecodeImage {
+    /// The image, or the first of several.
     fn open(&self, blob: &Blob, format: ImageFormat) -> Result<Decoded> {
-        let file = Encoded { blob: blob.clone(), step: "decode_image" };
+        let file = encoded(blob);
         match format {
             ImageFormat::Jpeg => jpeg::open(file, matches!(self.channels, Some(1 | 2))),
             ImageFormat::Png => {
@@ -40,36 +45,70 @@ impl DecodeImage {
                 if png.has_palette() && !self.expand_palette {
                     return png.indices();
                 }
-                let orientation = png.orientation;
+                let (orientation, file) = (png.orientation, png.for_general_decoder());
                 match png.plain(!matches!(self.channels, Some(1 | 3))) {
                     Some(decoded) => Ok(decoded),
-                    None => Ok(Decoded { orientation, ..general::decode(&blob.data, format)? }),
+                    None => Ok(Decoded { orientation, ..general::decode(&file, format)? }),
                 }
             }
             ImageFormat::WebP => WebP::open(&blob.data)?.decode(),
-            ImageFormat::Bmp if let Some(image) = bmp::open(blob)? => {
-                Ok(Decoded { image, orientation: Orientation::UPRIGHT })
+            ImageFormat::Bmp if let Some(image) = bmp::open(blob, self.expand_palette)? => {
+                Ok(Decoded::upright(image))
             }
+            ImageFormat::Tiff => Tiff::open(&file, self.expand_palette)?.page(0),
+            ImageFormat::Avif => Avif::open(&blob.data)?.decode(),
+            ImageFormat::Pnm => pnm::decode(&blob.data, !self.expand_palette),
             _ => general::decode(&blob.data, format),
         }
     }
 
-    fn finish(&self, image: Image, format: ImageFormat) -> Result<Value> {
-        let (stored, channels) = (image.dtype(), image.channels());
+    /// The frames or pages, unless the file is a single image.
+    fn open_all(&self, blob: &Blob, format: ImageFormat) -> Result<Option<Vec<Decoded>>> {
+        let frames = match format {
+            ImageFormat::Tiff => return Tiff::open(&encoded(blob), self.expand_palette)?.pages(),
+            ImageFormat::Avif => return Avif::open(&blob.data)?.frames(),
+            ImageFormat::WebP => WebP::open(&blob.data)?.frames()?,
+            _ => general::frames(&blob.data, format)?,
+        };
+        Ok(frames.map(|frames| frames.into_iter().map(Decoded::upright).collect()))
+    }
+
+    fn open_page(&self, blob: &Blob, format: ImageFormat, page: usize) -> Result<Decoded> {
+        if page == 0 {
+            return self.open(blob, format);
+        }
+        if format == ImageFormat::Tiff {
+            return Tiff::open(&encoded(blob), self.expand_palette)?.page(page);
+        }
+        let frames = self.open_all(blob, format)?.unwrap_or_default();
+        let count = frames.len().max(1);
+        frames.into_iter().nth(page).ok_or_else(|| no_page(page, count))
+    }
+
+    fn finish(&self, decoded: Decoded, format: ImageFormat) -> Result<Value> {
+        let Decoded { image, orientation } = decoded;
+        let channels = image.channels();
         if !self.expand_palette && channels > 1 {
-            return Err(Error::data("expand_palette=False needs a palette PNG or a grey image")
-                .remedy("Save the mask as one of those, or decode its colours"));
+            return Err(Error::data(
+                "expand_palette=False needs an image with a palette, or a grey one",
+            )
+            .remedy("Save the mask as one of those, or decode its colours"));
         }
-        let image = check_narrowing(image, self.dtype)?;
+        let image = keep_numbers(image, self.dtype)?;
+        let image = if self.apply_exif_orientation { image.orient(orientation) } else { image };
         let usual = if format == ImageFormat::Gif { 3 } else { channels };
-        let image = with_channels(image, self.channels.unwrap_or(usual))?.into();
-        match (stored, self.dtype.unwrap_or(stored)) {
-            // White stays white, which the shift of `convert` would not leave it.
-            (DType::U8, DType::U16) => {
-                map_items(&image, 1, &|bytes: Tensor| map(&bytes, |x: u8| u16::from(x) * 257))
-            }
-            (_, dtype) => convert(&image, dtype),
+        scaled(with_channels(image, self.channels.unwrap_or(usual))?, self.dtype)
+    }
+
+    fn stack(&self, frames: Vec<Decoded>, format: ImageFormat) -> Result<Value> {
+        let frames = frames.into_iter().map(|frame| self.finish(frame, format));
+        let frames: Vec<_> = frames.collect::<Result<_>>()?;
+        if let Some(odd) = frames.iter().position(|it| Spec::of(it) != Spec::of(&frames[0])) {
+            let (first, other) = (Spec::of(&frames[0]), Spec::of(&frames[odd]));
+            return Err(Error::data(format!("page 0 is {first}, but page {odd} is {other}"))
+                .remedy("Decode them one at a time, with page="));
         }
+        stack(&[frames.len()], frames)
     }
 }
 
@@ -86,6 +125,9 @@ impl Kernel for DecodeImage {
                 }
             };
         }
+        if self.expand_animations && self.page.is_some() {
+            return Err(Error::plan("page= picks one page, and expand_animations=True gives all"));
+        }
         require("channels", self.channels.unwrap_or(0), 0..=4)
     }
 
@@ -99,22 +141,13 @@ impl Kernel for DecodeImage {
             }
         };
         let format = format_of(&blob.data)?;
-        let frames = match format {
-            _ if !self.expand_animations => None,
-            ImageFormat::WebP => WebP::open(&blob.data)?.frames()?,
-            _ => general::frames(&blob.data, format)?,
-        };
-        if let Some(frames) = frames {
-            let count = frames.len();
-            let frames = frames.into_iter().map(|frame| self.finish(frame, format));
-            return stack(&[count], frames.collect::<Result<_>>()?);
+        if self.expand_animations
+            && let Some(frames) = self.open_all(blob, format)?
+        {
+            return self.stack(frames, format);
         }
-        let Decoded { image, orientation } = self.open(blob, format)?;
-        let image = self.views.share(image);
-        self.finish(
-            if self.apply_exif_orientation { image.orient(orientation) } else { image },
-            format,
-        )
+        let decoded = self.open_page(blob, format, self.page.unwrap_or(0))?;
+        self.finish(Decoded { image: self.views.share(decoded.image), ..decoded }, format)
     }
 
     fn spec(&self, _inputs: &[Spec]) -> Spec {

@@ -102,6 +102,7 @@ _PUBLIC_MODULES = (
     "headrace.random",
     "headrace.text",
     "headrace.video",
+    "headrace.volume",
 )
 
 

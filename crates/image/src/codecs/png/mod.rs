@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::io::Cursor;
 use std::ops::Range;
 
+use bytes::Bytes;
 use headrace_engine::runtime::activity;
 use headrace_engine::{DType, Error, Lazy, Result, Tensor, catch_decoder_panic};
 use smallvec::SmallVec;
@@ -20,6 +21,7 @@ thread_local! {
     static INFLATER: RefCell<libdeflater::Decompressor> = RefCell::default();
 }
 
+const GREY: u8 = 0;
 const PALETTE: u8 = 3;
 
 pub struct Png {
@@ -28,7 +30,8 @@ pub struct Png {
     depth: u8,
     colour_type: u8,
     interlaced: bool,
-    has_transparency: bool,
+    /// The chunk that names what is transparent, from its name to the end of its checksum.
+    transparency: Option<Range<usize>>,
     pub orientation: Orientation,
     /// The image data chunks, each from its name to the end of its checksum.
     data: SmallVec<[Range<usize>; 4]>,
@@ -68,7 +71,7 @@ impl Png {
             depth,
             colour_type,
             interlaced: interlace != 0,
-            has_transparency: false,
+            transparency: None,
             orientation: Orientation::UPRIGHT,
             data: SmallVec::new(),
         };
@@ -78,7 +81,7 @@ impl Png {
             chunk = chunk_at(chunk.end)?;
             match &bytes[chunk.start..][..4] {
                 b"IDAT" => png.data.push(chunk.clone()),
-                b"tRNS" => png.has_transparency = true,
+                b"tRNS" => png.transparency = Some(chunk.clone()),
                 b"eXIf" => {
                     png.orientation = exif_orientation(&bytes[chunk.start + 4..chunk.end - 4])
                 }
@@ -94,7 +97,7 @@ impl Png {
         let follows = |(a, b): (&Range<usize>, &Range<usize>)| a.end + 4 == b.start;
         let rest = self.data.last().map(|last| &self.file.blob.data[last.end..]);
         matches!((self.depth, self.plain_channels()), (8, Some(1 | 3)))
-            && !self.has_transparency
+            && self.transparency.is_none()
             && self.data.iter().zip(self.data.iter().skip(1)).all(follows)
             && rest.is_some_and(|rest| rest.starts_with(b"\0\0\0\0IEND"))
     }
@@ -110,9 +113,26 @@ impl Png {
             .filter(|&channels| channels > 0 && matches!(self.depth, 8 | 16) && !self.interlaced)
     }
 
+    /// The file as the general decoder needs it. Of a transparent grey level, only the image's own
+    /// bits count, but that decoder compares them all.
+    pub fn for_general_decoder(&self) -> Bytes {
+        let (GREY, ..8, Some(chunk)) = (self.colour_type, self.depth, self.transparency.clone())
+        else {
+            return self.file.blob.data.clone();
+        };
+        let mut file = self.file.blob.data.to_vec();
+        let (covered, checksum) = file[chunk.clone()].split_at_mut(chunk.len() - 4);
+        if covered.len() == 6 {
+            covered[5] &= (1 << self.depth) - 1;
+            checksum.copy_from_slice(&crc32fast::hash(covered).to_be_bytes());
+        }
+        file.into()
+    }
+
     /// The lazy image, unless the file needs the general decoder.
     pub fn plain(self, wants_alpha: bool) -> Option<Decoded> {
-        let channels = self.plain_channels().filter(|_| !(self.has_transparency && wants_alpha))?;
+        let channels =
+            self.plain_channels().filter(|_| self.transparency.is_none() || !wants_alpha)?;
         let dtype = if self.depth == 8 { DType::U8 } else { DType::U16 };
         let (size, orientation) = (self.size, self.orientation);
         Some(Decoded { image: Image::new(self, dtype, size, channels), orientation })
