@@ -263,7 +263,15 @@ def decoding(photos: Path | None) -> None:
         "PNG, 16 bits": hr.image.encode_png(deep, 6),
         "PNG, palette": saved(photo.quantize(), "PNG"),
         "PNG, 32²": saved(photo.resize((32, 32)), "PNG"),
-        **{format: saved(photo, format) for format in ("WebP", "GIF", "BMP", "TIFF")},
+        **{
+            format: saved(photo, format) for format in ("WebP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
+        },
+        "TIFF, LZW": saved(photo, "TIFF", compression="tiff_lzw", tiffinfo={317: 2}),
+        "TIFF, Deflate": saved(photo, "TIFF", compression="tiff_adobe_deflate", tiffinfo={317: 2}),
+        "TIFF, JPEG": saved(photo, "TIFF", compression="jpeg"),
+        "TIFF, Group 4": saved(
+            photo.convert("1", dither=Image.Dither.NONE), "TIFF", compression="group4"
+        ),
     }
     decoders: dict[str, Callable[[bytes], Any]] = {
         "headrace": lambda data: im.decode_image(data, 3),
