@@ -225,6 +225,7 @@ def test_a_crop_along_every_axis_cuts_the_mask_alike():
         (lambda x: im.resize(x), "give either a size"),
         (lambda x: im.resize(x, 5, longer=9), "give either a size"),
         (lambda x: im.gaussian_blur(x, 4), "must be odd"),
+        (lambda x: im.gaussian_noise(x, sigma=25), "Divide them by 255"),
         (lambda x: im.solarize(x / 255, 128), "from 0 to 1"),
         (lambda x: im.perspective(x, [(0, 0)] * 4, [(0, 0)] * 4), "on one line"),
         (lambda x: im.rand_augment(x, config="rand-x9"), "-mstd0.5"),

@@ -76,6 +76,15 @@ fn boxes_that_leave_the_view_are_marked() -> Result<()> {
 }
 
 #[test]
+fn keypoints_move_with_the_image() -> Result<()> {
+    let mut photo = Annotated::new(picture())?.with_keypoints(array![[3f32, 2.], [4., 5.]])?;
+    photo.flip_pairs = headrace::IntoValue::into_value(array![[0i64, 1]])?;
+    let moved = image::flip_left_right(image::center_crop(photo, [8, 10])?)?;
+    assert_eq!(read::<Array2<f32>>(Ok(moved.keypoints)), array![[6., 5.], [7., 2.]]);
+    Ok(())
+}
+
+#[test]
 fn a_mask_keeps_its_numbers() -> Result<()> {
     let mask = Array3::<u16>::from_elem((2, 2, 1), 300);
     assert_eq!(read::<Array3<u16>>(image::decode_mask(image::encode_png(mask.view())?)), mask);
@@ -101,6 +110,13 @@ fn each_change_of_colour_changes_the_picture() -> Result<()> {
         image::equalize(image::autocontrast(view)?),
         image::grayscale_to_rgb(image::rgb_to_grayscale(view)?),
         image::random_erasing(view, 1.0),
+        image::invert(view),
+        image::clahe(view, 40.0),
+        image::gaussian_blur(view, 1.0, 2.0),
+        image::gaussian_noise(view, 0.1),
+        image::jpeg_quality(view, 5, 10),
+        image::coarse_dropout(view, 4),
+        image::elastic(view, 50.0, 1.0),
     ] {
         let changed = read::<Array3<u8>>(changed);
         assert!(changed.dim() == picture.dim() && changed != picture);

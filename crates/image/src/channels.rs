@@ -6,6 +6,8 @@ use multiversion::multiversion;
 
 use crate::convert::{cast_rounding, from_f64s, full_scale};
 use crate::lazy::Image;
+use crate::pixels::Raster;
+use crate::pixels::shuffle::Shuffle;
 
 /// The shares of red, green and blue in grey, from ITU-R BT.601.
 pub const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
@@ -34,9 +36,20 @@ pub fn with_channels(image: Image, wanted: usize) -> Result<Image> {
 }
 
 #[multiversion(targets = "simd")]
-fn grey_bytes(from: &[u8], to: &mut [u8]) {
-    for (to, rgb) in to.iter_mut().zip(from.as_chunks::<3>().0) {
-        *to = luma([rgb[0], rgb[1], rgb[2]]);
+fn grey_bytes(pixels: &Raster, out: &mut [u8]) {
+    // Whole words vectorise, where three bytes would not.
+    let (spread, mut words) = (Shuffle::new(3, 1, Some(&[0, 1, 2, 2]), false), [0u32; 1024]);
+    let is_packed = pixels.stride == pixels.row_size();
+    let width = if is_packed { out.len() } else { pixels.width };
+    for (y, row) in out.chunks_exact_mut(width).enumerate() {
+        let from = &pixels.bytes()[y * pixels.stride..][..3 * width];
+        for (to, from) in row.chunks_mut(words.len()).zip(from.chunks(3 * words.len())) {
+            spread.write(from, cast_slice_mut(&mut words[..to.len()]));
+            for (to, &word) in to.iter_mut().zip(&words) {
+                let word = u32::from_le(word);
+                *to = luma([word as u8, (word >> 8) as u8, (word >> 16) as u8]);
+            }
+        }
     }
 }
 
@@ -45,9 +58,7 @@ fn grey(rgb: Image) -> Result<Image> {
     let grey = if dtype == DType::U8 {
         let pixels = rgb.render()?;
         Tensor::build(&[height, width, 1], |out| {
-            out.chunks_exact_mut(width)
-                .enumerate()
-                .for_each(|(y, to)| grey_bytes(pixels.row(y), to));
+            grey_bytes(&pixels, out);
             Ok(())
         })?
     } else {

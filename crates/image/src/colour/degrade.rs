@@ -1,7 +1,9 @@
 //! Changes that make an image worse, as cameras and files do.
 
+use std::sync::LazyLock;
+
 use headrace_engine::random::rng;
-use headrace_engine::{Blob, DType, Lazy, Result, Tensor};
+use headrace_engine::{Blob, DType, Error, Lazy, Result, Tensor};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -37,15 +39,44 @@ pub struct Grain {
     pub seed: u64,
 }
 
+/// The standard normal distribution in 65,536 equal shares, each given by its middle. Looking up
+/// 16 random bits is several times quicker than a draw, and as good once rounded to a byte.
+static QUANTILES: LazyLock<Vec<f32>> = LazyLock::new(|| {
+    const STEP: f64 = 1e-4;
+    let (mut x, mut area) = (0f64, 0f64);
+    let upper = (0..1 << 15).map(|share| {
+        while area < (f64::from(share) + 0.5) / 65536.0 {
+            area += (-0.5 * (x + STEP / 2.0).powi(2)).exp() / std::f64::consts::TAU.sqrt() * STEP;
+            x += STEP;
+        }
+        x as f32
+    });
+    upper.flat_map(|x| [x, -x]).collect()
+});
+
 pub fn noisy(image: Image, Grain { mean, sigma, clips, seed }: Grain) -> Result<Image> {
     let (dtype, mut rng) = (image.dtype(), rng(seed));
     let white = full_scale(dtype) as f32;
-    let mut draw = || (rng.sample::<f32, _>(StandardNormal) * sigma + mean) * white;
+    if dtype.is_integer() && sigma.max(mean.abs()) > 1.0 {
+        return Err(Error::data(
+            "mean and sigma are on the scale where white is 1, so they are too large",
+        )
+        .remedy(format!("Divide them by {white}")));
+    }
+    let scaled = |normal: f32| (normal * sigma + mean) * white;
     if dtype == DType::U8 {
         let pixels = image.into_tensor()?;
         let noisy = Tensor::build::<u8>(pixels.shape(), |out| {
-            for (to, &level) in out.iter_mut().zip(pixels.bytes()) {
-                *to = truncate_to_byte(f32::from(level) + draw() + 0.5);
+            let (quantiles, mut normals) = (&QUANTILES[..1 << 16], [0.0; 256]);
+            for (to, from) in out.chunks_mut(256).zip(pixels.bytes().chunks(256)) {
+                for four in normals.as_chunks_mut::<4>().0 {
+                    let bits: u64 = rng.random();
+                    *four =
+                        [0, 16, 32, 48].map(|shift| quantiles[usize::from((bits >> shift) as u16)]);
+                }
+                for ((to, &level), &normal) in to.iter_mut().zip(from).zip(&normals) {
+                    *to = truncate_to_byte(f32::from(level) + scaled(normal) + 0.5);
+                }
             }
             Ok(())
         });
@@ -55,7 +86,9 @@ pub fn noisy(image: Image, Grain { mean, sigma, clips, seed }: Grain) -> Result<
     let pixels = cast(image, DType::F32)?.into_tensor()?;
     let noisy = Tensor::build::<f32>(pixels.shape(), |out| {
         let levels = out.iter_mut().zip(pixels.items::<f32>()?);
-        levels.for_each(|(to, level)| *to = (level + draw()).clamp(low, high));
+        levels.for_each(|(to, level)| {
+            *to = (level + scaled(rng.sample(StandardNormal))).clamp(low, high)
+        });
         Ok(())
     });
     cast(Image::of(&noisy?.into())?, dtype)

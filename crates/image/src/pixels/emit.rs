@@ -47,15 +47,21 @@ pub fn emit(mut raster: Raster, finish: &Finish<'_>, out: &mut [u8]) -> Result<(
         let pick = [picks.map_or(plane, |picks| picks[plane])];
         let picks = if planar { Some(&pick[..]) } else { picks };
         let shuffle = Shuffle::new(raster.pixel_size, item_size, picks, orientation.left_right);
+        let (from, stride, len) = (raster.bytes(), raster.stride, raster.row_size());
         let write_rows = |first: usize, to: &mut [u8]| {
             for (y, to) in (first..).zip(to.chunks_exact_mut(row_size)) {
-                shuffle.write(raster.row(if orientation.up_down { height - 1 - y } else { y }), to);
+                let y = if orientation.up_down { height - 1 - y } else { y };
+                shuffle.write(&from[y * stride..][..len], to);
             }
         };
         let Some(table) = table else {
             write_rows(0, out);
             continue;
         };
+        if shuffle.changes_nothing() && !orientation.up_down && stride == len {
+            table.look_up(from, planar.then_some(plane), out);
+            continue;
+        }
         for (number, to) in out.chunks_mut(strip * (plane_size / height)).enumerate() {
             let codes = &mut scratch[..to.len() / table.items().dtype().size()];
             write_rows(number * strip, codes);

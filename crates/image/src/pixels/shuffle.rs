@@ -16,6 +16,9 @@ pub struct Shuffle {
     pixel_size: usize,
     keeps_pixels: bool,
     mirrors: bool,
+    /// Whether the pattern is for [`WIDE`] vectors.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    is_wide: bool,
     /// The pixels that one shuffle makes, and its pattern.
     group: usize,
     pattern: [u8; WIDE],
@@ -42,12 +45,22 @@ impl Shuffle {
             pattern.iter_mut().zip(&places).for_each(|(to, place)| *to = (start + place) as u8);
         }
         let keeps_pixels = places.iter().copied().eq(0..pixel_size);
-        Self { places, pixel_size, keeps_pixels, mirrors, group, pattern }
+        Self { places, pixel_size, keeps_pixels, mirrors, is_wide: vector == WIDE, group, pattern }
     }
 
+    pub fn changes_nothing(&self) -> bool {
+        self.keeps_pixels && !self.mirrors
+    }
+
+    #[inline]
     pub fn write(&self, from: &[u8], to: &mut [u8]) {
-        if self.keeps_pixels && !self.mirrors {
+        if self.changes_nothing() {
             return to.copy_from_slice(from);
+        }
+        #[cfg(target_arch = "x86_64")]
+        if self.is_wide && self.group > 0 {
+            // SAFETY: that is true only where the processor has AVX-512 VBMI and BW.
+            return unsafe { self.with_vbmi(from, to) };
         }
         let (size, width) = (self.pixel_size, from.len() / self.pixel_size);
         let done = if self.group > 0 { self.whole_groups(from, to) } else { 0 };
@@ -66,11 +79,6 @@ impl Shuffle {
     /// Does as many pixels as vectors can reach, and returns their number.
     fn whole_groups(&self, from: &[u8], to: &mut [u8]) -> usize {
         #[cfg(target_arch = "x86_64")]
-        if Table::is_vectorized() {
-            // SAFETY: that is true only where the processor has AVX-512 VBMI and BW.
-            return unsafe { self.with_vbmi(from, to) };
-        }
-        #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("ssse3") {
             // SAFETY: the processor has just been found to support SSSE3.
             return unsafe { self.with_ssse3(from, to) };
@@ -81,14 +89,24 @@ impl Shuffle {
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx512vbmi,avx512bw")]
-    fn with_vbmi(&self, from: &[u8], to: &mut [u8]) -> usize {
+    fn with_vbmi(&self, from: &[u8], to: &mut [u8]) {
         use std::arch::x86_64::*;
+        let (read, written) = (self.group * self.pixel_size, self.group * self.places.len());
+        let (mut from, mut to, pattern) = (from, to, bytemuck::cast(self.pattern));
+        // Whole vectors need no masks. The next group writes over the spare bytes.
+        while from.len() >= WIDE && to.len() >= WIDE {
+            let at = if self.mirrors { from.len() - WIDE } else { 0 };
+            let bytes = bytemuck::pod_read_unaligned(&from[at..at + WIDE]);
+            to[..WIDE]
+                .copy_from_slice(bytemuck::bytes_of(&_mm512_permutexvar_epi8(pattern, bytes)));
+            from = if self.mirrors { &from[..from.len() - read] } else { &from[read..] };
+            to = &mut to[written..];
+        }
         let first = |count: usize| u64::MAX >> (WIDE - count);
         let shuffle = |(from, to): (&[u8], &mut [u8])| {
             // The pattern for mirroring counts back from the end of a whole vector.
             let unused = if self.mirrors { WIDE - from.len() } else { 0 };
-            let pattern =
-                _mm512_sub_epi8(bytemuck::cast(self.pattern), _mm512_set1_epi8(unused as i8));
+            let pattern = _mm512_sub_epi8(pattern, _mm512_set1_epi8(unused as i8));
             // SAFETY: the masks leave out whatever lies past the slices.
             unsafe {
                 let bytes = _mm512_maskz_loadu_epi8(first(from.len()), from.as_ptr().cast());
@@ -96,14 +114,11 @@ impl Shuffle {
                 _mm512_mask_storeu_epi8(to.as_mut_ptr().cast(), first(to.len()), shuffled);
             }
         };
-        let (size, groups) =
-            (self.group * self.pixel_size, to.chunks_mut(self.group * self.places.len()));
         if self.mirrors {
-            from.rchunks(size).zip(groups).for_each(shuffle);
+            from.rchunks(read).zip(to.chunks_mut(written)).for_each(shuffle);
         } else {
-            from.chunks(size).zip(groups).for_each(shuffle);
+            from.chunks(read).zip(to.chunks_mut(written)).for_each(shuffle);
         }
-        from.len() / self.pixel_size
     }
 
     #[cfg(target_arch = "x86_64")]

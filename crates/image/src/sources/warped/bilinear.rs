@@ -1,10 +1,11 @@
 //! Blends the four pixels round the centre of each pixel of the result.
 
-use bytemuck::{cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{cast_slice, cast_slice_mut};
 use headrace_engine::{DType, Lazy, Result, Tensor};
 use multiversion::multiversion;
 
-use super::points::{Points, RUN, Span};
+use super::points::{Points, RUN, Span, offset};
+use crate::pixels::shuffle::Shuffle;
 use crate::pixels::{Raster, Rect};
 use crate::sources::{Mapping, pad};
 
@@ -26,20 +27,26 @@ fn blend(mapping: &Mapping, framed: &Raster, seen: Rect, region: Rect, out: &mut
     let rows = Span::new(seen.top, seen.bottom() + 1);
     let columns = Span::new(seen.left, seen.right() + 1);
     let (dtype, mut misses) = (mapping.input.dtype(), [0; RUN]);
+    let (is_alone, blank) = (mapping.stages.len() == 1, from[..size].repeat(RUN));
+    let pack = Shuffle::new(4, 1, Some(&[0, 1, 2, 3][..size.min(4)]), false);
     for (y, row) in (region.top..).zip(out.chunks_exact_mut(region.width * size)) {
         for (first, to) in (region.left..).step_by(RUN).zip(row.chunks_mut(RUN * size)) {
             // The frame adds one, and interpolation counts from a pixel's centre.
             let points = Points::new(mapping, y, first, 0.5, &mut misses);
+            if is_alone && !points.any_within(rows, columns) {
+                to.copy_from_slice(&blank[..to.len()]);
+                continue;
+            }
             let places = Places::new(&points, framed, rows, columns);
             match (dtype, size) {
-                (DType::U8, 1) => places.blend_bytes::<1>(from, stride, to),
-                (DType::U8, 2) => places.blend_bytes::<2>(from, stride, to),
-                (DType::U8, 3) => places.blend_bytes::<3>(from, stride, to),
-                (DType::U8, _) => places.blend_bytes::<4>(from, stride, to),
+                (DType::U8, 1) => places.blend_bytes::<1>(from, stride, &pack, to),
+                (DType::U8, 2) => places.blend_bytes::<2>(from, stride, &pack, to),
+                (DType::U8, 3) => places.blend_bytes::<3>(from, stride, &pack, to),
+                (DType::U8, _) => places.blend_bytes::<4>(from, stride, &pack, to),
                 (_, 12) => places.blend_floats(from, stride, 12, to),
                 _ => places.blend_floats(from, stride, size, to),
             }
-            if misses != [0; RUN] {
+            if !is_alone && misses != [0; RUN] {
                 fill_misses(mapping, &misses, size, to);
             }
         }
@@ -66,43 +73,65 @@ impl Places {
     #[inline(always)]
     fn new(points: &Points, framed: &Raster, rows: Span, columns: Span) -> Self {
         let mut places = Self { offsets: [0; RUN], across: [0.0; RUN], down: [0.0; RUN] };
+        // Numbers of 32 bits have loops of their own, where vectors hold twice as many.
+        let (mut row, mut column) = ([0; RUN], [0; RUN]);
         for i in 0..RUN {
-            let ((column, across), (row, down)) =
-                (columns.split(points.x[i]), rows.split(points.y[i]));
-            places.offsets[i] = row as usize * framed.stride + column as usize * framed.pixel_size;
-            (places.across[i], places.down[i]) = (across, down);
+            (column[i], places.across[i]) = columns.split(points.x[i]);
+            (row[i], places.down[i]) = rows.split(points.y[i]);
+        }
+        for (i, to) in places.offsets.iter_mut().enumerate() {
+            *to = offset(row[i], column[i], framed.stride, framed.pixel_size);
         }
         places
     }
 
     /// One load takes a pixel and its right neighbour.
     #[inline(always)]
-    fn blend_bytes<const CHANNELS: usize>(&self, from: &[u8], stride: usize, to: &mut [u8]) {
+    fn blend_bytes<const CHANNELS: usize>(
+        &self,
+        from: &[u8],
+        stride: usize,
+        pack: &Shuffle,
+        to: &mut [u8],
+    ) {
         const BITS: u32 = 11;
         let (mut upper, mut lower) = ([0u64; RUN], [0u64; RUN]);
+        let last = from.len().checked_sub(stride + 8).expect("the frame has two rows");
         for i in 0..RUN {
-            let both = &from[self.offsets[i]..][..stride + 8];
-            upper[i] = u64::from_le(pod_read_unaligned(&both[..8]));
-            lower[i] = u64::from_le(pod_read_unaligned(&both[stride..]));
+            assert!(self.offsets[i] <= last);
+            // SAFETY: eight bytes from `last`, and those a row further on, lie within `from`.
+            unsafe {
+                let start = from.as_ptr().add(self.offsets[i]);
+                upper[i] = u64::from_le(start.cast::<u64>().read_unaligned());
+                lower[i] = u64::from_le(start.add(stride).cast::<u64>().read_unaligned());
+            }
         }
-        let mut pixels = [[0; CHANNELS]; RUN];
+        let mut corners = [[0u32; RUN]; 4];
         for i in 0..RUN {
+            (corners[0][i], corners[1][i]) = (upper[i] as u32, (upper[i] >> (8 * CHANNELS)) as u32);
+            (corners[2][i], corners[3][i]) = (lower[i] as u32, (lower[i] >> (8 * CHANNELS)) as u32);
+        }
+        // Whole words vectorise, where three bytes would not.
+        let mut words = [0u32; RUN];
+        for (i, to) in words.iter_mut().enumerate() {
             // Adding 2^23 leaves a small number's nearest integer in the low bits.
             let fixed =
                 |share: f32| (share * (1 << BITS) as f32 + 8388608.0).to_bits() as i32 & 0xFFF;
             let (across, down) = (fixed(self.across[i]), fixed(self.down[i]));
-            for (channel, out) in pixels[i].iter_mut().enumerate() {
-                let along = |pair: u64| {
+            let mut word = 0;
+            for channel in 0..CHANNELS {
+                let along = |left: usize| {
                     let item = |pixel: u32| (pixel >> (8 * channel) & 255) as i32;
-                    let (left, right) = (item(pair as u32), item((pair >> (8 * CHANNELS)) as u32));
+                    let (left, right) = (item(corners[left][i]), item(corners[left + 1][i]));
                     (left << BITS) + (right - left) * across
                 };
-                let (upper, lower) = (along(upper[i]), along(lower[i]));
+                let (upper, lower) = (along(0), along(2));
                 let sum = (upper << BITS) + (lower - upper) * down + (1 << (2 * BITS - 1));
-                *out = (sum >> (2 * BITS)) as u8;
+                word |= ((sum >> (2 * BITS)) as u32) << (8 * channel);
             }
+            *to = word.to_le();
         }
-        to.copy_from_slice(&pixels.as_flattened()[..to.len()]);
+        pack.write(cast_slice(&words[..to.len() / CHANNELS]), to);
     }
 
     #[inline(always)]

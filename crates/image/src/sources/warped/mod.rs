@@ -5,7 +5,7 @@ mod nearest;
 mod points;
 
 use headrace_engine::runtime::activity;
-use headrace_engine::{DType, Lazy, Result, Tensor};
+use headrace_engine::{DType, Error, Lazy, Result, Tensor};
 
 use super::{Back, Mapping, Source, stages};
 use crate::convert::{cast, cast_rounding};
@@ -30,7 +30,11 @@ pub fn warp(
     blends: bool,
     exact: bool,
 ) -> Result<Image> {
-    let dtype = input.dtype();
+    // Offsets take a row's bytes as 32 bits, and `f32` tells columns apart up to here.
+    let (dtype, (height, width)) = (input.dtype(), input.size());
+    if height.max(width) > 1 << 24 || (width + 16) * input.pixel_size() >= 1 << 32 {
+        return Err(Error::data(format!("an image of {height} by {width} is too long to warp")));
+    }
     let is_native = dtype == DType::F32 || dtype == DType::U8 && input.channels() <= 4;
     if blends && !is_native {
         let (floats, fill) = (cast(input, DType::F32)?, cast_rounding(&fill, DType::F32)?);

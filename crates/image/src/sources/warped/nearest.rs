@@ -3,81 +3,67 @@
 use headrace_engine::{Result, Tensor};
 use multiversion::multiversion;
 
-use super::points::{Points, RUN, Span};
-use crate::pixels::shuffle::Shuffle;
-use crate::pixels::{Raster, Rect, Scratch, with_size};
+use super::points::{Points, RUN, Span, offset};
+use crate::pixels::{Raster, Rect, with_size};
 use crate::sources::Mapping;
-
-struct Nearest<'a> {
-    mapping: &'a Mapping,
-    input: Raster,
-    rows: Span,
-    columns: Span,
-    fill: &'a [u8],
-}
 
 pub fn sample(mapping: &Mapping, region: Rect, out: &mut [u8]) -> Result<()> {
     let seen = mapping.seen(region);
-    let nearest = Nearest {
-        mapping,
-        input: mapping.input.clone().crop(seen).render()?,
-        rows: Span::new(seen.top + 1, seen.bottom()),
-        columns: Span::new(seen.left + 1, seen.right()),
-        fill: mapping.stages[0].fill.as_ref().map_or(&[], Tensor::bytes),
-    };
-    let size = nearest.input.pixel_size;
-    let rows = (region.top..).zip(out.chunks_exact_mut(region.width * size));
-    if size > 4 || !(4..1 << 31).contains(&nearest.input.bytes().len()) {
-        rows.for_each(|(y, to)| copy_pixels(&nearest, y, region.left, to));
-        return Ok(());
-    }
-    let mut words = Scratch::new(4 * region.width.next_multiple_of(RUN))?;
-    let pack = Shuffle::new(4, 1, Some(&[0, 1, 2, 3][..size]), false);
-    for (y, to) in rows {
-        load_words(&nearest, y, region.left, bytemuck::cast_slice_mut(&mut words));
-        pack.write(&words[..4 * region.width], to);
-    }
+    let input = mapping.input.clone().crop(seen).render()?;
+    copy_pixels(mapping, &input, seen, region, out);
     Ok(())
 }
 
-/// Loads small pixels as the low bytes of words, with no branch.
+/// First finds the address of each pixel of a run, which vectorises, and then copies them. Vector
+/// instructions that gather are slower than that.
 #[multiversion(targets = "simd")]
-fn load_words(nearest: &Nearest<'_>, y: usize, left: usize, words: &mut [u32]) {
-    let Nearest { mapping, ref input, rows, columns, fill } = *nearest;
-    let (from, stride, size) = (input.bytes(), input.stride as u32, input.pixel_size as u32);
-    let fill = fill.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
-    let last = (from.len() - 4) as u32;
-    for (first, words) in (left..).step_by(RUN).zip(words.as_chunks_mut::<RUN>().0) {
-        let points = Points::new(mapping, y, first, 1.0, &mut [0; RUN]);
-        for (i, to) in words.iter_mut().enumerate() {
-            let (x, y) = (points.x[i], points.y[i]);
-            let offset = rows.split(y).0 * stride + columns.split(x).0 * size;
-            // The word of the last pixel starts early, so as to end with the image.
-            let start = offset.min(last);
-            // SAFETY: four bytes from `last` or before lie within `from`.
-            let word = unsafe { from.as_ptr().add(start as usize).cast::<u32>().read_unaligned() };
-            let word = u32::from_le(word).wrapping_shr(8 * (offset - start));
-            *to = (if rows.holds(y) & columns.holds(x) { word } else { fill }).to_le();
+fn copy_pixels(mapping: &Mapping, input: &Raster, seen: Rect, region: Rect, out: &mut [u8]) {
+    let (from, stride, size) = (input.bytes(), input.stride, input.pixel_size);
+    let rows = Span::new(seen.top + 1, seen.bottom());
+    let columns = Span::new(seen.left + 1, seen.right());
+    // Copies of the fill and of the last pixel, each with a byte after it like all other pixels.
+    let (last, fill) = (from.len() - size, mapping.stages[0].fill.as_ref().map(Tensor::bytes));
+    let spares = [&fill.unwrap_or(from)[..size], &from[last..], &[0]].concat();
+    let (fill, last_pixel) = (spares.as_ptr(), spares[size..].as_ptr());
+    let mut pixels = [fill; RUN];
+    for (y, row) in (region.top..).zip(out.chunks_exact_mut(region.width * size)) {
+        for (first, to) in (region.left..).step_by(RUN).zip(row.chunks_mut(RUN * size)) {
+            let points = Points::new(mapping, y, first, 1.0, &mut [0; RUN]);
+            // Numbers of 32 bits have a loop of their own, where vectors hold twice as many.
+            let (mut down, mut across) = ([0; RUN], [0; RUN]);
+            for i in 0..RUN {
+                let (x, y) = (points.x[i], points.y[i]);
+                down[i] = if rows.holds(y) & columns.holds(x) { rows.split(y).0 } else { u32::MAX };
+                across[i] = columns.split(x).0;
+            }
+            for (i, pixel) in pixels.iter_mut().enumerate() {
+                let offset = offset(down[i], across[i], stride, size);
+                let inside =
+                    if offset < last { from.as_ptr().wrapping_add(offset) } else { last_pixel };
+                *pixel = if down[i] == u32::MAX { fill } else { inside };
+            }
+            // SAFETY: an offset below `last` leaves room in `from` for a pixel and one byte more,
+            // and `spares` has that room at both of its addresses.
+            unsafe { with_size!(size, N => copy(&pixels, N, to), _ => copy(&pixels, size, to)) }
         }
     }
 }
 
-#[multiversion(targets = "simd")]
-fn copy_pixels(nearest: &Nearest<'_>, y: usize, left: usize, to: &mut [u8]) {
-    #[inline(always)]
-    fn copy(nearest: &Nearest<'_>, points: &Points, size: usize, to: &mut [u8]) {
-        let Nearest { ref input, rows, columns, fill, .. } = *nearest;
-        let from = input.bytes();
-        for ((to, &x), &y) in to.chunks_exact_mut(size).zip(&points.x).zip(&points.y) {
-            let offset =
-                rows.split(y).0 as usize * input.stride + columns.split(x).0 as usize * size;
-            let pixel = if rows.holds(y) & columns.holds(x) { &from[offset..] } else { fill };
-            to.copy_from_slice(&pixel[..size]);
+/// # Safety
+///
+/// Each address must be readable for one byte more than `size`.
+#[inline(always)]
+unsafe fn copy(pixels: &[*const u8; RUN], size: usize, to: &mut [u8]) {
+    let (count, to) = ((to.len() / size).min(RUN), to.as_mut_ptr());
+    // Four bytes move at once, where three would not. The next pixel writes over the fourth.
+    let wide = if size == 3 { 4 } else { size };
+    // SAFETY: the caller vouches for the reads, and only the last pixel ends where `to` does.
+    unsafe {
+        if let Some((last, others)) = pixels[..count].split_last() {
+            for (i, pixel) in others.iter().enumerate() {
+                to.add(i * size).copy_from_nonoverlapping(*pixel, wide);
+            }
+            to.add(others.len() * size).copy_from_nonoverlapping(*last, size);
         }
-    }
-    let size = nearest.input.pixel_size;
-    for (first, to) in (left..).step_by(RUN).zip(to.chunks_mut(RUN * size)) {
-        let points = Points::new(nearest.mapping, y, first, 1.0, &mut [0; RUN]);
-        with_size!(size, N => copy(nearest, &points, N, to), _ => copy(nearest, &points, size, to));
     }
 }

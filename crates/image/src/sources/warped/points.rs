@@ -32,6 +32,19 @@ impl Points {
             }
             return points;
         }
+        if let [Stage { back: Back::Matrix(back), .. }] = &mapping.stages[..] {
+            let start = |[a, b, c]: [f64; 3]| (a * 0.5 + b * (y as f64 + 0.5) + c) as f32;
+            let [x, y, depth] = back.0;
+            let (x0, y0, depth0) = (start(x), start(y), start(depth));
+            let (dx, dy, away) = (x[0] as f32, y[0] as f32, depth[0] as f32);
+            for i in 0..RUN {
+                let x = (first as i32 + i as i32) as f32;
+                let scale = inverse(depth0 + away * x);
+                points.x[i] = (x0 + dx * x) * scale + shift as f32;
+                points.y[i] = (y0 + dy * x) * scale + shift as f32;
+            }
+            return points;
+        }
         for i in 0..RUN {
             (points.x[i], points.y[i]) = ((first as i32 + i as i32) as f32 + 0.5, y as f32 + 0.5);
         }
@@ -56,6 +69,12 @@ impl Points {
         points
     }
 
+    /// Whether any point lies within both spans.
+    #[inline(always)]
+    pub fn any_within(&self, rows: Span, columns: Span) -> bool {
+        (0..RUN).fold(false, |any, i| any | (rows.holds(self.y[i]) & columns.holds(self.x[i])))
+    }
+
     /// `pixels` is the row and first column, if the points still are the centres of pixels.
     #[inline(always)]
     fn go_back(&mut self, back: &Back, pixels: Option<(usize, usize)>) {
@@ -64,8 +83,7 @@ impl Points {
                 let [across, down, away] = matrix.0.map(|row| row.map(|item| item as f32));
                 for i in 0..RUN {
                     let (x, y) = (self.x[i], self.y[i]);
-                    let depth = away[0] * x + away[1] * y + away[2];
-                    let scale = if depth > 0.0 { 1.0 / depth } else { f32::NAN };
+                    let scale = inverse(away[0] * x + away[1] * y + away[2]);
                     self.x[i] = (across[0] * x + across[1] * y + across[2]) * scale;
                     self.y[i] = (down[0] * x + down[1] * y + down[2]) * scale;
                 }
@@ -91,6 +109,19 @@ impl Points {
             self.y[i] = clamp(self.y[i], 0.5, height - 0.5);
         }
     }
+}
+
+/// Where a pixel starts, in bytes. Rows must be shorter than 4 GB, which makes the products cheap.
+#[inline(always)]
+pub fn offset(row: u32, column: u32, stride: usize, pixel_size: usize) -> usize {
+    let product = |count: u32, size: usize| u64::from(count) * u64::from(size as u32);
+    product(row, stride).wrapping_add(product(column, pixel_size)) as usize
+}
+
+/// A point beyond the horizon becomes NaN.
+#[inline(always)]
+fn inverse(depth: f32) -> f32 {
+    if depth > 0.0 { 1.0 / depth } else { f32::NAN }
 }
 
 /// Unlike `f32::clamp`, this turns NaN into `low`.
