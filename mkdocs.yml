@@ -27,7 +27,7 @@ nav:
       - Port from tf.data: from-tf-data.md
       - Images: images.md
 
-      # - Detection: detection.md
+      - Detection: detection.md
 
       - Language models: language-models.md
 
@@ -56,6 +56,7 @@ nav:
       - volumes.md
       - tables.md
       - text.md
+      - image-names.md
       - command.md
       - limits.md
       - Python API: reference.md

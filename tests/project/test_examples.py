@@ -110,3 +110,19 @@ def test_clip_classifier(quick):
     jobs.require("av", "torch")
     # Single frames could tell only the discs that move from those that change size.
     assert figures(quick("clip_classifier"), "validation accuracy")[-1] > 80
+
+
+def test_detector_on_two_ranks(tmp_path):
+    jobs.require("torch")
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    program = [EXAMPLES / "detector.py", "--quick"]
+    text = jobs.run(*torchrun, *program, prefix=jobs.loopback_only(), cwd=tmp_path)
+    before, after = figures(text, "recall before"), figures(text, "recall after")
+    assert len(after) == 2 and after[0] == after[1] > 0.7 and max(before) < 0.3
+
+
+def test_dino():
+    jobs.require("torch")
+    text = jobs.run(EXAMPLES / "dino.py", "--quick", OMP_NUM_THREADS="1")
+    losses, used = figures(text, "loss"), figures(text, "prototypes in use")[-1]
+    assert losses[-1] < 0.7 * losses[0] and used >= 4
