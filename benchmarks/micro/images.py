@@ -1,8 +1,8 @@
 """Times `hr.image` beside its peers: `python -m benchmarks.micro.images PART [--photos DIR]`.
 
 `small` and `large` give one thread's CPU time for each function, and `decoding` for each format.
-`headrace` and `torch` run the `photos` workload with RandAugment. `accuracy` compares decoding at
-reduced scale with `exact=True`.
+`headrace` and `torch` run the `photos` workload with RandAugment. `views` takes ten crops of each
+photo. `accuracy` compares decoding at reduced scale with `exact=True`.
 """
 
 from __future__ import annotations
@@ -340,6 +340,24 @@ def torch(photos: Path | None) -> None:
             print_rate(f"DataLoader on {name}, {workers} workers", loader, seconds=2)
 
 
+def views(photos: Path | None) -> None:
+    def ten_crops(path: Any) -> Any:
+        image = im.decode_image(hr.io.read_file(path), 3)
+        return tuple(im.random_resized_crop(image, 96) for _ in range(10))
+
+    paths = [str(path) for path in inputs.source_photos(photos)]
+    pipeline = hr.Dataset.from_tensor_slices(paths).map(ten_crops, native=True).batch(16)
+    passes: dict[str, Call] = {"loop": lambda: map(ten_crops, paths), "pipeline": lambda: pipeline}
+    for name, results in passes.items():
+        times = []
+        for _ in range(3):
+            start = time.process_time()
+            for _ in results():
+                pass
+            times.append((time.process_time() - start) / len(paths))
+        print(f"{name}: {np.median(times) * 1e6:,.0f} µs of CPU time for ten crops")
+
+
 def crops(paths: list[Path], size: int, exact: bool) -> w.Array:
     def load(path: Any) -> Any:
         return im.random_resized_crop(im.decode_image(hr.io.read_file(path), 3), size, seed=1)
@@ -383,7 +401,7 @@ def main() -> None:
     parts: dict[str, Callable[[Path | None], None]] = {
         "small": partial(functions, size=(224, 224)),
         "large": partial(functions, size=(1500, 2000)),
-        **{part.__name__: part for part in (decoding, headrace, torch, accuracy)},
+        **{part.__name__: part for part in (decoding, headrace, torch, views, accuracy)},
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
