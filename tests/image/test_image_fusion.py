@@ -146,8 +146,10 @@ def test_two_resizes_are_one_unless_the_first_loses_detail():
 
 def test_views_of_one_decoding_equal_views_of_their_own():
     def views(decode):
-        sizes = enumerate([200, 20, 40, 20, 90, 200])
-        return tuple(im.random_resized_crop(decode(), size, seed=seed) for seed, size in sizes)
+        sizes = enumerate([12, 12, 40, 200, 200])
+        return tuple(
+            im.random_resized_crop(decode(), size, (0.8, 0.9), seed=seed) for seed, size in sizes
+        )
 
     def shared(data):
         image = im.decode_image(data, 3)
@@ -158,6 +160,16 @@ def test_views_of_one_decoding_equal_views_of_their_own():
     apart = files.map(lambda x: views(lambda: im.decode_image(x, 3)), native=True).batch(7)
     for ours, theirs in zip(together, apart, strict=True):
         assert all(map(np.array_equal, ours, theirs))
+
+
+def test_a_later_view_takes_the_finer_scale_of_an_earlier_one():
+    def views(data):
+        image = im.decode_image(data)
+        return im.resize(image, 20), im.resize(image, 300), im.resize(image, 20)
+
+    data = encoded(photo(400, 500), "JPEG")
+    (first, _, last), exact = in_pipeline(views, data), views(data)[0]
+    assert np.array_equal(last, exact) and not np.array_equal(first, exact)
 
 
 def reduced_against_exact(files, function):

@@ -205,6 +205,11 @@ impl Image {
         if self.table.is_none() { self.source.most_reduction() } else { 1 }
     }
 
+    /// The reduction to ask for, if the image could be `spare` times smaller.
+    pub fn choose_reduction(&self, spare: usize) -> usize {
+        self.source.choose_reduction(1 << spare.clamp(1, self.most_reduction()).ilog2())
+    }
+
     /// The reduced pixels that cover the image, and where it lies in them, down and across.
     pub fn reduced(&self, reduction: usize) -> (Self, Axis, Axis) {
         let Self { region, orientation, .. } = *self;

@@ -46,6 +46,11 @@ pub trait Source: Any + Send + Sync {
         1
     }
 
+    /// The reduction for a view that is being planned, and could do with `wanted`.
+    fn choose_reduction(&self, wanted: usize) -> usize {
+        wanted
+    }
+
     /// A source of `region` at another size, if this one can make that more cheaply than by
     /// rendering it. The pixels may differ a little from those.
     fn resized(

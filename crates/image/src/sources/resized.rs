@@ -90,7 +90,7 @@ impl Resized {
             filter.method == Method::Area || filter.antialias && filter.method != Method::Nearest;
         let shrink = (window[0].1 / size.0 as f64).min(window[1].1 / size.1 as f64);
         let spare = if averages && !exact { (shrink / SPARE_PIXELS) as usize } else { 1 };
-        let reduction = 1 << spare.clamp(1, input.most_reduction()).ilog2();
+        let reduction = input.choose_reduction(spare);
         Self { input, window, size, filter, reduction }
     }
 

@@ -25,6 +25,8 @@ struct Shared {
     input: Image,
     views: Views,
     reads: AtomicUsize,
+    /// The least reduction that a view has chosen.
+    finest: AtomicUsize,
     /// At each scale, the whole image unless that failed.
     wholes: [OnceLock<Option<Tensor>>; SCALES],
 }
@@ -42,7 +44,13 @@ impl Views {
             return input;
         }
         let (reads, wholes) = Default::default();
-        let shared = Shared { input: input.clone(), views: self.clone(), reads, wholes };
+        let shared = Shared {
+            input: input.clone(),
+            views: self.clone(),
+            reads,
+            finest: usize::MAX.into(),
+            wholes,
+        };
         input.derive(shared, input.size())
     }
 
@@ -78,6 +86,12 @@ impl Source for Shared {
 
     fn most_reduction(&self) -> usize {
         self.input.most_reduction().min(1 << (SCALES - 1))
+    }
+
+    /// A view takes an earlier one's scale if that is finer, to save decoding at another. Views are
+    /// planned in the order of the function's calls, so this does not depend on threads.
+    fn choose_reduction(&self, wanted: usize) -> usize {
+        self.finest.fetch_min(wanted, Relaxed).min(wanted)
     }
 
     /// Counts the whole image if it is likely to come to hold that.
