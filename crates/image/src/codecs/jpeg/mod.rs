@@ -45,8 +45,7 @@ pub fn open(file: Encoded, grey: bool) -> Result<Decoded> {
     if header.precision != 8 || !matches!(header.components, 1 | 3 | 4) {
         let ffi::Header { precision, components, .. } = header;
         let kind = format!("a JPEG with {components} channels of {precision} bits");
-        return Err(Error::data(format!("{kind} is not supported"))
-            .remedy("Convert it to PNG or to an 8-bit JPEG"));
+        return Err(Error::data(format!("{kind} is not supported")).remedy(super::CONVERT_IT));
     }
     let is_luma = grey && header.components == 3 && header.lossless == 0;
     let channels = if is_luma { 1 } else { header.components };
