@@ -1,6 +1,7 @@
 //! What runs a plan: threads, read-ahead and their budgets.
 
 pub mod activity;
+mod cgroup;
 mod elements;
 mod feeders;
 pub(crate) mod idle;
