@@ -58,7 +58,7 @@ class Division(NamedTuple):
 
 
 _histories: weakref.WeakKeyDictionary[Core, _History] = weakref.WeakKeyDictionary()
-_undivided: weakref.WeakKeyDictionary[Core, Any] = weakref.WeakKeyDictionary()
+_unsharded: weakref.WeakKeyDictionary[Core, Any] = weakref.WeakKeyDictionary()
 
 
 def division_of(dataset: Core) -> Division | None:
@@ -188,9 +188,9 @@ def check_divided(dataset: Core, batch: Any = None) -> None:
     """
     if (store := find_store()) is None:
         return
-    if dataset not in _undivided:
-        _undivided[dataset] = dataset._plan.undivided()
-    if (found := _undivided[dataset]) is None:
+    if dataset not in _unsharded:
+        _unsharded[dataset] = dataset._plan.unsharded()
+    if (found := _unsharded[dataset]) is None:
         return
     topic = f"whole-{found['identity']}"
     if not found["is_sure"]:

@@ -177,7 +177,7 @@ def test_two_listings_pair_in_sorted_order_or_are_refused(pairs_of_files):
     ],
 )
 def test_branches_that_drop_or_regroup_independently_are_refused(step):
-    with pytest.raises(hr.PipelineError, match="out of step"):
+    with pytest.raises(hr.PipelineError, match="drop elements independently"):
         Dataset.zip(step(numbers(10)), step(numbers(10)))
     shared = step(numbers(10))
     assert all(str(a) == str(b) for a, b in Dataset.zip(shared, shared))

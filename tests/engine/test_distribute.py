@@ -187,7 +187,7 @@ def test_a_bad_row_of_a_stream_stops_every_rank():
         (lambda: numbers(8).batch(4).distribute(0, 2, "fill"), "drop.*pad"),
         (lambda: numbers(8).batch(2).distribute(0, 4, "drop"), "global size"),
         (lambda: numbers(8).batch(4).distribute(0, 2).distribute(0, 2), "already"),
-        (lambda: numbers(8).batch(4).distribute(0, 2).filter(np.any), "out of step"),
+        (lambda: numbers(8).batch(4).distribute(0, 2).filter(np.any), "unequal numbers of steps"),
         (lambda: list(numbers(8).batch(4).map(np.sum).distribute(0, 2)), "same number of rows"),
         (lambda: numbers(8).batch(4).distribute(world_size=2), "Pass rank"),
         (lambda: numbers(8).batch(4).distribute(0, 2, by="file"), "files of records"),

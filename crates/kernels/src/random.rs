@@ -10,7 +10,7 @@ use rand::RngExt;
 use rand_distr::{Distribution as _, StandardNormal};
 use serde::Deserialize;
 
-use crate::array::{Array, Rows, dims};
+use crate::array::{Array, RowCount, dims};
 use crate::math::{cast, round_to};
 
 pub fn register(registry: &mut Registry) {
@@ -92,7 +92,7 @@ impl<D: Distribution> Draw<D> {
         &self,
         parameters: [Array; 2],
         size: &Value,
-        rows: Rows,
+        rows: RowCount,
         calls: &mut [Call],
     ) -> Result<Array> {
         let is_scalar = parameters.iter().all(|parameter| parameter.count() == 1);

@@ -162,8 +162,8 @@ impl PyPlan {
         self.0.adopt_seeds(&seeds).raise()
     }
 
-    fn undivided<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        json::to_python(py, &self.ask(py, Plan::undivided)?)
+    fn unsharded<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        json::to_python(py, &self.ask(py, Plan::unsharded)?)
     }
 
     fn refuse_choice_by_number(&self) -> PyResult<()> {

@@ -130,7 +130,7 @@ impl Filling {
         self.is_spoiled.store(true, Relaxed);
         let folder = folder.display();
         log::warn!(
-            "cache: nothing was kept in {folder}, since the data or what a function captured changed during the pass. If the function only keeps a tally of its own, pass key="
+            "cache: nothing was kept in {folder}, since the data or what a function captured changed during the pass. If the function changes only its own state, such as a count of its calls, pass key="
         );
         Ok(())
     }

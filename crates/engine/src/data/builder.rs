@@ -9,10 +9,10 @@ const MOST_BYTES: usize = 256 << 20;
 /// row of a dense column for as long as the values agree in form.
 pub struct ColumnBuilder {
     len: usize,
-    held: Held,
+    gathered: Gathered,
 }
 
-enum Held {
+enum Gathered {
     Rows(Vec<Value>),
     /// The shape counts the rows so far.
     Dense(DType, Origin, Shape, Buffer),
@@ -22,16 +22,16 @@ enum Held {
 impl ColumnBuilder {
     /// A builder for up to `len` rows.
     pub fn new(len: usize) -> Self {
-        Self { len, held: Held::Rows(Vec::new()) }
+        Self { len, gathered: Gathered::Rows(Vec::new()) }
     }
 
     /// After an error the builder is of no further use.
     pub fn push(&mut self, value: Value) -> Result<()> {
-        if matches!(&self.held, Held::Rows(rows) if rows.is_empty()) {
+        if matches!(&self.gathered, Gathered::Rows(rows) if rows.is_empty()) {
             self.shape_for(&value)?;
         }
-        match (&mut self.held, value) {
-            (Held::Dense(dtype, origin, shape, buffer), Value::Tensor(row))
+        match (&mut self.gathered, value) {
+            (Gathered::Dense(dtype, origin, shape, buffer), Value::Tensor(row))
                 if (row.dtype(), row.origin()) == (*dtype, *origin)
                     && row.shape() == &shape[1..] =>
             {
@@ -39,16 +39,16 @@ impl ColumnBuilder {
                 buffer[shape[0] * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
                 shape[0] += 1;
             }
-            (Held::Nest(layout, parts), Value::Nest(theirs, items))
+            (Gathered::Nest(layout, parts), Value::Nest(theirs, items))
                 if *layout == theirs && parts.len() == items.len() =>
             {
                 parts.iter_mut().zip(items).try_for_each(|(part, item)| part.push(item))?;
             }
-            (Held::Rows(rows), value) => rows.push(value.into_exclusive()?),
+            (Gathered::Rows(rows), value) => rows.push(value.into_exclusive()?),
             (_, value) => {
                 let mut rows = std::mem::replace(self, Self::new(self.len)).finish().into_rows();
                 rows.push(value.into_exclusive()?);
-                self.held = Held::Rows(rows);
+                self.gathered = Gathered::Rows(rows);
             }
         }
         Ok(())
@@ -58,7 +58,7 @@ impl ColumnBuilder {
         match first {
             Value::Tensor(row) if row.bytes().len().saturating_mul(self.len) <= MOST_BYTES => {
                 let shape = std::iter::once(0).chain(row.shape().iter().copied()).collect();
-                self.held = Held::Dense(
+                self.gathered = Gathered::Dense(
                     row.dtype(),
                     row.origin(),
                     shape,
@@ -66,8 +66,10 @@ impl ColumnBuilder {
                 );
             }
             Value::Nest(layout, items) if !items.is_empty() && *layout != Layout::List => {
-                self.held =
-                    Held::Nest(layout.clone(), items.iter().map(|_| Self::new(self.len)).collect());
+                self.gathered = Gathered::Nest(
+                    layout.clone(),
+                    items.iter().map(|_| Self::new(self.len)).collect(),
+                );
             }
             _ => {}
         }
@@ -75,13 +77,13 @@ impl ColumnBuilder {
     }
 
     pub fn finish(self) -> Column {
-        match self.held {
-            Held::Rows(rows) => Column::Rows(rows),
-            Held::Dense(dtype, origin, shape, mut buffer) => {
+        match self.gathered {
+            Gathered::Rows(rows) => Column::Rows(rows),
+            Gathered::Dense(dtype, origin, shape, mut buffer) => {
                 buffer.truncate(shape.iter().product::<usize>() * dtype.size());
                 Column::Dense(Tensor::from_buffer(dtype, &shape, buffer).with_origin(origin))
             }
-            Held::Nest(layout, parts) => {
+            Gathered::Nest(layout, parts) => {
                 Column::Nest(layout, parts.into_iter().map(Self::finish).collect())
             }
         }

@@ -149,18 +149,18 @@ impl Form {
 }
 
 /// The memory of one array of the batch, which pieces fill side by side.
-struct Rows {
+struct BatchMemory {
     buffer: Buffer,
     start: NonNull<u8>,
     size: usize,
 }
 
 // SAFETY: `start` points into `buffer`, which moves with it.
-unsafe impl Send for Rows {}
+unsafe impl Send for BatchMemory {}
 // SAFETY: shared access goes only through `part`, whose callers take disjoint rows.
-unsafe impl Sync for Rows {}
+unsafe impl Sync for BatchMemory {}
 
-impl Rows {
+impl BatchMemory {
     /// # Safety
     /// No other reference to these rows may be alive.
     #[expect(clippy::mut_from_ref)]
@@ -177,7 +177,7 @@ impl Rows {
 }
 
 enum Slot {
-    Array(DType, Shape, Rows),
+    Array(DType, Shape, BatchMemory),
     /// A column that one piece made whole, and that is the batch as it stands.
     Whole(Tensor),
     Objects(Shape, Mutex<Vec<Value>>),
@@ -202,7 +202,7 @@ impl Slot {
                 Self::Array(
                     *dtype,
                     shape.clone(),
-                    Rows { start: buffer.start(), buffer, size: form.row_bytes() },
+                    BatchMemory { start: buffer.start(), buffer, size: form.row_bytes() },
                 )
             }
             (Form::Objects(shape), _) => Self::Objects(
@@ -268,7 +268,7 @@ impl Slot {
 
     fn write(&self, value: &Value, row: usize, offset: usize, of: usize) -> Result<(), Refusal> {
         // SAFETY: each piece is given rows of its own, and writes no more than it was given.
-        let out = |rows| unsafe { Rows::part(rows, offset + row, 1, of) };
+        let out = |rows| unsafe { BatchMemory::part(rows, offset + row, 1, of) };
         match (self, value) {
             (Self::Array(dtype, shape, rows), Value::Tensor(tensor))
                 if tensor.dtype() == *dtype && tensor.shape() == &shape[..] =>

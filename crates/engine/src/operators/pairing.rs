@@ -40,7 +40,7 @@ fn steps_that(input: &Plan, test: fn(&Plan) -> bool) -> BTreeSet<u64> {
 fn check_dropping(inputs: &[Plan]) -> Result<()> {
     if differ(inputs.iter().map(|input| steps_that(input, |step| step.properties.drops))) {
         return Err(Error::plan(
-            "the branches drop elements independently, so they would fall out of step",
+            "the branches drop elements independently, so they would be mispaired",
         )
         .remedy(format!("Zip first, then filter or ignore_errors; {OPT_OUT}")));
     }

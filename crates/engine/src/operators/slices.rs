@@ -12,8 +12,8 @@ use crate::{
 
 /// A source of the elements of `column`.
 pub fn from_column(name: &'static str, column: Column) -> Result<Plan> {
-    let held = Held::<false> { rows: Some(Rows::Own(column)), ..Held::default() };
-    Plan::new(name, held, Parts::default())
+    let source = InMemory::<false> { rows: Some(Sliceable::Own(column)), ..InMemory::default() };
+    Plan::new(name, source, Parts::default())
 }
 
 /// Rows that another library holds in its own layout. They become a column only as they are needed.
@@ -48,14 +48,14 @@ impl Opaque for Foreign {
     }
 }
 
-enum Rows {
+enum Sliceable {
     Own(Column),
     Foreign(Arc<dyn ForeignRows>),
     /// At least one of its parts is foreign.
-    Nest(Layout, Vec<Rows>),
+    Nest(Layout, Vec<Sliceable>),
 }
 
-impl Rows {
+impl Sliceable {
     fn of(value: Value) -> Result<Self> {
         if let Some(Foreign(rows)) = value.opaque() {
             return Ok(Self::Foreign(rows.clone()));
@@ -153,36 +153,37 @@ impl Rows {
     }
 }
 
-pub type Slices = Held<true>;
-pub type Single = Held<false>;
+pub type Slices = InMemory<true>;
+pub type Single = InMemory<false>;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Held<const SLICED: bool> {
+pub struct InMemory<const SLICED: bool> {
     #[serde(skip)]
-    rows: Option<Rows>,
+    rows: Option<Sliceable>,
     #[serde(skip)]
     spec: OnceLock<Spec>,
     #[serde(skip)]
     identity: OnceLock<Result<String>>,
 }
 
-impl<const SLICED: bool> Held<SLICED> {
-    fn rows(&self) -> &Rows {
+impl<const SLICED: bool> InMemory<SLICED> {
+    fn rows(&self) -> &Sliceable {
         self.rows.as_ref().expect("set by prepare")
     }
 }
 
-impl<const SLICED: bool> Operator for Held<SLICED> {
+impl<const SLICED: bool> Operator for InMemory<SLICED> {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         if self.rows.is_none() {
             let value =
                 parts.values.first().cloned().ok_or_else(|| Error::plan("needs a value"))?;
             let sliced = |value| {
-                Rows::of(value).map_err(|error| error.remedy("For one element, use from_tensors"))
+                Sliceable::of(value)
+                    .map_err(|error| error.remedy("For one element, use from_tensors"))
             };
             self.rows =
-                Some(if SLICED { sliced(value)? } else { Rows::Own(Column::Same(value, 1)) });
+                Some(if SLICED { sliced(value)? } else { Sliceable::Own(Column::Same(value, 1)) });
         }
         parts.expect(0, 0)
     }

@@ -10,9 +10,9 @@ use crate::runtime::PerProcess;
 use crate::sync::Mutex;
 use crate::{Error, Pass, Plan, Result};
 
-/// Under a shard, a pass that gives no more elements than this is a look, and uses no epoch.
-pub(super) const LOOK_ELEMENTS: u64 = 2;
-const MOST_LOOKS: u32 = 10;
+/// Under a shard, a pass that gives no more elements than this is a peek, and uses no epoch.
+pub(super) const PEEK_ELEMENTS: u64 = 2;
+const MOST_PEEKS: u32 = 10;
 
 pub(crate) struct Epochs {
     holders: Vec<Plan>,
@@ -88,7 +88,7 @@ impl Epochs {
     fn set_next(&self, number: u64) {
         for holder in &self.holders {
             let mut memory = holder.step.memory.lock();
-            (memory.next_pass, memory.looks, memory.is_chosen) = (number, 0, false);
+            (memory.next_pass, memory.peeks, memory.is_chosen) = (number, 0, false);
         }
     }
 
@@ -102,11 +102,11 @@ impl Epochs {
             return Ok(number);
         }
         for holder in self.holders.iter().filter(|_| self.random) {
-            let looks = &mut holder.step.memory.lock().looks;
-            *looks += 1;
-            if *looks > MOST_LOOKS {
+            let peeks = &mut holder.step.memory.lock().peeks;
+            *peeks += 1;
+            if *peeks > MOST_PEEKS {
                 return Err(Error::plan(format!(
-                    "{MOST_LOOKS} passes in a row stopped within {LOOK_ELEMENTS} elements. Such looks use no epoch, so all gave the same elements"
+                    "{MOST_PEEKS} passes in a row stopped after at most {PEEK_ELEMENTS} elements. Under shard or distribute, so short a pass does not advance the epoch, so they all gave the same elements"
                 ))
                 .in_step(holder.name)
                 .remedy("Keep one iterator and call next on it, or call set_epoch before each pass"));
@@ -117,12 +117,12 @@ impl Epochs {
 
     /// Notes that pass `number` has given `count` elements, or has ended after them.
     pub fn progress(&self, number: u64, count: u64, ended: bool) {
-        let is_no_look = if ended {
-            count <= LOOK_ELEMENTS && !self.truncated
+        let uses_up_epoch = if ended {
+            count <= PEEK_ELEMENTS && !self.truncated
         } else {
-            count == LOOK_ELEMENTS + 1
+            count == PEEK_ELEMENTS + 1
         };
-        if self.sharded && is_no_look {
+        if self.sharded && uses_up_epoch {
             self.set_next(self.next().max(number.saturating_add(1)));
         }
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::epochs::LOOK_ELEMENTS;
+use super::epochs::PEEK_ELEMENTS;
 use crate::random::{hash_bytes, mix};
 use crate::runtime::PerProcess;
 use crate::sync::ForkSafe;
@@ -93,7 +93,7 @@ pub struct StepMemory {
     /// Whether its function has drawn random numbers.
     pub(super) has_drawn: bool,
     /// Passes in a row that were too short to use up an epoch.
-    pub(super) looks: u32,
+    pub(super) peeks: u32,
     /// Whether the user has chosen the number of the next pass, and whether ever of any.
     #[serde(default)]
     pub(crate) is_chosen: bool,
@@ -244,7 +244,7 @@ const UNKNOWN_TO_OTHERS: &str = "has been read in an order that other ranks do n
 
 fn was_read(step: &Plan) -> bool {
     let latest = step.step.latest.lock().clone();
-    latest.is_some_and(|pass| pass.elements.load(Relaxed) > LOOK_ELEMENTS)
+    latest.is_some_and(|pass| pass.elements.load(Relaxed) > PEEK_ELEMENTS)
 }
 
 fn unstable_members(step: &Plan, why: &str) -> Error {

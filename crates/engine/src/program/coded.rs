@@ -13,7 +13,7 @@ const FEWEST_ITEMS: usize = 4096;
 
 /// What a register holds.
 #[derive(Clone)]
-pub(super) enum Held {
+pub(super) enum Register {
     Plain(Column),
     Coded(Coded),
 }
@@ -25,7 +25,7 @@ pub(super) struct Coded {
     table: Tensor,
 }
 
-impl Held {
+impl Register {
     /// Makes it plain.
     pub fn work_out(&mut self) -> Result<()> {
         if let Self::Coded(Coded { codes, table }) = self {
@@ -80,19 +80,19 @@ impl Held {
 
 impl KernelCall {
     /// The result, if it can be had without working out any operand.
-    pub(super) fn run_coded(&self, operands: &[&Held], calls: &mut [Call]) -> Option<Held> {
+    pub(super) fn run_coded(&self, operands: &[&Register], calls: &mut [Call]) -> Option<Register> {
         if !self.holes.is_empty() {
             return None;
         }
         let (coded, moved) = match (self.kernel.item_use(), operands) {
-            (ItemUse::Maps, _) => return self.map_table(operands, calls[0]).map(Held::Coded),
-            (ItemUse::Measures, [Held::Coded(coded), rest @ ..]) => {
-                return self.run_on_codes(coded, None, rest, calls).map(Held::Plain);
+            (ItemUse::Maps, _) => return self.map_table(operands, calls[0]).map(Register::Coded),
+            (ItemUse::Measures, [Register::Coded(coded), rest @ ..]) => {
+                return self.run_on_codes(coded, None, rest, calls).map(Register::Plain);
             }
-            (ItemUse::Moves, [Held::Coded(coded), rest @ ..]) => {
+            (ItemUse::Moves, [Register::Coded(coded), rest @ ..]) => {
                 (coded, self.run_on_codes(coded, None, rest, calls)?)
             }
-            (ItemUse::Pads, [Held::Coded(coded), fill, rest @ ..]) => {
+            (ItemUse::Pads, [Register::Coded(coded), fill, rest @ ..]) => {
                 let fill = fill.scalar().filter(|fill| fill.dtype() == coded.table.dtype())?;
                 let mut items = coded.table.bytes().chunks_exact(fill.dtype().size());
                 let code = items.position(|item| item == fill.bytes())?;
@@ -100,12 +100,15 @@ impl KernelCall {
             }
             _ => return None,
         };
-        Some(Held::Coded(Coded { codes: moved.as_dense()?.clone(), table: coded.table.clone() }))
+        Some(Register::Coded(Coded {
+            codes: moved.as_dense()?.clone(),
+            table: coded.table.clone(),
+        }))
     }
 
-    fn map_table(&self, operands: &[&Held], mut call: Call) -> Option<Coded> {
+    fn map_table(&self, operands: &[&Register], mut call: Call) -> Option<Coded> {
         let mut shared: Option<Tensor> = None;
-        let table_of = |operand: &&Held| {
+        let table_of = |operand: &&Register| {
             if let Some(scalar) = operand.scalar() {
                 return Some(scalar.clone().into());
             }
@@ -125,13 +128,13 @@ impl KernelCall {
         &self,
         coded: &Coded,
         fill: Option<u8>,
-        rest: &[&Held],
+        rest: &[&Register],
         calls: &mut [Call],
     ) -> Option<Column> {
         let mut inputs = vec![Column::Dense(coded.codes.clone())];
         inputs.extend(fill.map(|code| Column::Same(Tensor::scalar(code).into(), calls.len())));
         for operand in rest {
-            let Held::Plain(column) = operand else { return None };
+            let Register::Plain(column) = operand else { return None };
             inputs.push(column.clone());
         }
         self.kernel.call_together(&inputs, calls)

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::coded::Held;
+use super::coded::Register;
 use super::op::item;
 use super::trace::Step;
 use super::tree::Node;
@@ -52,19 +52,21 @@ pub struct Outcome {
 }
 
 /// Rows that have come the same way, with their live values.
-struct Rows {
+struct RowsOnPath {
     positions: Vec<usize>,
     calls: Vec<Call>,
-    registers: Vec<Option<Held>>,
+    registers: Vec<Option<Register>>,
 }
 
-impl Rows {
-    fn held(&self, register: usize) -> &Held {
+impl RowsOnPath {
+    fn register(&self, register: usize) -> &Register {
         self.registers[register].as_ref().expect("a register lives until its last use")
     }
 
     fn read(&self, register: usize) -> &Column {
-        let Held::Plain(column) = self.held(register) else { unreachable!("it was worked out") };
+        let Register::Plain(column) = self.register(register) else {
+            unreachable!("it was worked out")
+        };
         column
     }
 
@@ -72,7 +74,7 @@ impl Rows {
     fn put_off(&mut self, node: &Node) -> bool {
         let result = match &node.step {
             Step::Test(register, Expect::Type(pattern)) => {
-                return self.held(*register).is_coded_as(pattern);
+                return self.register(*register).is_coded_as(pattern);
             }
             Step::Compute(Op::Kernel(call)) => {
                 let operands: SmallVec<[_; 3]> =
@@ -86,7 +88,7 @@ impl Rows {
 
     fn work_out(&mut self, node: &Node) -> Result<()> {
         for &register in &node.operands {
-            self.registers[register].as_mut().map_or(Ok(()), Held::work_out)?;
+            self.registers[register].as_mut().map_or(Ok(()), Register::work_out)?;
         }
         Ok(())
     }
@@ -96,7 +98,7 @@ impl Rows {
     }
 
     fn select(&self, rows: &[usize]) -> Result<Self> {
-        let gather = |column: &Option<Held>| column.as_ref().map(|all| all.gather(rows));
+        let gather = |column: &Option<Register>| column.as_ref().map(|all| all.gather(rows));
         let registers = self.registers.iter().map(|column| gather(column).transpose());
         Ok(Self {
             positions: rows.iter().map(|&row| self.positions[row]).collect(),
@@ -110,7 +112,7 @@ impl Rows {
             let is_last =
                 node.last_uses.contains(register) && !node.operands[index + 1..].contains(register);
             match self.registers[*register].take_if(|_| is_last) {
-                Some(Held::Plain(column)) => column,
+                Some(Register::Plain(column)) => column,
                 _ => self.read(*register).clone(),
             }
         };
@@ -134,9 +136,12 @@ impl Program {
         results: &mut Results,
     ) -> Outcome {
         let mut registers = Vec::with_capacity(self.root.len());
-        registers.push(Some(Held::Plain(input)));
-        let rows =
-            Rows { calls: positions.iter().map(|&at| calls[at]).collect(), positions, registers };
+        registers.push(Some(Register::Plain(input)));
+        let rows = RowsOnPath {
+            calls: positions.iter().map(|&at| calls[at]).collect(),
+            positions,
+            registers,
+        };
         let mut evaluation = Evaluation { calls, results, outcome: Outcome::default() };
         evaluation.follow(&self.root, rows);
         let mut outcome = evaluation.outcome;
@@ -146,7 +151,7 @@ impl Program {
 }
 
 impl Evaluation<'_> {
-    fn follow(&mut self, path: &[Node], mut rows: Rows) {
+    fn follow(&mut self, path: &[Node], mut rows: RowsOnPath) {
         for node in path {
             if node.futile {
                 return self.outcome.interpreted.extend(rows.positions);
@@ -202,7 +207,7 @@ impl Evaluation<'_> {
 
     /// Sends each of the rows `left` down the first of a chain of paths whose test it passes. A
     /// row is copied once, however long the chain.
-    fn divide(&mut self, mut path: &[Node], rows: &Rows, mut left: Vec<usize>) {
+    fn divide(&mut self, mut path: &[Node], rows: &RowsOnPath, mut left: Vec<usize>) {
         while !left.is_empty() {
             let (taken, rest) = match path.first() {
                 Some(node @ Node { step: Step::Test(register, expect), futile: false, .. })
@@ -227,7 +232,7 @@ impl Evaluation<'_> {
     }
 
     /// Fills the next register, and says which rows go on if not all do.
-    fn compute(&mut self, op: &Op, node: &Node, rows: &mut Rows) -> Option<Vec<bool>> {
+    fn compute(&mut self, op: &Op, node: &Node, rows: &mut RowsOnPath) -> Option<Vec<bool>> {
         let column = match op {
             Op::Item(nests, index) => item(rows.read(*nests), *index),
             _ => op.run(rows.operands(node), &mut rows.calls),
@@ -244,12 +249,12 @@ impl Evaluation<'_> {
             }
             passes
         });
-        rows.registers.push(Some(Held::Plain(column)));
+        rows.registers.push(Some(Register::Plain(column)));
         passes
     }
 
     /// Hands back the rows that did not pass.
-    fn interpret(&mut self, rows: &Rows, passes: &[bool]) {
+    fn interpret(&mut self, rows: &RowsOnPath, passes: &[bool]) {
         let rejected = rows.positions.iter().zip(passes).filter(|(_, passed)| !**passed);
         self.outcome.interpreted.extend(rejected.map(|(position, _)| position));
     }
@@ -259,8 +264,8 @@ fn rows_where(passes: &[bool], wanted: bool) -> Vec<usize> {
     (0..passes.len()).filter(|&row| passes[row] == wanted).collect()
 }
 
-fn hold_leaf_by_leaf(register: &mut Option<Held>) {
-    if let Some(Held::Plain(Column::Rows(rows))) = register {
-        *register = Some(Held::Plain(Column::from_rows(std::mem::take(rows))));
+fn hold_leaf_by_leaf(register: &mut Option<Register>) {
+    if let Some(Register::Plain(Column::Rows(rows))) = register {
+        *register = Some(Register::Plain(Column::from_rows(std::mem::take(rows))));
     }
 }

@@ -33,7 +33,7 @@ pub struct Order {
 
 /// A shuffled and batched plan that no step divides among ranks.
 #[derive(Serialize)]
-pub struct Undivided {
+pub struct Unsharded {
     /// A hash that differs between ranks whose elements do, as far as is known.
     identity: String,
     /// Whether nothing is unknown.
@@ -105,7 +105,7 @@ impl Plan {
         Ok(Order { steps: names, arguments: hex(arguments), data: hex(data) })
     }
 
-    pub fn undivided(&self) -> Result<Option<Undivided>> {
+    pub fn unsharded(&self) -> Result<Option<Unsharded>> {
         let is_for_training = self.any_step(|step| step.permutes || step.copies)
             && self.any_step(|step| step.batches || step.groups);
         if !is_for_training || self.any_step(|step| step.shards) {
@@ -131,6 +131,6 @@ impl Plan {
         if super::dealing::is_endless(self) {
             parts.extend(Seeds::of(self).texts(&Seeds::unseeded(self)));
         }
-        Ok(Some(Undivided { identity: hex(parts), is_sure }))
+        Ok(Some(Unsharded { identity: hex(parts), is_sure }))
     }
 }

@@ -1,6 +1,6 @@
 //! Batching one rank's rows alone, with a step other than a plain `batch`.
 
-use super::share::{Rows, Share};
+use super::share::{RankRows, Share};
 use crate::operators::batch::Batch;
 use crate::runtime::pool;
 use crate::{
@@ -27,10 +27,10 @@ impl Local {
     }
 
     fn over(&self, rows: Chunk) -> Result<Plan> {
-        self.holding(Held { rows, input: Some(self.step.inputs[0].clone()) })
+        self.holding(ChunkSource { rows, input: Some(self.step.inputs[0].clone()) })
     }
 
-    fn holding(&self, rows: Held) -> Result<Plan> {
+    fn holding(&self, rows: ChunkSource) -> Result<Plan> {
         let batch =
             self.step.with_inputs(vec![Plan::new("distribute", rows, Parts::default())?])?;
         self.top.replacing(&self.step, batch)
@@ -45,10 +45,10 @@ impl Local {
             }
         }
         Ok(!self.pads_globally
-            || is_fixed(&self.holding(Held { rows: own.slice(0..1), input: None })?.spec()))
+            || is_fixed(&self.holding(ChunkSource { rows: own.slice(0..1), input: None })?.spec()))
     }
 
-    fn deliver(&self, own: Chunk, rows: &Rows, pass: &Pass) -> Result<Element> {
+    fn deliver(&self, own: Chunk, rows: &RankRows, pass: &Pass) -> Result<Element> {
         let Element { id, value } = self
             .over(own)?
             .fetch(&[0], pass)?
@@ -59,7 +59,7 @@ impl Local {
     }
 
     /// The rank's batch, from `all` the rows. Lazy work is done only for its own.
-    pub fn batch_of(&self, all: Chunk, rows: &Rows, pass: &Pass) -> Result<Element> {
+    pub fn batch_of(&self, all: Chunk, rows: &RankRows, pass: &Pass) -> Result<Element> {
         if !self.pads_globally {
             return self.deliver(all.gather(&rows.numbers)?, rows, pass);
         }
@@ -122,13 +122,13 @@ impl Local {
 }
 
 /// Rows that have been made, as a source.
-struct Held {
+struct ChunkSource {
     rows: Chunk,
     /// Where they are from. Without it, its spec is the first row's, with no sizes.
     input: Option<Plan>,
 }
 
-impl Operator for Held {
+impl Operator for ChunkSource {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
         parts.expect(0, 0)
     }

@@ -26,7 +26,7 @@ pub(crate) fn keep_in_step(step: &Plan) -> Result<()> {
     if !by_content || !step.steps().into_iter().any(|step| distributes(step).is_some()) {
         return Ok(());
     }
-    Err(Error::plan("after distribute, each rank would leave out other batches, and the ranks would fall out of step")
+    Err(Error::plan("after distribute, each rank would drop different batches, so the ranks would take unequal numbers of steps")
         .remedy("Move this step before batch and distribute"))
 }
 

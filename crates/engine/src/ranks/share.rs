@@ -29,7 +29,7 @@ pub struct Share {
 }
 
 /// One rank's rows of one batch.
-pub struct Rows {
+pub struct RankRows {
     pub numbers: Vec<usize>,
     /// How many come before the filler.
     pub real: usize,
@@ -61,7 +61,7 @@ impl Share {
         }
     }
 
-    pub fn rows(self, total: usize) -> Result<Rows> {
+    pub fn rows(self, total: usize) -> Result<RankRows> {
         let count = self.count(total)?;
         let start = match self.remainder {
             Some(Remainder::Uneven) => {
@@ -69,7 +69,7 @@ impl Share {
             }
             _ => self.rank * count,
         };
-        Ok(Rows {
+        Ok(RankRows {
             numbers: (start..start + count).map(|row| row.min(total - 1)).collect(),
             real: total.saturating_sub(start).min(count),
         })
@@ -102,7 +102,7 @@ impl Share {
         if self.vanishes(total) {
             return Ok(None);
         }
-        let Rows { numbers, real } = self.rows(total)?;
+        let RankRows { numbers, real } = self.rows(total)?;
         let own = match is_listed {
             true => take_listed(batch, total, &numbers, true)?,
             false => take_rows(batch, &numbers)?,

@@ -16,7 +16,7 @@ pub use window::{Window, repeat_into};
 use crate::math::cast;
 
 /// The number of elements in a column, or `None` for one array that all of them share.
-pub type Rows = Option<usize>;
+pub type RowCount = Option<usize>;
 
 /// One element's array, or a dense column of them.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Array {
 }
 
 /// The length of the dense columns among `arrays`, if there are any.
-pub fn rows_of<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Rows {
+pub fn rows_of<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> RowCount {
     arrays.into_iter().find_map(Array::rows)
 }
 
@@ -46,7 +46,7 @@ pub fn rows_differ() -> Error {
     Error::internal("the rows of a column differ")
 }
 
-fn with_rows(rows: Rows, shape: &[usize]) -> Shape {
+fn with_rows(rows: RowCount, shape: &[usize]) -> Shape {
     rows.iter().chain(shape).copied().collect()
 }
 
@@ -66,7 +66,7 @@ impl Array {
     /// Makes `rows` arrays of `shape` by letting `fill` write all their bytes. It is not called
     /// if there are none.
     pub fn build(
-        rows: Rows,
+        rows: RowCount,
         dtype: DType,
         shape: &[usize],
         fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
@@ -112,7 +112,7 @@ impl Array {
         self.shape().iter().product()
     }
 
-    pub fn rows(&self) -> Rows {
+    pub fn rows(&self) -> RowCount {
         self.dense.then(|| self.tensor.shape()[0])
     }
 
@@ -187,7 +187,7 @@ impl Array {
     }
 
     /// Copies the array into `place`, in each of the `rows` elements that `out` holds.
-    pub fn write(&self, rows: Rows, place: &Window, out: &mut [u8]) -> Result<()> {
+    pub fn write(&self, rows: RowCount, place: &Window, out: &mut [u8]) -> Result<()> {
         self.window().broadcast_to(&place.shape())?.copy(rows, self.bytes(), place, out);
         Ok(())
     }

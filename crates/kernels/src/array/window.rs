@@ -5,7 +5,7 @@ use std::ops::Range;
 use headrace_engine::{AxisSlice, DType, Error, Result, Shape, shape_text};
 use smallvec::SmallVec;
 
-use super::Rows;
+use super::RowCount;
 
 /// Where some of an array's items lie. Offsets and strides count items.
 #[derive(Clone)]
@@ -79,7 +79,7 @@ impl Window {
     ///
     /// # Panics
     /// If a window reaches outside its array.
-    pub fn copy(&self, rows: Rows, from: &[u8], place: &Self, to: &mut [u8]) {
+    pub fn copy(&self, rows: RowCount, from: &[u8], place: &Self, to: &mut [u8]) {
         let size = self.item_size as isize;
         let inner = self.axes.iter().zip(&place.axes).map(|(from, to)| (to.0, from.1, to.1));
         let mut steps = SmallVec::<[Step; 8]>::new();

@@ -5,12 +5,12 @@ use multiversion::multiversion;
 use serde::Deserialize;
 
 use super::index::fit;
-use crate::array::{Array, ArrayKernel, Rows, Window, common_dtype, dims, rows_of};
+use crate::array::{Array, ArrayKernel, RowCount, Window, common_dtype, dims, rows_of};
 
 /// Positions along an axis: one list for all elements, or one for each of `rows`.
 pub struct Picks<'a> {
     pub positions: &'a [usize],
-    pub rows: Rows,
+    pub rows: RowCount,
     /// The shape of one list.
     pub shape: &'a [usize],
 }
