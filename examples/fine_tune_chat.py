@@ -1,14 +1,15 @@
 """Fine-tunes SmolLM2 on packed conversations through Hugging Face's `Trainer`.
 
 The loss covers only the assistant's words. A second run with more `--steps` goes on from the last
-checkpoint, with the batches of an unbroken run. By default the conversations are made up, and teach
-the model one way to answer sums.
+checkpoint, with the batches of an unbroken run. It also runs on several ranks under `torchrun`. By
+default the conversations are made up, and teach the model one way to answer sums.
 """
 
 import argparse
 import json
 from pathlib import Path
 
+import torch
 import transformers
 
 import headrace as hr
@@ -27,7 +28,6 @@ def write_conversations(path):
                 if (a + b) % 3 == 0:
                     print(json.dumps({"messages": messages}), file=file)
                     messages = []
-    return path
 
 
 def main(arguments=None):
@@ -50,13 +50,6 @@ def main(arguments=None):
     else:
         model = transformers.AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
 
-    rows = (
-        hr.JsonLinesDataset(args.data or write_conversations(args.output / "sums.jsonl"))
-        .shuffle(seed=0)
-        .repeat()
-        .map(lambda row: hr.text.chat(row["messages"], tokenizer, max_length=args.length))
-        .pack(args.length, strategy="best_fit")
-    )
     settings = transformers.TrainingArguments(
         args.output,
         max_steps=args.steps,
@@ -67,6 +60,18 @@ def main(arguments=None):
         logging_steps=1,
         save_total_limit=1,
         report_to=[],
+        use_cpu=not torch.accelerator.is_available(),
+    )
+    data = args.data or args.output / "sums.jsonl"
+    with settings.main_process_first():
+        if not args.data and not data.exists():
+            write_conversations(data)
+    rows = (
+        hr.JsonLinesDataset(data)
+        .shuffle(seed=0)
+        .repeat()
+        .map(lambda row: hr.text.chat(row["messages"], tokenizer, max_length=args.length))
+        .pack(args.length, strategy="best_fit")
     )
     trainer = Trainer(model, settings, train_dataset=rows, processing_class=tokenizer)
     trainer.train(transformers.trainer_utils.get_last_checkpoint(args.output))

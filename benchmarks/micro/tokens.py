@@ -127,7 +127,7 @@ def main() -> None:
         write(folder)
     checks = set()
     for case in arguments.cases:
-        command = [sys.executable, __file__, str(folder), "--child", "--cases", case]
+        command = [sys.executable, "-m", __spec__.name, str(folder), "--child", "--cases", case]
         runs = [json.loads(subprocess.check_output(command)) for _ in range(arguments.runs)]
         rate, cpu = (statistics.median(run[key] for run in runs) for key in ("rate", "cpu"))
         print(f"{case:15}{rate:7.1f} million tokens/s {cpu:6.1f} ns of CPU a token", flush=True)
