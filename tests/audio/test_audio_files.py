@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import headrace as hr
 from headrace.audio import decode_audio, encode_wav, info
+from servers import web  # noqa: F401
 from sounds import by_ffmpeg, by_soundfile, read, read_by_ffmpeg, tones
 
 PCM = ["PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"]
@@ -24,6 +25,9 @@ CONTAINERS = [
     ("mp4", "aac", {"video": "libx264"}),
     ("mp4", "aac", {"video": "libvpx-vp9"}),
     ("mp4", "aac", {"movflags": "frag_keyframe+empty_moov+delay_moov", "piped": True}),
+    ("mp4", "aac", {"video": "libx265"}),
+    ("mp4", "aac", {"video": "libx265", "movflags": "frag_keyframe+empty_moov+delay_moov"}),
+    ("matroska", "libopus", {"video": "libx265"}),
     ("mov", "aac", {"video": "mpeg4"}),
     ("mov", "pcm_s16le", {}),
     ("ipod", "alac", {}),
@@ -93,8 +97,8 @@ def test_containers_give_the_sound_in_its_place(container, codec, options):
     sound = tones(30_000, 2, 48_000)
     contents = by_ffmpeg(sound, 48_000, container, codec, **options)
     found = decode_audio(contents)
-    # Matroska's end is not trimmed, nor that of an MP4 in fragments.
-    spare = 2048 if container in ("matroska", "webm") or "movflags" in options else 0
+    # These files need not state their padding.
+    spare = 2048 if (container == "matroska" and codec != "libopus") or "movflags" in options else 0
     assert len(sound) <= len(found) <= len(sound) + spare
     assert info(contents)["num_samples"] == len(found)
     # One sample of delay would give about 0.02.
@@ -125,6 +129,16 @@ def test_a_long_file_is_read_in_parts_from_its_path(tmp_path):
         whole = read(contents)[0]
         assert_array_equal(decode_audio(path), whole)
         assert_array_equal(decode_audio(str(path), offset=20, duration=1), whole[320_000:336_000])
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC"])
+def test_a_part_of_a_remote_file_fetches_little(kind, web):  # noqa: F811
+    sound = np.random.default_rng(0).uniform(-1, 1, (1_500_000, 2))
+    web.files["/long"] = contents = by_soundfile(sound, format=kind)
+    part = decode_audio(f"{web.url}/long", offset=40, duration=1)
+    assert_array_equal(part, read(contents)[0][640_000:656_000])
+    ranges = [get.headers["Range"].removeprefix("bytes=").split("-") for get in web.seen]
+    assert sum(int(last) - int(first) for first, last in ranges) < len(contents) / 4
 
 
 def test_files_as_people_save_them():
@@ -219,11 +233,20 @@ def test_an_offset_past_the_end_is_an_error():
         decode_audio(by_soundfile(tones()), offset=2)
 
 
-def test_limits_are_checked_before_decoding():
+def test_a_length_that_the_file_cannot_hold_is_an_error():
     flac = bytearray(by_soundfile(tones(), format="FLAC"))
-    flac[21] |= 15  # The top bits of the length, which is then 46 days.
-    with pytest.raises(hr.LimitError, match="sound_seconds"):
-        decode_audio(bytes(flac))
-    flac[21:23] = flac[21] & 240, 64  # 19 hours.
-    with pytest.raises(hr.LimitError, match="decompressed_bytes"):
-        decode_audio(bytes(flac))
+    flac[22] = 64  # The length is now 19 hours.
+    with pytest.raises(hr.DataError, match="cut short"):
+        info(bytes(flac))
+
+
+@pytest.mark.parametrize(("name", "limit"), [("sound_seconds", 1), ("decompressed_bytes", 99_999)])
+def test_limits_refuse_long_sounds(name, limit):
+    before = hr.set_limits()
+    hr.set_limits(**{name: limit})
+    try:
+        for contents in FILES.values():
+            with pytest.raises(hr.LimitError, match=name):
+                decode_audio(contents)
+    finally:
+        hr.set_limits(**before)

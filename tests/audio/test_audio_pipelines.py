@@ -70,6 +70,12 @@ def test_only_what_is_used_is_decoded(crop):
     assert_array_equal([crops[0], crops[1]], [crop(FLAC)] * 2)
 
 
+def test_measuring_decodes_nothing():
+    sounds = files([MIXED[0], FLAC[:-999], MIXED[1]]).map(audio.decode_audio)
+    short = sounds.filter(lambda sound: len(sound) < 50_000)
+    assert [batch.shape for batch in short.batch_by_size(len, 8000)] == [(2, 4000, 1)]
+
+
 def test_random_crops_cover_the_sound_and_pad_a_short_one():
     ramp = audio.encode_wav(np.arange(10) / 16, 8000)
     crops = files([ramp] * 100).map(lambda f: audio.random_crop(audio.decode_audio(f), 7), seed=0)

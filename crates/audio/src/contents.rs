@@ -20,6 +20,8 @@ pub struct Contents {
     rest: Option<File>,
     /// The part of the file that offsets count in.
     part: Range<u64>,
+    /// Bytes that stand in for those at an offset in the file.
+    patch: Option<(u64, Bytes)>,
     name: Option<Arc<str>>,
 }
 
@@ -42,14 +44,20 @@ impl Contents {
     }
 
     fn held(head: Bytes, name: Option<Arc<str>>) -> Self {
-        Self { part: 0..head.len() as u64, head, rest: None, name }
+        Self { part: 0..head.len() as u64, head, rest: None, patch: None, name }
     }
 
     fn at(path: &str) -> Result<Self> {
         let (file, name) = (File::stat(path)?, Some(storage::redact(path).into()));
         Ok(match file.size() {
             size @ ..LARGE => Self::held(file.read_range(0..size)?, name),
-            size => Self { head: file.read_range(0..HEAD)?, rest: Some(file), part: 0..size, name },
+            size => Self {
+                head: file.read_range(0..HEAD)?,
+                rest: Some(file),
+                part: 0..size,
+                patch: None,
+                name,
+            },
         })
     }
 
@@ -70,10 +78,24 @@ impl Contents {
     /// Exactly these bytes.
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let range = self.locate(range)?;
-        match &self.rest {
-            Some(file) if range.end > self.head.len() as u64 => file.read_range(range),
-            _ => Ok(self.head.slice(range.start as usize..range.end as usize)),
+        let bytes = match &self.rest {
+            Some(file) if range.end > self.head.len() as u64 => file.read_range(range.clone())?,
+            _ => self.head.slice(range.start as usize..range.end as usize),
+        };
+        let Some((at, patch)) = &self.patch else { return Ok(bytes) };
+        let (start, end) = (range.start.max(*at), range.end.min(at + patch.len() as u64));
+        if start >= end {
+            return Ok(bytes);
         }
+        let (mut bytes, from) =
+            (Vec::from(bytes), |base: u64| (start - base) as usize..(end - base) as usize);
+        bytes[from(range.start)].copy_from_slice(&patch[from(*at)]);
+        Ok(bytes.into())
+    }
+
+    /// The file with `bytes` in place of those at `start`.
+    pub fn patched(&self, start: u64, bytes: Bytes) -> Self {
+        Self { patch: Some((self.part.start + start, bytes)), ..self.clone() }
     }
 
     /// `count` bytes from `start`, or as many as there are.

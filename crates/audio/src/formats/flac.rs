@@ -10,6 +10,11 @@ use super::recording::{Packets, Stream, Visit};
 use super::{Format, listed};
 use crate::codecs::Codec;
 use crate::contents::Contents;
+use crate::cursor::Cursor;
+use crate::errors::cut;
+
+/// The bytes of a frame of silence.
+const SMALLEST_FRAME: u64 = 10;
 
 struct Frames(Contents);
 
@@ -19,7 +24,14 @@ pub fn open(contents: &Contents) -> Result<Stream> {
     let Some(samples) = demuxer.track.num_frames else {
         return listed::open(contents, Format::Flac);
     };
-    let codec = Codec::new(demuxer.parameters()?)?;
+    let parameters = demuxer.parameters()?;
+    let longest_frame =
+        Cursor(parameters.extra_data.as_deref().unwrap_or_default()).skip(2)?.be(2)?;
+    // A damaged length must not become a request for memory.
+    if samples > contents.len() / SMALLEST_FRAME * longest_frame {
+        return Err(cut());
+    }
+    let codec = Codec::new(parameters)?;
     Ok(Stream { codec, played: 0..samples, packets: Box::new(Frames(contents.clone())) })
 }
 

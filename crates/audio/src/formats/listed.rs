@@ -24,9 +24,8 @@ impl Listed {
 }
 
 pub fn open(contents: &Contents, format: Format) -> Result<Stream> {
-    // Symphonia takes a cut MP4 file for one that lacks a box.
     let movie = (format == Format::Mp4).then(|| mp4::movie(contents)).transpose()?;
-    let mut demuxer = Demuxer::open(contents, format)?;
+    let mut demuxer = Demuxer::open(movie.as_ref().map_or(contents, |(_, bare)| bare), format)?;
     let (parameters, mut next) = (demuxer.parameters()?, demuxer.next_packet()?);
     let mut codec =
         Codec::starting_with(parameters, next.as_ref().map_or(&[], |first| &first.data))?;
@@ -65,10 +64,10 @@ pub fn open(contents: &Contents, format: Format) -> Result<Stream> {
     let last = listed.starts.len().checked_sub(2).map_or(&[][..], |last| listed.packet(last));
     let found = Found { track: &demuxer.track, codec: &codec, total, start_time, first_samples };
     let played = match (format, movie) {
-        (_, Some(movie)) => found.in_mp4(&movie)?,
+        (_, Some((movie, _))) => found.in_mp4(&movie)?,
         (Format::Mp3, _) => found.in_mp3(last, contents)?,
         (Format::Ogg, _) => found.in_ogg(end_time)?,
-        (Format::Matroska, _) => found.in_matroska(),
+        (Format::Matroska, _) => found.in_matroska(last, contents)?,
         (Format::Aiff, _) => found.as_stated()?,
         _ => 0..total,
     };

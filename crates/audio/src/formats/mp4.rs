@@ -1,4 +1,4 @@
-//! What an MP4 file says of its encoder's delay and padding, which Symphonia does not read.
+//! The header of an MP4 file: what Symphonia does not read of it, and what it must not see.
 
 use std::ops::Range;
 
@@ -35,14 +35,16 @@ fn header(bytes: &[u8], left: u64) -> Result<(&[u8], Range<u64>)> {
     }
 }
 
-/// The body of the file's `moov` box.
-pub fn movie(contents: &Contents) -> Result<Bytes> {
+/// The body of the file's `moov` box, and the file with only the sound left in that.
+pub fn movie(contents: &Contents) -> Result<(Bytes, Contents)> {
     let mut at = 0;
     loop {
         let start = contents.read_up_to(at, 16)?;
         let (name, body) = header(&start, contents.len() - at)?;
         if name == b"moov" {
-            return contents.read(at + body.start..at + body.end);
+            let movie = contents.read(at + body.start..at + body.end)?;
+            let bare = contents.patched(at + body.start, only_sound(&movie).into());
+            return Ok((movie, bare));
         }
         at += body.end;
     }
@@ -58,6 +60,30 @@ fn children<'a>(mut parent: &'a [u8], wanted: &'a str) -> impl Iterator<Item = &
     all.filter(move |(name, _)| *name == wanted.as_bytes()).map(|(_, body)| body)
 }
 
+/// The first box at a path such as `mdia/hdlr`.
+fn find<'a>(parent: &'a [u8], path: &'a str) -> Option<&'a [u8]> {
+    path.split('/').try_fold(parent, |parent, name| children(parent, name).next())
+}
+
+/// `movie` with its tags and its other tracks renamed as free space. Symphonia would read their
+/// packets, and refuses a whole file over a header of HEVC that is longer than it expects.
+fn only_sound(movie: &[u8]) -> Vec<u8> {
+    let is_sound =
+        |track| find(track, "mdia/hdlr").and_then(|kind| kind.get(8..12)) == Some(b"soun");
+    let others = children(movie, "trak").filter(|&track| !is_sound(track));
+    // Fragments refer to every track, so there only the description of its codec can go.
+    let others = others.filter_map(|track| match find(movie, "mvex") {
+        Some(_) => find(track, "mdia/minf/stbl/stsd")?.get(16..),
+        None => Some(track),
+    });
+    let mut copy = movie.to_vec();
+    for body in others.chain(children(movie, "udta")).chain(children(movie, "meta")) {
+        let start = body.as_ptr().addr() - movie.as_ptr().addr();
+        copy[start - 4..start].copy_from_slice(b"free");
+    }
+    copy
+}
+
 /// The size of a time in this version of a box, and the fields after its flags.
 fn versioned(body: &[u8]) -> Result<(usize, Cursor<'_>)> {
     let mut fields = Cursor(body);
@@ -66,14 +92,14 @@ fn versioned(body: &[u8]) -> Result<(usize, Cursor<'_>)> {
 
 /// The field after the two dates of a header box: a time scale, or a track's id.
 fn after_dates(parent: &[u8], name: &str) -> Option<u32> {
-    let (size, mut fields) = versioned(children(parent, name).next()?).ok()?;
+    let (size, mut fields) = versioned(find(parent, name)?).ok()?;
     Some(fields.skip(2 * size).ok()?.be(4).ok()? as u32)
 }
 
 pub fn edit(movie: &[u8], track_id: u32) -> Result<Option<Edit>> {
-    let tracks = children(movie, "trak").filter(|trak| after_dates(trak, "tkhd") == Some(track_id));
-    let edits = tracks.flat_map(|track| children(track, "edts"));
-    let list = edits.flat_map(|edits| children(edits, "elst")).next();
+    let mut tracks =
+        children(movie, "trak").filter(|trak| after_dates(trak, "tkhd") == Some(track_id));
+    let list = tracks.find_map(|track| find(track, "edts/elst"));
     let (Some(list), Some(clock)) = (list, after_dates(movie, "mvhd")) else { return Ok(None) };
     let ((size, mut rows), mut played) = (versioned(list)?, None);
     for _ in 0..rows.be(4)? {
@@ -89,7 +115,7 @@ pub fn edit(movie: &[u8], track_id: u32) -> Result<Option<Edit>> {
 
 /// The samples that are played, as Apple's encoders state them in a tag.
 pub fn itunes_gaps(movie: &[u8]) -> Option<Range<u64>> {
-    let tags = children(movie, "udta").next()?;
+    let tags = find(movie, "udta")?;
     let name = tags.windows(8).position(|bytes| bytes == b"iTunSMPB")?;
     let text = String::from_utf8_lossy(tags.get(name + 24..)?.get(..44)?);
     let number = |at| u64::from_str_radix(text.split_whitespace().nth(at)?, 16).ok();

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use headrace_engine::Result;
 use symphonia::core::formats::Track;
 
 use super::mp4;
 use crate::codecs::{Codec, opus};
 use crate::contents::Contents;
+use crate::cursor::Cursor;
 use crate::errors::{cut, damaged};
 
 /// The delays of the usual encoders of AAC and MP3, in samples.
@@ -22,6 +24,12 @@ pub struct Found<'a> {
     /// Of the first packet: its time by the track's clock, and its samples.
     pub start_time: i64,
     pub first_samples: u64,
+}
+
+/// What follows the `last` packet, if that lies in the `tail` of the file.
+fn after(last: &[u8], tail: Bytes) -> Bytes {
+    let at = tail.windows(last.len().max(1)).rposition(|bytes| bytes == last);
+    at.map_or(Bytes::new(), |at| tail.slice(at + last.len()..))
 }
 
 impl Found<'_> {
@@ -53,9 +61,7 @@ impl Found<'_> {
     /// `last` is the last whole frame.
     pub fn in_mp3(&self, last: &[u8], contents: &Contents) -> Result<Range<u64>> {
         // Symphonia passes over a frame that is cut.
-        let tail = contents.tail(4 << 10)?;
-        let at = tail.windows(last.len().max(1)).rposition(|bytes| bytes == last);
-        if let Some([0xff] | [0xff, 0xe0..=0xff, ..]) = at.map(|at| &tail[at + last.len()..]) {
+        if let [0xff] | [0xff, 0xe0..=0xff, ..] = after(last, contents.tail(4 << 10)?)[..] {
             return Err(cut());
         }
         // Without LAME's tag nothing states a delay, and the length is an estimate.
@@ -91,12 +97,25 @@ impl Found<'_> {
     }
 
     /// Times are in milliseconds, so the delay is taken to be the nearest usual one.
-    pub fn in_matroska(&self) -> Range<u64> {
+    pub fn in_matroska(&self, last: &[u8], contents: &Contents) -> Result<Range<u64>> {
         let early = self.samples(self.start_time.min(0).unsigned_abs());
         let usual = USUAL_DELAYS.into_iter().find(|delay| delay.abs_diff(early) <= self.samples(1));
         // The first packet of Vorbis only primes the decoder.
         let primer = (self.codec.name == "vorbis").then_some(self.first_samples);
-        self.pre_skip().or(primer).or(usual).unwrap_or(early)..self.total
+        let delay = self.pre_skip().or(primer).or(usual).unwrap_or(early);
+        // The last block may be followed by its duration, and by its padding in nanoseconds.
+        let rest = after(last, contents.tail(1 << 20)?);
+        let rest = match rest[..] {
+            [0x9b, size @ 0x81..=0x88, ..] => rest.get(2 + usize::from(size & 15)..),
+            _ => Some(&rest[..]),
+        };
+        let padding = match rest {
+            Some(&[0x75, 0xa2, size @ 0x81..=0x88, ref number @ ..]) if number < &[0x80][..] => {
+                self.samples_by(Cursor(number).be((size & 15).into())?, (1, 1_000_000_000))
+            }
+            _ => 0,
+        };
+        Ok(delay..self.total.saturating_sub(padding))
     }
 
     pub fn in_mp4(&self, movie: &[u8]) -> Result<Range<u64>> {
