@@ -38,6 +38,7 @@ nav:
       - elements.md
       - functions.md
       - order.md
+      - long-streams.md
       - caching.md
       - processes.md
       - fusion.md

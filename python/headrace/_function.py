@@ -185,6 +185,11 @@ class Function:
         """A source of randomness, other than headrace's, that its code shows."""
         return self.effects().first_draw
 
+    @property
+    def keeps_state(self) -> bool:
+        """Whether its results are known to depend on its earlier calls."""
+        return self._reviewed_last().effects.keeps_state
+
     def witness(self) -> Any:
         """What a saved state keeps, to know the data behind the function again."""
         return None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace import _agreement, _errstate, _native
@@ -13,6 +14,8 @@ from headrace._spec import are_compatible
 
 if TYPE_CHECKING:
     from headrace._core import Core
+
+States = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _LOOK = 2
 """So many batches of an undivided pipeline may be read on every rank, to see what they hold."""
@@ -65,7 +68,8 @@ class Iterator(_native.Iterator):
 
         `wait_fraction` is the share of the time since the first element in which the consumer
         waited. Also there: `elements`, `elements_per_second`, `buffered_bytes`, `startup_seconds`,
-        and `steps`, which gives each step's `seconds` and their `parts`.
+        and `steps`, which gives each step's `seconds` and their `parts`. `sources` has an entry for
+        each input of `sample_from_datasets`, with its `elements`, `size`, `share` and `epochs`.
         """
         return self._stats()
 
@@ -73,15 +77,33 @@ class Iterator(_native.Iterator):
         """A small, JSON-able record of what has been received."""
         return self._state()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: States, strict: bool = True) -> None:
         """Goes on from a state of the same pipeline, saved in any process.
 
         Later passes over the dataset follow as they would have.
 
+        Args:
+            state: One state, or the list of all ranks' states from a job of any size.
+            strict: With `False`, each source goes on from its place although mixing weights, the
+                batch size or later steps have changed.
+
         Raises:
             StateError: If the pipeline or its data differ from the state's.
         """
-        self._restore(state)
+        self._load(state, strict)
+
+    def _load(self, state: States, strict: bool) -> dict[str, Any]:
+        """Gives the one state of this very pipeline that it goes on from."""
+        return self._restore(list(state) if isinstance(state, list | tuple) else [state], strict)  # type: ignore[list-item]
+
+    def skip(self, count: int) -> None:
+        """Leaves out the next `count` elements, such as a stretch of batches that harms training.
+
+        Later states count them as received. If fewer are left, `next` raises `StateError`.
+        """
+        if (count := operator.index(count)) < 0:
+            raise PipelineError(f"skip: count is {count}, but must be at least 0.")
+        self._load(self._state(self._position() + count), True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Iterator, (self._dataset,), self.state_dict()
@@ -144,6 +166,7 @@ class _RankedIterator(Iterator):
         super().reset(dataset)
         self._start_over(None)
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._start_over(dict(state))
+    def _load(self, state: States, strict: bool) -> dict[str, Any]:
+        own = super()._load(state, strict)
+        self._start_over(own)
+        return own

@@ -83,8 +83,8 @@ def test_a_state_of_another_pipeline_or_other_data_is_refused():
             resumed(other, state)
     with pytest.raises(hr.StateError, match="other data"):
         resumed(build(range(1, 10)), state)
-    with pytest.raises(hr.StateError, match="format 3"):
-        resumed(build(), state | {"format": 3})
+    with pytest.raises(hr.StateError, match="format 4"):
+        resumed(build(), state | {"format": 4})
     with pytest.raises(hr.StateError, match="not an iterator's state"):
         resumed(build(), {"position": 1})
     with pytest.raises(hr.StateError, match="ends after 5"):

@@ -65,32 +65,32 @@ def test_resuming_makes_nothing_again():
 
 
 def test_where_later_steps_need_the_lost_element_it_is_refused():
-    def evens(broken):
-        return sound(Dataset.range(40), broken).filter(lambda x: x % 2 == 0)
+    def running(broken):
+        return sound(Dataset.range(40), broken).scan(0, lambda total, x: (total + x, x))
 
-    first = iter(evens({4}))
-    read(first, 6)
-    state = first.state_dict()
-    for same_place in ({4}, set(), {4, 7}):
-        assert next(resumed(evens(same_place), state)) == 14
-    with pytest.raises(hr.StateError, match="skips other elements"):
-        next(resumed(evens({2, 4}), state))
+    def shuffled(broken):
+        return sound(Dataset.range(40), broken).take(99).shuffle(30, seed=1)
+
+    for pipeline, lost in [(running, {2, 4}), (shuffled, set(range(30)))]:
+        first = iter(pipeline({4}))
+        read(first, 6)
+        state, rest = first.state_dict(), read(first)
+        assert read(resumed(pipeline({4}), state)) == read(resumed(pipeline(set()), state)) == rest
+        with pytest.raises(hr.StateError, match="skips other elements"):
+            next(resumed(pipeline(lost), state))
 
 
-def test_the_state_stays_small_and_checks_what_it_cannot_hold():
+def test_the_state_stays_small_however_many_fail():
     broken = set(range(0, 30_000, 3))
     first = iter(sound(Dataset.range(30_000), broken).batch(100))
     read(first, 150)
     state = first.state_dict()
     assert len(json.dumps(state)) < 40_000
-    assert read(resumed(sound(Dataset.range(30_000), broken).batch(100), state), 2) == read(
-        first, 2
-    )
-    with pytest.raises(hr.StateError, match="skips other elements"):
-        next(resumed(sound(Dataset.range(30_000), broken | {20_000}).batch(100), state))
+    second = resumed(sound(Dataset.range(30_000), broken | {20_000}).batch(100), state)
+    assert read(second, 2) == read(first, 2)
 
 
-def test_a_dataset_that_could_not_be_made_must_still_fail():
+def test_a_dataset_that_could_not_be_made_stays_passed():
     def parts(broken):
         return (
             Dataset.range(4)
@@ -101,9 +101,7 @@ def test_a_dataset_that_could_not_be_made_must_still_fail():
     first = iter(parts(1))
     read(first, 4)
     state = first.state_dict()
-    assert read(resumed(parts(1), state)) == read(first)
-    with pytest.raises(hr.StateError):
-        next(resumed(parts(9), state))
+    assert read(resumed(parts(1), state)) == read(resumed(parts(9), state)) == read(first)
 
 
 def test_a_stored_state_skips_what_it_skipped():

@@ -7,6 +7,7 @@ import json
 import numpy as np
 import pytest
 
+import corpus
 import headrace as hr
 import jobs
 
@@ -26,16 +27,21 @@ def seen(tmp_path_factory):
     for name, lines in {"a": range(10), "b": range(10, 13)}.items():
         (folder / f"{name}.txt.gz").write_bytes(gzip.compress(b"\n".join(b"%d" % x for x in lines)))
 
+    corpus.write(folder)
+
     def torchrun(ranks, *tasks, returncode=0):
         launch = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
         launch += ["--master-addr=127.0.0.1", "--master-port=29500"]
         program = [jobs.FOLDER / "torchrun_job.py", folder, *tasks]
         jobs.run(*launch, *program, returncode=returncode, prefix=prefix, GLOO_SOCKET_IFNAME="lo")
 
-    torchrun(2, "unbroken12", "files", "stopped4", "stopped12", "killed", returncode=1)
+    torchrun(
+        2, "unbroken12", "files", "stopped4", "stopped12", "lanes_before", "killed", returncode=1
+    )
     torchrun(3, "resumed12")
-    torchrun(4, "resumed4", "evaluate")
+    torchrun(4, "resumed4", "lanes_after", "evaluate")
     found = {x.stem: list(map(json.loads, x.read_text().splitlines())) for x in folder.glob("*l")}
+    found["lanes"] = corpus.lists(corpus.packed(folder).batch(8).distribute(0, 1, lanes=4), 40)
     return {**found, "state4": json.loads((folder / "4.json").read_text())}
 
 
@@ -51,6 +57,11 @@ def test_the_unseen_records_come_once_on_four_ranks_and_on_one(seen):
     alone = iter(hr.Dataset.from_tensor_slices(np.arange(48)).shuffle().batch(4).distribute(0, 1))
     alone.load_state_dict(seen["state4"])
     assert [batch.tolist() for batch in alone] == seen["resumed4"][:8]
+
+
+def test_lanes_killed_on_two_ranks_and_resumed_on_four(seen):
+    assert len(seen["lanes_before"]) == 25
+    assert seen["lanes_before"] + seen["lanes_after"] == seen["lanes"]
 
 
 def test_unequal_files_give_equal_steps(seen):

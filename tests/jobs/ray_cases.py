@@ -120,3 +120,16 @@ def test_an_unseeded_shuffle_is_one_order_for_all_actors():
     first, second = list(remote), list(remote)
     assert sorted(first) == sorted(second) == list(range(300))
     assert first != second
+
+
+def test_actors_divide_the_lanes_of_a_stream():
+    def make():
+        rows = Dataset.range(90).filter(lambda x: x % 4 > 0).map(noisy, seed=2).repeat()
+        return rows.batch(8).distribute(1, 2, lanes=4).take(30)
+
+    remote, expected = make().on_ray(actors=2), plain(make())
+    assert "2 of them each run a part of the lanes" in remote.explain()
+    first, second = iter(remote), iter(remote)
+    assert plain(itertools.islice(first, 12)) == expected[:12]
+    second.load_state_dict(first.state_dict())
+    assert plain(second) == expected[12:]

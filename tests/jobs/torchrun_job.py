@@ -16,6 +16,9 @@ from torch import distributed
 
 import headrace as hr
 
+sys.path.append(str(Path(__file__).parents[1] / "support"))
+import corpus
+
 folder, tasks = Path(sys.argv[1]), sys.argv[2:]
 distributed.init_process_group("gloo", timeout=datetime.timedelta(seconds=120))
 rank, ranks = distributed.get_rank(), distributed.get_world_size()
@@ -65,6 +68,24 @@ def evaluate(task):
     report(task, total.tolist())
 
 
+def lanes(task):
+    """40 steps of a packed mix. `lanes_before` saves all ranks' states after 25."""
+    loader, saved = (
+        corpus.packed(folder).batch(8).distribute(lanes=4).take(40).to_torch(),
+        folder / "lanes.json",
+    )
+    if task == "lanes_after":
+        loader.load_state_dict(json.loads(saved.read_text()))
+    for step, batch in enumerate(loader, 1):
+        report(task, gather(batch).tolist())
+        if task == "lanes_before" and step == 25:
+            states = [None] * ranks
+            distributed.all_gather_object(states, loader.state_dict())
+            if rank == 0:
+                saved.write_text(json.dumps(states))
+            return
+
+
 def killed(task):
     distributed.barrier()
     if rank == 1:
@@ -73,5 +94,6 @@ def killed(task):
 
 
 for task in tasks:
-    {"files": unequal_files, "evaluate": evaluate, "killed": killed}.get(task, train)(task)
+    named = {"files": unequal_files, "evaluate": evaluate, "killed": killed, "lanes": lanes}
+    named.get(task.partition("_")[0], train)(task)
 distributed.destroy_process_group()

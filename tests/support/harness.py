@@ -4,6 +4,7 @@ To add an operator, add a function under `@case("its_name")`. It gets an `Inputs
 once with indexed inputs and once with streams. It must build the same pipeline each time.
 """
 
+import contextlib
 import functools
 import gc
 import gzip
@@ -114,6 +115,8 @@ for name, build in [
     ("concatenate", lambda i: i.numbers(4).concatenate(i.numbers(10, 15))),
     ("concatenate", lambda i: i.numbers(4).concatenate(i.numbers(10, 15)).shuffle(4).batch(2)),
     ("distribute", lambda i: i.numbers(15).shuffle(5).batch(4).distribute(1, 2, "pad")),
+    ("distribute", lambda i: i.numbers(23).shuffle(5).batch(4).distribute(1, 2, "pad", lanes=4)),
+    ("distribute", lambda i: i.numbers(9).shuffle(3).repeat().batch(4).distribute(0, 2, lanes=2)),
     ("enumerate", lambda i: i.numbers(10, 17).enumerate(3)),
     ("filter", lambda i: i.numbers(15).filter(lambda x: x % 3 > 0).shuffle(4)),
     ("flat_map", lambda i: i.numbers(5).flat_map(lambda x: Dataset.range(x).shuffle())),
@@ -152,6 +155,10 @@ for name, build in [
     (
         "sample_from_datasets",
         lambda i: Dataset.sample_from_datasets([i.numbers(4), i.numbers(10, 19)], [2, 1]),
+    ),
+    (
+        "sample_from_datasets",
+        lambda i: Dataset.sample_from_datasets([i.sequences(4), i.sequences()], size_func=len),
     ),
     ("scan", lambda i: i.numbers(7).scan(1, lambda total, x: (total + x, total * x))),
     ("shard", lambda i: i.numbers(20).shuffle(6).map(lambda x: x + 1).shard(3, 1)),
@@ -341,7 +348,7 @@ def check_resuming(make, inputs):
         states.append(json.dumps(iterator.state_dict()))
         next(iterator, None)
     for position, state in enumerate(states):
-        assert len(state) < 1000
+        assert len(state) < 1500
         rebuilt = build(make, inputs, seed=None)
         resumed = iter(rebuilt)
         resumed.load_state_dict(json.loads(state))
@@ -349,6 +356,28 @@ def check_resuming(make, inputs):
         assert read(resumed, MOST - position) == expected[position:], f"from {position}"
         if position in (0, 1, len(expected)):
             assert read(rebuilt) == following, f"the epoch after resuming from {position}"
+
+
+def check_resuming_held(make, inputs):
+    """From every position of passes that were resumed, while a later step holds some elements."""
+
+    def shuffled(inputs):
+        dataset = make(inputs)
+        # `take_while` makes a stream of it, but is refused after `distribute`.
+        with contextlib.suppress(hr.PipelineError):
+            dataset = dataset.take_while(lambda *_: True)
+        return dataset.take(12).shuffle(4)
+
+    def held(seed):
+        return build(shuffled, inputs, seed)
+
+    expected, state = read(held(1)), iter(held(1)).state_dict()
+    for position in range(len(expected) + 1):
+        resumed = iter(held(None))
+        resumed.load_state_dict(state)
+        assert read(resumed, 1) == expected[position : position + 1], f"at {position}"
+        state = resumed.state_dict()
+        assert read(resumed) == expected[position + 1 :], f"from {position}"
 
 
 def check_execution(make, inputs):
@@ -417,4 +446,11 @@ def assert_fits(value, spec):
             assert all(isinstance(item, spec.dtype) for item in np.asarray(value, object).flat)
 
 
-CHECKS = [check_resuming, check_execution, check_early_drop, check_pickling, check_claims]
+CHECKS = [
+    check_resuming,
+    check_resuming_held,
+    check_execution,
+    check_early_drop,
+    check_pickling,
+    check_claims,
+]

@@ -88,6 +88,11 @@ pub trait Function: Any + Send + Sync {
         Ok(Identity { unseen: Some("its code cannot be read".into()), ..Identity::default() })
     }
 
+    /// Whether its results are known to depend on its earlier calls.
+    fn keeps_state(&self) -> bool {
+        false
+    }
+
     /// See [`Operator::witness`](crate::Operator::witness).
     fn witness(&self) -> Result<Json> {
         Ok(Json::Null)

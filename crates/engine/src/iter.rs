@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
-use crate::plan::{Anchor, Doubt, Epochs, Logs, Seeds, Skips};
+use crate::plan::{Anchor, Doubt, Epochs, Logs, Seeds, Skips, Whereabouts};
+use crate::resume::sketch::Sketch;
+use crate::resume::{Bookmark, History, Mark, Tracker, Wanted, skip_far, splice};
 use crate::runtime::{Purpose, ReadAhead, Run, activity, generation, idle, pool};
 use crate::stats::{Event, Meter, Stats};
 use crate::{
@@ -36,6 +38,8 @@ pub struct Iter {
     end: Option<Result<()>>,
     purpose: Purpose,
     meter: Option<Arc<Meter>>,
+    /// A saved [`Sketch`] of the plan.
+    sketch: OnceLock<Bookmark>,
 }
 
 /// Which pass this is, and how far it has come.
@@ -51,6 +55,7 @@ struct Place {
     last: Option<(u64, u64)>,
     /// That of the state that it was restored from.
     anchor: Option<Anchor>,
+    tracker: Arc<Tracker>,
 }
 
 impl Place {
@@ -64,6 +69,7 @@ impl Place {
             skips: Arc::new(Skips::new(plan, Logs::new(), false)),
             last: None,
             anchor: None,
+            tracker: Arc::new(Tracker::new(Mark::default(), Bookmark::default(), 0)),
         }
     }
 
@@ -110,6 +116,7 @@ impl Iter {
             end: None,
             purpose: Purpose::Use,
             meter: None,
+            sketch: OnceLock::new(),
         }
     }
 
@@ -128,6 +135,11 @@ impl Iter {
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// How many elements of the pass have gone by, failed ones included.
+    pub fn position(&self) -> u64 {
+        self.place.as_ref().map_or(0, |place| place.position)
     }
 
     /// The next element, if it comes within `timeout`.
@@ -175,6 +187,7 @@ impl Iter {
         }
         self.meter.iter().for_each(|meter| _ = meter.elements.fetch_add(1, Relaxed));
         (place.position, place.after_failure) = (place.position + 1, failed);
+        place.tracker.received.store(place.position, Relaxed);
         if self.purpose == Purpose::Use {
             place.epochs.progress(place.number, place.position, false);
         }
@@ -235,7 +248,10 @@ impl Iter {
         place.skips = Arc::new(Skips::new(&self.plan, place.skips.logs(), place.position > 0));
         place.anchor = place.anchor(&self.plan);
         pass.skips = Some(place.skips.clone());
-        let meter = self.meter.insert(Arc::new(Meter::new(pass.run.clone())));
+        let (origin, course) = (place.tracker.mark(place.position), place.tracker.course.clone());
+        place.tracker = Arc::new(Tracker::new(origin, course, place.position));
+        let meter = Meter::new(pass.run.clone(), &self.plan, place.tracker.clone());
+        let meter = self.meter.insert(Arc::new(meter));
         for step in self.plan.steps().into_iter().filter(|_| self.purpose == Purpose::Use) {
             // The earlier pass is freed outside the lock.
             let _earlier = step.step.latest.lock().replace(meter.clone());
@@ -247,6 +263,7 @@ impl Iter {
             skip: place.position,
             skips: place.skips.clone(),
             anchor: place.anchor.clone(),
+            tracker: place.tracker.clone(),
             stream: None,
             unfinished: Some(mpsc::channel()),
         };
@@ -270,29 +287,37 @@ impl Iter {
 
     /// What the consumer has received. What was read ahead does not count.
     pub fn state(&self) -> Result<State> {
+        let received = |place: &Place| place.position - u64::from(place.after_failure);
+        self.state_at(self.place.as_ref().map_or(0, received))
+    }
+
+    /// The state at another position of this pass: an earlier one, for an adapter that reads ahead,
+    /// or a later one, to skip elements.
+    pub fn state_at(&self, position: u64) -> Result<State> {
         let plan = &self.plan;
+        if self.sketch.get().is_none() {
+            _ = self.sketch.set(Sketch::of(plan)?.save());
+        }
+        let mut whereabouts =
+            Whereabouts { sketch: self.sketch.wait().clone(), ..Whereabouts::default() };
         let Some(place) = &self.place else {
-            return State::new(
-                plan,
-                &Seeds::of(plan),
-                (plan.epoch(), 0),
-                Default::default(),
-                false,
-            );
+            let (seeds, at) = (Seeds::of(plan), (plan.epoch(), position));
+            return State::new(plan, &seeds, at, Default::default(), whereabouts, false);
         };
-        let position = place.position - u64::from(place.after_failure);
+        let mark = place.tracker.mark(position.min(place.position));
+        // A function gets its state back only by seeing all elements again.
+        if !mark.bookmark.is_empty() && !plan.steps().into_iter().any(Plan::keeps_state) {
+            whereabouts.mark = mark;
+        }
+        whereabouts.course = place.tracker.course.clone();
         let so_far = (place.skips.logs(), place.anchor(plan));
-        State::new(
-            plan,
-            &place.seeds,
-            (place.number, position),
-            so_far,
-            position > 0 && !matches!(self.end, Some(Ok(()))),
-        )
+        let is_midway = position > 0 && !matches!(self.end, Some(Ok(())));
+        State::new(plan, &place.seeds, (place.number, position), so_far, whereabouts, is_midway)
     }
 
     /// Goes on from `state`. Later passes over the dataset follow as they would have.
     pub fn restore(&mut self, state: &State) -> Result<()> {
+        let Whereabouts { mark, course, .. } = state.whereabouts()?;
         state.restore(&self.plan)?;
         let (epochs, records) = (Epochs::of(&self.plan), state.steps.clone().unwrap_or_default());
         epochs.choose(state.epoch);
@@ -301,6 +326,7 @@ impl Iter {
             position: state.position,
             skips: Arc::new(Skips::new(&self.plan, records.skipped, true)),
             anchor: records.last,
+            tracker: Arc::new(Tracker::new(mark, course, state.position)),
             ..Place::new(&self.plan, epochs, state.epoch)
         };
         *self = Self { place: Some(place), ..Self::new(self.plan.clone()) };
@@ -339,6 +365,7 @@ struct Delivery {
     skip: u64,
     skips: Arc<Skips>,
     anchor: Option<Anchor>,
+    tracker: Arc<Tracker>,
     stream: Option<Box<dyn Stream>>,
     /// Each task holds a sender, so the channel closes when all are done.
     unfinished: Option<(mpsc::Sender<()>, mpsc::Receiver<()>)>,
@@ -346,11 +373,25 @@ struct Delivery {
 
 impl Delivery {
     fn open(&self) -> Result<Box<dyn Stream>> {
-        let mut stream = rules::optimize(&self.plan)?.open(&self.pass)?;
-        let mut found = 0;
+        let plan = splice::apply(&rules::optimize(&self.plan)?, &self.tracker.course)?;
+        let open = || plan.open(&self.pass).map(|mut stream| (stream.history(), stream));
+        let ((mut history, mut stream), mut found) = (open()?, 0);
+        let Mark { position, bookmark } = &self.tracker.origin;
+        if !bookmark.is_empty() {
+            stream.seek(bookmark, &Wanted::at(*position))?;
+            found = *position;
+            // Some step had to count past errors, and only counting from the start checks that.
+            if self.skips.doubt() > Doubt::None {
+                ((history, stream), found) = (open()?, 0);
+            }
+        }
+        let growing =
+            if self.skip > found { plan.if_growing(&history)? } else { History::default() };
         // The anchor's element is made again only if the count is in doubt.
-        if let Some(anchor) = self.anchor.as_ref().filter(|anchor| anchor.position < self.skip) {
-            found = stream.skip(anchor.position)?;
+        if let Some(anchor) =
+            self.anchor.as_ref().filter(|anchor| (found..self.skip).contains(&anchor.position))
+        {
+            found += skip_far(&mut *stream, &growing, found, anchor.position - found)?;
             if self.skips.doubt() > Doubt::None {
                 let last = stream.next(1)?.map(Task::run).transpose()?;
                 anchor.check(&self.plan, last.as_ref().map(|chunk| chunk.ids[0]))?;
@@ -362,7 +403,7 @@ impl Delivery {
                 }
             }
         }
-        found += stream.skip(self.skip - found)?;
+        found += skip_far(&mut *stream, &growing, found, self.skip - found)?;
         self.skips.has_resumed();
         if found < self.skip {
             return Err(Error::new(
@@ -372,6 +413,7 @@ impl Delivery {
             .in_step("load_state_dict")
             .remedy("Restore the data, or start a new pass"));
         }
+        self.tracker.begin(history);
         Ok(stream)
     }
 }
@@ -381,6 +423,7 @@ impl Stream for Delivery {
         if self.stream.is_none() {
             self.stream = Some(self.open()?);
         }
+        self.tracker.shorten();
         let task = self.stream.as_mut().map_or(Ok(None), |stream| stream.next(want))?;
         if let Some((sender, tasks)) = self.unfinished.take_if(|_| task.is_none()) {
             drop(sender);

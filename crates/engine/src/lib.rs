@@ -22,6 +22,7 @@ pub mod protobuf;
 pub mod random;
 pub mod ranks;
 mod registry;
+pub mod resume;
 mod rules;
 pub mod runtime;
 pub mod stats;

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::Plan;
+use crate::operators::Sample;
+use crate::resume::{Tracker, shares};
 use crate::runtime::Run;
 use crate::runtime::activity::{Ledger, NESTED, STORAGE, Tally, WAIT};
 use crate::sync::Mutex;
+use crate::{Parameters, Plan};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Stats {
@@ -28,6 +30,26 @@ pub struct Stats {
     pub buffered_bytes: usize,
     pub threads: usize,
     pub steps: Vec<StepStats>,
+    /// The inputs of each `sample_from_datasets`.
+    pub sources: Vec<SourceStats>,
+}
+
+/// What one input of a mix has given in this pass, before any resuming too. What later steps hold
+/// counts, and read-ahead does not. In lanes, only this rank's count.
+#[derive(Clone, Debug, Serialize)]
+pub struct SourceStats {
+    /// The id of the step that mixes, and which of its inputs this is.
+    pub mix: u64,
+    pub input: usize,
+    /// The name of the input's first step.
+    pub source: &'static str,
+    pub elements: u64,
+    /// The sum of their sizes, which are 1 unless the mix measures them.
+    pub size: u64,
+    /// Its part of the size of all inputs.
+    pub share: f64,
+    /// How many times it has been gone through, if its length is known or a round has shown it.
+    pub epochs: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +73,8 @@ pub type Event = (u64, &'static str, f64, f64);
 /// Measures the consumer's side of a pass.
 pub struct Meter {
     run: Arc<Run>,
+    /// With the uid of the last step of its plan.
+    tracker: (u64, Arc<Tracker>),
     started: Instant,
     pub(crate) elements: AtomicU64,
     times: Mutex<Times>,
@@ -67,8 +91,15 @@ struct Times {
 }
 
 impl Meter {
-    pub(crate) fn new(run: Arc<Run>) -> Self {
-        Self { run, started: Instant::now(), elements: AtomicU64::new(0), times: Mutex::default() }
+    pub(crate) fn new(run: Arc<Run>, plan: &Plan, tracker: Arc<Tracker>) -> Self {
+        let tracker = (plan.as_written().step.uid, tracker);
+        Self {
+            run,
+            tracker,
+            started: Instant::now(),
+            elements: AtomicU64::new(0),
+            times: Mutex::default(),
+        }
     }
 
     /// Notes that the consumer has nothing to take, and says why if that has gone on for long.
@@ -205,7 +236,16 @@ impl Meter {
                 .chain(others.map(|id| (id, unplanned(id).into())))
                 .map(step_stats)
                 .collect(),
+            sources: self.sources(plan),
         }
+    }
+
+    fn sources(&self, plan: &Plan) -> Vec<SourceStats> {
+        let (last, tracker) = &self.tracker;
+        let has_mix = || plan.kinds().any(|kind| kind.name == Sample::NAME);
+        let sources =
+            (*last == plan.as_written().step.uid && has_mix()).then(|| shares::of(plan, tracker));
+        sources.and_then(Result::ok).unwrap_or_default()
     }
 
     /// Each thread's spans, timed from the start of the pass. Only a traced pass has any.

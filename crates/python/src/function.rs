@@ -298,6 +298,11 @@ impl Function for PyFunction {
         Ok(Identity { code, installed, unseen, is_as_in_format_1, files })
     }
 
+    fn keeps_state(&self) -> bool {
+        self.concurrency != Concurrency::Pure
+            && self.ask(|function| function.getattr("keeps_state")?.is_truthy()).unwrap_or(true)
+    }
+
     fn witness(&self) -> Result<Json> {
         self.ask(|function| json::from_python(&function.call_method0("witness")?))
     }

@@ -6,9 +6,11 @@
 mod agreement;
 mod channel;
 mod record;
+mod snapshots;
 
 use std::sync::Arc;
 
+use headrace_engine::resume::Journal;
 use headrace_engine::runtime::activity::{self, Context};
 use headrace_engine::runtime::spawn_feeder;
 use headrace_engine::sync::Mutex;
@@ -17,11 +19,12 @@ use headrace_engine::{
     Stream, catch_panic,
 };
 use pyo3::prelude::*;
-use pyo3::types::{PyCFunction, PyIterator};
+use pyo3::types::{PyCFunction, PyIterator, PyList};
 use serde::Deserialize;
 
 use self::agreement::{Checker, Ledger, Reading, Saved};
 use self::channel::{Channel, Receiver};
+use self::snapshots::{Snapshot, Snapshots};
 use crate::errors::Raise;
 use crate::function::PyFunction;
 use crate::interpreter::{self, Callback};
@@ -83,21 +86,41 @@ impl Operator for Generator {
         let ledger = self.ledger.clone();
         let (sender, start) = (channel.clone(), self.start.clone());
         let (plan, run) = (plan.clone(), pass.run.clone());
-        spawn_feeder(move || {
-            let end = Context::of(&run).enter(|| {
-                let _span = activity::step(&plan);
-                catch_panic(|| {
-                    let code = start.clone();
-                    let draws = Box::new(move || code.outside_randomness().is_some());
-                    let checker =
-                        Checker::new(reading.clone(), start.name(), ledger, saved.as_ref(), draws);
-                    let own = saved.map(|saved| saved.own).unwrap_or_default();
-                    interpreter::attach(|py| produce(py, &start, &own, &reading, checker, &sender))
-                })
-            });
-            sender.end(end);
-        })?;
-        Ok(Box::new(Receiver(channel)))
+        let journal = Journal::<Snapshots>::default();
+        let notes = journal.clone();
+        let begin = move |from: Option<Snapshot>| {
+            spawn_feeder(move || {
+                let end = Context::of(&run).enter(|| {
+                    let _span = activity::step(&plan);
+                    catch_panic(|| {
+                        let code = start.clone();
+                        let draws = Box::new(move || code.outside_randomness().is_some());
+                        let mut checker = Checker::new(
+                            reading.clone(),
+                            start.name(),
+                            ledger,
+                            saved.as_ref(),
+                            draws,
+                        );
+                        if from.is_some() {
+                            checker.start_midway(saved.as_ref());
+                        }
+                        let own = saved.map(|saved| saved.own).unwrap_or_default();
+                        let place = (&own, from, &notes);
+                        interpreter::attach(|py| {
+                            produce(py, &start, place, &reading, checker, &sender)
+                        })
+                    })
+                });
+                sender.end(end);
+            })
+        };
+        let mut receiver = Receiver { channel, journal, begin: Some(Box::new(begin)) };
+        // After a state was loaded, a seek may yet say where to begin.
+        if self.expected.lock().is_empty() {
+            receiver.begin(None)?;
+        }
+        Ok(Box::new(receiver))
     }
 
     fn spec(&self, _plan: &Plan) -> Spec {
@@ -138,7 +161,7 @@ impl Operator for Generator {
 fn produce(
     py: Python<'_>,
     start: &PyFunction,
-    own: &Json,
+    (own, from, journal): (&Json, Option<Snapshot>, &Journal<Snapshots>),
     reading: &Reading,
     mut checker: Checker,
     channel: &Arc<Channel>,
@@ -153,19 +176,27 @@ fn produce(
             .for_each(|left| *left.lock() = Some(iterator.clone_ref(arguments.py())));
         closing.close();
     })?;
-    let how = (json::to_python(py, own)?, hand_back);
+    let how = (json::to_python(py, own)?, from, hand_back);
     let running = start.watching(|| start.callback.get(py)?.call_method1("begin", how))?;
     *reading.own.lock() = json::from_python(&running.getattr("saved")?)?;
+    let is_tracked = !running.getattr("tracked")?.is_none();
     let weak = Callback::new(&running)?;
     drop(running);
     let (mut reader, mut count) = (Reader::copying(), 0);
     let mut fill = || -> PyResult<bool> {
         let mut elements = weak.get(py)?.getattr("elements")?.cast_into::<PyIterator>()?;
+        let snapshots = || weak.get(py)?.getattr("tracked")?.getattr("snapshots");
+        let snapshots = is_tracked.then(snapshots).transpose()?;
+        let snapshots = snapshots.map(Bound::cast_into::<PyList>).transpose()?;
         loop {
             count += 1;
             let next =
                 if count <= WATCHED { start.watching(|| elements.next()) } else { elements.next() };
             let value = next.map(|object| reader.read(&object?)).transpose()?;
+            if let Some(new) = snapshots.as_ref().filter(|new| !new.is_empty()) {
+                let snapshot: Snapshot = new.call_method0("pop")?.extract()?;
+                journal.write(|log| log.0.push_back(snapshot));
+            }
             let in_doubt = checker.see(value.as_ref()).inspect_err(|_| channel.clear()).raise()?;
             in_doubt.into_iter().for_each(|in_doubt| channel.hold(in_doubt));
             let Some(value) = value else { return Ok(false) };

@@ -96,14 +96,34 @@ impl PyIterator {
         self.with(py, |iter| Ok(iter.events()))
     }
 
-    fn _state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    #[pyo3(signature = (position=None))]
+    fn _state<'py>(&self, py: Python<'py>, position: Option<u64>) -> PyResult<Bound<'py, PyAny>> {
         let slot = self.0.clone();
-        json::to_python(py, &interruptible(py, move || use_slot(&slot, |iter| iter.state()))?)
+        let state =
+            move |iter: &mut Iter| position.map_or_else(|| iter.state(), |at| iter.state_at(at));
+        json::to_python(py, &interruptible(py, move || use_slot(&slot, state))?)
     }
 
-    fn _restore(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, slot) = (state.py(), self.0.clone());
-        let state = State::from_json(&json::from_python(state)?).raise()?;
-        interruptible(py, move || use_slot(&slot, |iter| iter.restore(&state)))
+    fn _position(&self, py: Python<'_>) -> PyResult<u64> {
+        self.with(py, |iter| Ok(Iter::position(iter)))
+    }
+
+    /// Gives the one state that it has made of `states`, and gone on from.
+    fn _restore<'py>(
+        &self,
+        py: Python<'py>,
+        states: Vec<Bound<'py, PyAny>>,
+        strict: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let slot = self.0.clone();
+        let states =
+            states.iter().map(|state| State::from_json(&json::from_python(state)?).raise());
+        let states: Vec<_> = states.collect::<PyResult<_>>()?;
+        let restore = move |iter: &mut Iter| {
+            let state = State::merged(&states, iter.plan())?;
+            let state = if strict { state } else { state.adapted(iter.plan())? };
+            iter.restore(&state).map(|()| state)
+        };
+        json::to_python(py, &interruptible(py, move || use_slot(&slot, restore))?)
     }
 }

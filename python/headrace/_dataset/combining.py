@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace._core import Core, build
+from headrace._errors import PipelineError
 from headrace._function import Function
 from headrace._settings import AUTOTUNE, as_seed, is_on
 
@@ -62,6 +63,8 @@ class Combining(Core):
         seed: int | None = None,
         stop_on_empty_dataset: bool = False,
         rerandomize_each_iteration: bool | None = None,
+        *,
+        size_func: Callable[..., Any] | None = None,
     ) -> Dataset:
         """Each element from one of `datasets`, drawn at random. Each keeps its own order.
 
@@ -73,9 +76,14 @@ class Combining(Core):
             stop_on_empty_dataset: Ends when the dataset that is drawn has ended. By default the
                 others go on, so nothing is lost but the mix changes.
             rerandomize_each_iteration: With `False`, every epoch has the same draws.
+            size_func: Gives an element's size as a whole number, such as `len` for its tokens. The
+                weights are then shares of the total size, and nothing is drawn: the next element
+                is from the dataset that is furthest behind its share.
         """
         datasets = list(datasets)
         if isinstance(weights, Core):
+            if size_func is not None:
+                raise PipelineError("sample_from_datasets: size_func needs a list of weights.")
             draws = Combining.random(seed, rerandomize_each_iteration)
             choices = build("zip", {"strict": False}, [weights, draws]).map(_choose)
             return Combining.choose_from_datasets(datasets, choices, stop_on_empty_dataset)
@@ -85,7 +93,8 @@ class Combining(Core):
             "stop_on_empty_dataset": bool(stop_on_empty_dataset),
             "rerandomize_each_iteration": is_on(rerandomize_each_iteration),
         }
-        return build("sample_from_datasets", params, datasets)
+        functions = [] if size_func is None else [Function(size_func)]
+        return build("sample_from_datasets", params, datasets, functions)
 
     @staticmethod
     def choose_from_datasets(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import functools
+import itertools
 import operator
 import weakref
 import zlib
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from headrace import _drawing
+from headrace._dataset.stateful import Snapshot, Tracked, holder_among
 from headrace._errors import PipelineError
 from headrace._function import Function, name_of
 from headrace._spec import conform
@@ -29,6 +31,7 @@ class _Running:
 
     Attributes:
         saved: What a state must keep for the source to give this pass again.
+        tracked: Present if the source has a `state_dict`.
     """
 
     def __init__(
@@ -36,10 +39,14 @@ class _Running:
         owners: set[_Running],
         elements: Iterator[Any],
         saved: Any,
+        tracked: Tracked | None,
         hand_back: Callable[..., Any],
     ) -> None:
         self.elements, self.saved, self._hand_back = elements, saved, hand_back
-        self._owners = weakref.ref(owners)
+        self.tracked, self._owners = tracked, weakref.ref(owners)
+        for other in [it.tracked for it in list(owners) if it.tracked]:
+            if tracked and other.holder is tracked.holder:
+                other.is_alone = tracked.is_alone = False
         owners.add(self)
 
     def end(self) -> None:
@@ -77,9 +84,17 @@ class Start(Function):
                 return known.setdefault((self.name, self._args), fresh)
         return fresh
 
-    def begin(self, saved: Any, hand_back: Callable[..., Any]) -> _Running:
+    def begin(self, saved: Any, start: Snapshot | None, hand_back: Callable[..., Any]) -> _Running:
         elements, saved = self._open(saved)
-        return _Running(self._running, iter(elements), saved, hand_back)
+        holder = holder_among(elements, getattr(self._generator, "__self__", None))
+        tracked = None if holder is None or self.len is not None else Tracked(holder)
+        if tracked:
+            elements = tracked.read(elements, self.call, start)
+        elif start:
+            elements = itertools.islice(elements, start[0], None)
+        if self.spec is not None:
+            elements = _checked(elements, self.spec, start[0] if start else 0)
+        return _Running(self._running, iter(elements), saved, tracked, hand_back)
 
     def _open(self, saved: Any) -> tuple[Iterable[Any], Any]:
         elements = self.call()
@@ -88,11 +103,11 @@ class Start(Function):
                 elements = _rest_of(elements)
             else:
                 _generators_read.add(elements)
-        return elements if self.spec is None else _checked(elements, self.spec), None
+        return elements, None
 
 
-def _checked(elements: Iterable[Any], spec: Any) -> Iterator[Any]:
-    for index, element in enumerate(elements):
+def _checked(elements: Iterable[Any], spec: Any, first: int) -> Iterator[Any]:
+    for index, element in enumerate(elements, first):
         yield conform(element, spec, f"from_generator: element {index}")
 
 

@@ -63,7 +63,9 @@ class Sources(Core):
     ) -> Dataset:
         """The elements that `generator(*args)` yields. It is called anew for each pass.
 
-        Each element is copied as it comes, so the generator may reuse its arrays.
+        Each element is copied as it comes, so the generator may reuse its arrays. If what it
+        returns, or the object whose method it is, has `state_dict` and `load_state_dict`, resuming
+        uses those instead of reading from the start.
 
         Args:
             generator: A function that returns an iterable.

@@ -23,6 +23,7 @@ class Training(Core):
         *,
         by: Literal["batch", "file"] = "batch",
         collate: Literal["global", "local"] = "global",
+        lanes: int | None = None,
     ) -> Dataset:
         """This rank's slice of every batch. Call it after `batch(global_size)`.
 
@@ -41,10 +42,19 @@ class Training(Core):
             collate: `"local"` runs `collate_fn`, padding and any `map` after `batch` on this rank's
                 rows alone, so that it pays for no others. What they give may then depend on the
                 number of ranks.
+            lanes: Runs the steps before `batch` as so many independent streams. Each reads its own
+                share of every source and gives an equal part of each batch, and a rank runs only
+                its own. Any number of ranks that divides `lanes` gives the same rows. Padding and
+                `map` after `batch` see only this rank's.
         """
         from headrace._frameworks.ranks import ends_ragged, resolve
 
-        params = {"remainder": remainder, "by": by, **resolve(rank, world_size)._asdict()}
+        params = {
+            "remainder": remainder,
+            "by": by,
+            "lanes": lanes,
+            **resolve(rank, world_size)._asdict(),
+        }
         params["collate"] = "either" if collate == "global" and ends_ragged(self) else collate
         dataset = self._then("distribute", **params)
         vars(dataset)["_place_was_found"] = rank is None and world_size is None

@@ -36,7 +36,7 @@ _TRIAL_BYTES = 200e6
 @dataclass
 class Advice:
     change: str
-    """One of `native`, `threads`, `processes`, `cache` and `cores`."""
+    """One of `native`, `threads`, `processes`, `cache`, `cores` and `lanes`."""
     step: str | None
     value: int | None
     """The number of threads, processes or cores, or the bytes that a cache needs."""
@@ -45,14 +45,16 @@ class Advice:
 
 
 def advise(dataset: Core, measured: Measurement, verdict: Verdict, seconds: float) -> list[Advice]:
-    if verdict.bound == NOT_INPUT:
-        return []
     advisor = _Advisor(dataset, measured, seconds)
+    # Work that ranks repeat wastes cores even while nothing waits for it.
+    repeated = list(advisor.on_ranks())
+    if verdict.bound == NOT_INPUT:
+        return repeated
     found = [*advisor.on_cache(), *advisor.on_cores()]
     if verdict.bound == PYTHON and verdict.step is not None:
         found += advisor.on_python(verdict.step)
     worthwhile = (advice for advice in found if advice.predicted_gain >= _WORTHWHILE)
-    return sorted(worthwhile, key=lambda advice: -advice.predicted_gain)
+    return sorted([*repeated, *worthwhile], key=lambda advice: -advice.predicted_gain)
 
 
 def _cores() -> int:
@@ -84,6 +86,17 @@ class _Advisor:
 
     def upstream(self, step: Step) -> list[Step]:
         return [self.steps[each._plan.id()] for each in self.datasets[step.id]._steps()]
+
+    def on_ranks(self) -> Iterator[Advice]:
+        for step in self.measured.steps:
+            recipe = self.datasets[step.id]._recipe if step.id in self.datasets else None
+            ranks = recipe.params.get("world_size", 1) if recipe else 1
+            for note in step.notes if ranks > 1 else ():
+                if note.partition(";")[0].endswith("for all rows") and ";" in note:
+                    repeated = sum(s.cpu_seconds for s in self.upstream(step)) * (1 - 1 / ranks)
+                    gain = self.gain((self.measured.cpu - repeated) / self.measured.threads)
+                    text = f"The {ranks} ranks repeat each other's work: {note}."
+                    yield Advice("lanes", step.label, None, text, max(gain, 1))
 
     def on_python(self, step: Step) -> Iterator[Advice]:
         if not step.maps:

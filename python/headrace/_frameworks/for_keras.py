@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -30,6 +30,7 @@ from headrace._spec import TensorSpec
 
 if TYPE_CHECKING:
     from headrace._core import Core
+    from headrace._iterator import States
 
 _FORMS = "x, (x, y) or (x, y, sample_weight)"
 _EMPTY = "to_keras: the dataset is empty. Check its sources, filters and drop_remainder."
@@ -149,9 +150,9 @@ class KerasData(Loader, DataAdapter):
         if (divided := dividing.divide(self.pipeline, place)) is not None:
             self._undivided, self.pipeline = self.pipeline, divided
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: States, strict: bool = True) -> None:
         self._meet_ranks()
-        super().load_state_dict(state)
+        super().load_state_dict(state, strict)
 
     def checkpoint(
         self, folder: str | os.PathLike[str], every: int | None = None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from headrace._frameworks.ranks import check_place
-from headrace._iterator import Iterator
+from headrace._iterator import Iterator, States
 
 if TYPE_CHECKING:
     from headrace._core import Core
@@ -29,7 +29,7 @@ class _Progress:
     def state_dict(self, received: int | None = None) -> dict[str, Any]:
         """The state after the batches that were received, or after the first `received` of them."""
         count = self.received if received is None else min(received, self.received)
-        return {**self.source.state_dict(), "position": self.first + count}
+        return self.source._state(self.first + count)
 
 
 class Batches:
@@ -80,8 +80,8 @@ class Batches:
             return dict(self._loader._resumed or Iterator(self._loader.pipeline).state_dict())
         return self._progress.state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._start(state)
+    def load_state_dict(self, state: States, strict: bool = True) -> None:
+        self._start(Iterator(self._loader.pipeline)._load(state, strict))
 
     def stats(self) -> Any:
         """The figures of the iterator beneath, once the pass has begun."""
@@ -151,14 +151,15 @@ class Loader:
                 return state
         return Iterator(self.pipeline).state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: States, strict: bool = True) -> None:
         """Makes the next pass go on from `state`, and later ones follow as they would have.
+
+        The arguments are those of `Iterator.load_state_dict`.
 
         Raises:
             StateError: If the pipeline or its data differ from the state's.
         """
-        Iterator(self.pipeline).load_state_dict(state)
-        self._resumed, self._current = dict(state), None
+        self._resumed, self._current = Iterator(self.pipeline)._load(state, strict), None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_current": None}

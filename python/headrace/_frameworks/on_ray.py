@@ -69,7 +69,7 @@ class _Worker:
 
     def read(self, key: str, request: dict[str, Any], part: dict[str, Any]) -> list[Any]:
         """A block followed by its rows' errors; nothing at the end; or the error that ends it."""
-        blocks, message = part.get("blocks"), []
+        blocks, message = part.get("blocks") or part.get("lanes"), []
         try:
             start, reader = self._readers.pop(key, (None, None))
             if reader is None or blocks is None or start != blocks["start"]:
@@ -83,7 +83,10 @@ class _Worker:
                 except Exception as error:
                     message.append(_Raised(_portable(error)))
             if blocks is not None:
-                self._readers[key] = (blocks["start"] + blocks["size"] * blocks["stride"], reader)
+                self._readers[key] = (
+                    blocks["start"] + blocks.get("size", 1) * blocks.get("stride", 1),
+                    reader,
+                )
         except Exception as error:
             return [_Raised(_portable(error))]
         return message
@@ -160,11 +163,15 @@ class _Actors:
 
     def _stream(self, actors: list[Any], request: dict[str, Any]) -> Generator[Any]:
         size = self._block or (1 if request["batched"] else _ROWS_PER_BLOCK)
-        key, stride = uuid.uuid4().hex, len(actors)
+        key, stride = uuid.uuid4().hex, request["parts"] or len(actors)
 
         def ask(number: int) -> Any:
-            blocks = {"start": request["start"] + number * size, "size": size, "stride": stride}
-            return actors[number % stride].read.remote(key, request, {"blocks": blocks})
+            start, (turn, index) = request["start"], divmod(number, stride)
+            if request["parts"]:
+                part = {"lanes": {"start": start + turn, "index": index, "count": stride}}
+            else:
+                part = {"blocks": {"start": start + number * size, "size": size, "stride": stride}}
+            return actors[index].read.remote(key, request, part)
 
         asked = collections.deque(map(ask, range(_BLOCKS_AHEAD * stride)))
         try:

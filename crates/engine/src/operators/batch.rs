@@ -7,6 +7,8 @@ use serde::Serialize;
 use super::ragged_batch::ragged;
 use crate::data::sounds;
 use crate::data::stack::stack_as;
+use crate::resume::spans::{Spanner, Spans};
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::runtime::{activity, pool, take_tasks};
 use crate::{
     Cardinality, Chunk, Element, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
@@ -135,6 +137,8 @@ impl Batch {
             plan: plan.clone(),
             pass: pass.clone(),
             error: None,
+            read: 0,
+            spanner: Spanner::default(),
         }))
     }
 }
@@ -186,6 +190,8 @@ struct Batches {
     pass: Pass,
     /// An error of the input, kept until the batches before it are handed on.
     error: Option<crate::Error>,
+    read: u64,
+    spanner: Spanner,
 }
 
 impl Batches {
@@ -199,6 +205,7 @@ impl Batches {
             &mut pieces,
         )?;
         let rows: usize = pieces.iter().map(Task::rows).sum();
+        self.spanner.count(&mut self.read, rows as u64, size as u64);
         if rows == 0 {
             return Ok(None);
         }
@@ -236,6 +243,21 @@ impl Stream for Batches {
     fn skip(&mut self, count: u64) -> Result<u64> {
         let size = self.batch.batch_size.get() as u64;
         let rows = self.input.skip(count.saturating_mul(size))?;
+        self.spanner.count(&mut self.read, rows, count.saturating_mul(size));
         Ok(if self.batch.drop_remainder { rows / size } else { rows.div_ceil(size) })
+    }
+
+    fn history(&mut self) -> History {
+        let size = self.batch.batch_size.get() as u64;
+        self.spanner.history(Spans::new(size, size), self.input.history())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(rows) = self.spanner.seek(&mut *self.input, bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        self.read = rows.wanted.next;
+        let Self { batch, assemble, plan, pass, .. } = &*self;
+        rows.each(&wanted.earlier, |rows| assemble(batch, vec![Task::Ready(rows)], plan, pass))
     }
 }

@@ -8,6 +8,7 @@ use super::padding::{Padding, Side};
 use super::staged::{self, Outbox, Stage};
 use super::waiting::Waiting;
 use crate::ranks::Share;
+use crate::resume::restarts::InHand;
 use crate::runtime::activity;
 use crate::{
     Cardinality, Chunk, Element, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec,
@@ -104,9 +105,10 @@ impl Operator for BatchBySize {
 
 struct Batcher {
     step: BatchBySize,
-    waiting: Waiting<Element>,
+    /// Each element is held with its position in the input.
+    waiting: Waiting<(u64, Element)>,
     /// The batch being filled, with each row's size.
-    rows: Vec<(f64, Element)>,
+    rows: Vec<(f64, (u64, Element))>,
     largest: f64,
     /// What `waiting` and `rows` hold.
     bytes: usize,
@@ -139,7 +141,7 @@ impl Batcher {
 
     /// Hands on the first `count` rows. The others begin the next batch.
     fn emit(&mut self, count: usize, out: &mut Outbox) {
-        let members: Vec<_> = self.rows.drain(..count).map(|(_, element)| element).collect();
+        let members: Vec<_> = self.rows.drain(..count).map(|(_, (_, element))| element).collect();
         self.bytes -= members.iter().map(|member| member.value.held_bytes()).sum::<usize>();
         self.largest = self.rows.iter().map(|(size, _)| *size).fold(0.0, f64::max);
         if count == 0 || self.share.is_some_and(|share| share.vanishes(count)) {
@@ -173,13 +175,18 @@ impl Stage for Batcher {
             match self.step.read_size(sizes.get(row)) {
                 Ok(size) => {
                     self.bytes += element.value.held_bytes();
-                    self.waiting.push(size, element);
+                    self.waiting.push(size, (out.position(), element));
                 }
                 Err(error) => out.fail(element.id, error, &self.plan),
             }
             while self.waiting.len() >= self.step.window.get() {
                 self.advance(out);
             }
+            out.passed(1, self.rows.len() + self.waiting.len(), || {
+                let held = self.rows.iter().map(|(_, row)| row).chain(self.waiting.iter());
+                let note = [self.rows.len() as u64][..].into();
+                InHand { held: held.map(|(position, _)| *position).collect(), note }
+            });
         }
         self.pass.check_fits(self.bytes, "holding the window and an unfinished batch")
     }
@@ -190,6 +197,27 @@ impl Stage for Batcher {
         }
         if !self.step.drop_remainder {
             self.emit(self.rows.len(), out);
+        }
+        Ok(())
+    }
+
+    fn restarts(&self) -> bool {
+        true
+    }
+
+    fn restart(&mut self, pairs: Chunk, in_hand: &InHand) -> Result<()> {
+        (self.waiting, self.rows, self.largest, self.bytes) =
+            (Waiting::default(), Vec::new(), 0.0, 0);
+        let (sizes, chunk) = staged::unpair(pairs);
+        for (row, element) in chunk.into_elements().enumerate() {
+            let size = self.step.read_size(sizes.get(row))?;
+            self.bytes += element.value.held_bytes();
+            if (row as u64) < in_hand.note[0] {
+                self.largest = self.largest.max(size);
+                self.rows.push((size, (in_hand.held[row], element)));
+            } else {
+                self.waiting.push(size, (in_hand.held[row], element));
+            }
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::cache;
 use crate::data::clips;
+use crate::resume::{Bookmark, History, Wanted, in_pieces};
 use crate::runtime::pool::{self, Lease};
 use crate::runtime::{Pace, ReadAhead, activity};
 use crate::sync::Mutex;
@@ -13,6 +14,9 @@ use crate::{
 };
 
 type Apply = fn(&dyn Function, Column, &mut [Call]) -> Column;
+type Work = dyn Fn(Chunk, Option<u64>) -> Result<Chunk> + Send + Sync;
+/// The means to call a step's function on a chunk.
+type Calls<'a> = &'a dyn Fn(Chunk) -> Result<Chunk>;
 
 /// Calls one of a step's functions.
 #[derive(Clone, Default)]
@@ -182,21 +186,35 @@ impl Caller {
         work: W,
     ) -> Box<dyn Stream>
     where
-        W: Fn(Chunk, &dyn Fn(Chunk) -> Result<Chunk>) -> Result<Chunk> + Send + Sync + 'static,
+        W: Fn(Chunk, Calls) -> Result<Chunk> + Send + Sync + 'static,
+    {
+        self.stream_at(plan, input, pass, move |chunk, _, call| work(chunk, call))
+    }
+
+    /// Like `stream`, and `work` is told the chunk's place as by [`each_chunk_at`].
+    pub(super) fn stream_at<W>(
+        &self,
+        plan: &Plan,
+        input: Box<dyn Stream>,
+        pass: &Pass,
+        work: W,
+    ) -> Box<dyn Stream>
+    where
+        W: Fn(Chunk, Option<u64>, Calls) -> Result<Chunk> + Send + Sync + 'static,
     {
         let concurrency = self.concurrency(plan);
         let (caller, step, inner) = (self.clone(), plan.clone(), pass.clone());
-        let work = move |chunk| {
-            work(chunk, &|chunk| match concurrency {
+        let work = move |chunk, start| {
+            work(chunk, start, &|chunk| match concurrency {
                 Concurrency::Limited(_) => caller.call(&step, chunk, &inner),
                 _ => caller.call_here(&step, chunk, &inner),
             })
         };
         if concurrency != Concurrency::Serial {
-            return each_chunk(input, work);
+            return each_chunk_at(input, work);
         }
         let input = Box::new(made_ahead(plan, input, pass));
-        Box::new(EachChunk { input, work: Arc::new(work), in_order: true })
+        Box::new(EachChunk { input, work: Arc::new(work), in_order: true, position: 0 })
     }
 
     /// A serial function's result for each element of `input`.
@@ -284,6 +302,18 @@ impl Stream for InOrder {
         self.error.take().map_or(Ok(()), Err)?;
         Ok(made as u64 + self.input.skip(count - made as u64)?)
     }
+
+    fn history(&mut self) -> History {
+        self.input.history()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let earlier = self.input.seek(bookmark, wanted)?;
+        if earlier.is_empty() {
+            return Ok(earlier);
+        }
+        self.caller.call_in_turn(&self.plan, earlier, &self.pass, &no_wait)
+    }
 }
 
 /// Runs `work`, and records what its `rows` cost.
@@ -302,12 +332,22 @@ pub fn each_chunk(
     input: Box<dyn Stream>,
     work: impl Fn(Chunk) -> Result<Chunk> + Send + Sync + 'static,
 ) -> Box<dyn Stream> {
-    Box::new(EachChunk { input, work: Arc::new(work), in_order: false })
+    each_chunk_at(input, move |chunk, _| work(chunk))
+}
+
+/// Like [`each_chunk`], and `work` is told each chunk's first position. The earlier elements of a
+/// seek have none, and it must keep them all.
+pub(crate) fn each_chunk_at(
+    input: Box<dyn Stream>,
+    work: impl Fn(Chunk, Option<u64>) -> Result<Chunk> + Send + Sync + 'static,
+) -> Box<dyn Stream> {
+    Box::new(EachChunk { input, work: Arc::new(work), in_order: false, position: 0 })
 }
 
 struct EachChunk {
     input: Box<dyn Stream>,
-    work: Arc<dyn Fn(Chunk) -> Result<Chunk> + Send + Sync>,
+    work: Arc<Work>,
+    position: u64,
     /// Whether the work is done as the stream is pulled, rather than left to the pool.
     in_order: bool,
 }
@@ -315,12 +355,26 @@ struct EachChunk {
 impl Stream for EachChunk {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
         let Some(task) = self.input.next(want)? else { return Ok(None) };
-        let work = self.work.clone();
-        let task = task.then(move |chunk| work(chunk));
+        let (work, start) = (self.work.clone(), self.position);
+        self.position += task.rows() as u64;
+        let task = task.then(move |chunk| work(chunk, Some(start)));
         Ok(Some(if self.in_order { Task::Ready(task.run()?) } else { task }))
     }
 
     fn skip(&mut self, count: u64) -> Result<u64> {
-        self.input.skip(count)
+        self.input.skip(count).inspect(|skipped| self.position += skipped)
+    }
+
+    fn history(&mut self) -> History {
+        self.input.history()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let (earlier, work) = (self.input.seek(bookmark, wanted)?, &self.work);
+        self.position = wanted.next;
+        if self.in_order && !earlier.is_empty() {
+            return work(earlier, None);
+        }
+        in_pieces(earlier, |piece| work(piece, None))
     }
 }

@@ -1,12 +1,11 @@
 //! `concatenate`: one dataset after another.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 
+use crate::resume::sequence::{Numbered, sequence};
 use crate::{
     Cardinality, Chunk, Error, LeafType, Operator, Parts, Pass, Plan, Properties, Result, Spec,
-    Stream, Task,
+    Stream,
 };
 
 #[derive(Deserialize)]
@@ -152,8 +151,7 @@ impl Operator for Concatenate {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let chain = Arc::new(Chain::of(plan));
-        Ok(Box::new(Chained { chain, pass: pass.clone(), part: 0, current: None }))
+        Ok(sequence(Chained(Chain::of(plan), pass.clone()), 0))
     }
 
     fn spec(&self, plan: &Plan) -> Spec {
@@ -162,48 +160,14 @@ impl Operator for Concatenate {
     }
 }
 
-struct Chained {
-    chain: Arc<Chain>,
-    pass: Pass,
-    part: usize,
-    current: Option<Box<dyn Stream>>,
-}
+struct Chained(Chain, Pass);
 
-impl Chained {
-    fn current(&mut self) -> Result<Option<&mut Box<dyn Stream>>> {
-        if self.current.is_none() {
-            let part = self.chain.parts.get(self.part);
-            self.current = part.map(|(part, ..)| part.open(&self.pass)).transpose()?;
-        }
-        Ok(self.current.as_mut())
+impl Numbered for Chained {
+    fn open(&self, number: u64, _empty: u64) -> Result<Option<Box<dyn Stream>>> {
+        self.0.parts.get(number as usize).map(|(part, ..)| part.open(&self.1)).transpose()
     }
 
-    fn move_on(&mut self) {
-        (self.part, self.current) = (self.part + 1, None);
-    }
-}
-
-impl Stream for Chained {
-    fn next(&mut self, want: usize) -> Result<Option<Task>> {
-        while let Some(stream) = self.current()? {
-            if let Some(task) = stream.next(want)? {
-                let (chain, part) = (self.chain.clone(), self.part);
-                return task.then_quickly(move |chunk| Ok(chain.branch(part, chunk))).map(Some);
-            }
-            self.move_on();
-        }
-        Ok(None)
-    }
-
-    fn skip(&mut self, count: u64) -> Result<u64> {
-        let mut left = count;
-        while let Some(stream) = self.current()? {
-            left -= stream.skip(left)?;
-            if left == 0 {
-                break;
-            }
-            self.move_on();
-        }
-        Ok(count - left)
+    fn branch(&self, number: u64, chunk: Chunk) -> Chunk {
+        self.0.branch(number as usize, chunk)
     }
 }

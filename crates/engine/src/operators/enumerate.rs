@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::resume::{Bookmark, History, Wanted};
 use crate::{
     Cardinality, Chunk, Column, DType, Layout, Operator, Parts, Pass, Plan, Properties, Result,
     Spec, Stream, Task, Tensor,
@@ -73,5 +74,14 @@ impl Stream for Counting {
 
     fn skip(&mut self, count: u64) -> Result<u64> {
         self.input.skip(count).inspect(|skipped| self.position += skipped)
+    }
+
+    fn history(&mut self) -> History {
+        self.input.history()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        self.position = wanted.next;
+        self.step.number(self.input.seek(bookmark, wanted)?, wanted.earlier.iter().copied())
     }
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::Caller;
 use super::staged::{Outbox, failure};
 use crate::plan::Seeds;
+use crate::resume::{Bookmark, History, Order, Route, Turn, Wanted, Weaver, count_to, ends_early};
 use crate::runtime::{Elements, check_cancelled, replay};
 use crate::{
     Cardinality, Chunk, Element, Error, NestedDataset, Operator, Parts, Pass, Plan, Properties,
@@ -44,10 +45,39 @@ impl Datasets {
         self.results.is_ready()
     }
 
-    /// The next dataset. One that could not be made holds just the error.
-    pub fn next(&mut self) -> Result<Option<Inner>> {
+    pub fn history(&mut self) -> History {
+        self.results.history()
+    }
+
+    /// The next dataset, which is input `number` of `weaver`.
+    pub fn next(&mut self, number: u64, weaver: &Weaver) -> Result<Option<Inner>> {
         check_cancelled()?;
-        let Some(Element { id, value }) = self.results.pull()? else { return Ok(None) };
+        Ok(self.results.pull()?.map(|result| self.inner(result, number, weaver)))
+    }
+
+    /// Makes the datasets of a `route` again, and takes each to its place. Gives the earlier
+    /// elements, and the datasets that are open with their numbers.
+    pub fn seek(
+        &mut self,
+        bookmark: &Bookmark,
+        route: &Route,
+        weaver: &Weaver,
+    ) -> Result<(Chunk, Vec<(u64, Inner)>)> {
+        let mut visits = route.visits(bookmark);
+        let supply = visits.pop().ok_or_else(ends_early)?;
+        let results = self.results.seek(supply.bookmark, &supply.wanted)?;
+        let (mut chunks, mut open) = (Vec::new(), Vec::new());
+        for (visit, result) in visits.iter().zip(results.into_elements()) {
+            check_cancelled()?;
+            let mut inner = self.inner(result, visit.input, weaver);
+            chunks.push(inner.stream.seek(visit.bookmark, &visit.wanted)?.branch(inner.branch));
+            open.extend(weaver.is_open(visit.input).then_some((visit.input, inner)));
+        }
+        Ok((route.pick(&visits, chunks)?, open))
+    }
+
+    /// A dataset that could not be made holds just the error.
+    fn inner(&self, Element { id, value }: Element, number: u64, weaver: &Weaver) -> Inner {
         let opened = value.into_result().and_then(|value| {
             let dataset = value.opaque::<NestedDataset>().ok_or_else(|| {
                 value.is_not("a Dataset").remedy("Return a dataset, such as Dataset.from_tensor_slices(x); zip the parts of a window of tuples or dicts")
@@ -57,15 +87,16 @@ impl Datasets {
             }
             Seeds::check_nested(&dataset.plan, &self.plan)?;
             let pass = self.pass.nested(dataset, &self.plan, id);
-            let stream = dataset.plan.open(&pass)?;
+            let mut stream = dataset.plan.open(&pass)?;
+            weaver.watch(number, || stream.history());
             Ok(Inner { stream, pass, branch: id.key, is_sequential: dataset.plan.is_sequential() })
         });
-        Ok(Some(opened.unwrap_or_else(|error| Inner {
+        opened.unwrap_or_else(|error| Inner {
             stream: Box::new(Lost(Some(failure(id, error.gap(), &self.plan)))),
             pass: self.pass.clone(),
             branch: id.key,
             is_sequential: false,
-        })))
+        })
     }
 }
 
@@ -93,6 +124,7 @@ impl Operator for FlatMap {
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
         Ok(Box::new(Flattened {
             datasets: Datasets::open(plan, pass)?,
+            weaver: Weaver::new(Order::Sequence),
             current: None,
             ready: Outbox::default(),
             error: None,
@@ -106,6 +138,7 @@ impl Operator for FlatMap {
 
 struct Flattened {
     datasets: Datasets,
+    weaver: Weaver,
     current: Option<Inner>,
     /// Elements that came ready. They are kept out of promises, where a skip would miss a gap.
     ready: Outbox,
@@ -115,10 +148,16 @@ struct Flattened {
 
 impl Flattened {
     fn current(&mut self) -> Result<Option<&mut Inner>> {
-        if self.current.is_none() {
-            self.current = self.datasets.next()?;
+        if let Turn::Open(number) = self.weaver.turn() {
+            self.current = self.datasets.next(number, &self.weaver)?;
+            self.weaver.opened(self.current.is_some());
         }
         Ok(self.current.as_mut())
+    }
+
+    fn move_on(&mut self) {
+        self.current = None;
+        self.weaver.ended();
     }
 
     /// Adds promises of up to `want` elements, so that small datasets share a task.
@@ -126,11 +165,12 @@ impl Flattened {
         while want > 0 && (tasks.is_empty() || self.current.is_some() || self.datasets.is_ready()) {
             let Some(inner) = self.current()? else { break };
             let Some(task) = inner.stream.next(want)? else {
-                self.current = None;
+                self.move_on();
                 continue;
             };
             let branch = inner.branch;
             want -= task.rows();
+            self.weaver.took(task.rows() as u64);
             match task.then_quickly(move |chunk| Ok(chunk.branch(branch)))? {
                 Task::Ready(chunk) => {
                     self.ready.chunk(chunk);
@@ -163,12 +203,27 @@ impl Stream for Flattened {
         }
         let mut left = count;
         while let Some(inner) = self.current()? {
-            left -= inner.stream.skip(left)?;
+            let skipped = inner.stream.skip(left)?;
+            self.weaver.took(skipped);
+            left -= skipped;
             if left == 0 {
                 break;
             }
-            self.current = None;
+            self.move_on();
         }
         Ok(count - left)
+    }
+
+    fn history(&mut self) -> History {
+        self.weaver.history(self.datasets.history())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(route) = self.weaver.seek(bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        let (earlier, mut open) = self.datasets.seek(bookmark, &route, &self.weaver)?;
+        self.current = open.pop().map(|(_, inner)| inner);
+        Ok(earlier)
     }
 }

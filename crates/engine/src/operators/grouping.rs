@@ -1,5 +1,6 @@
 //! `group_by_window` and `bucket_by_sequence_length`: elements gathered by a key.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
@@ -9,6 +10,7 @@ use super::Caller;
 use super::padding::Padding;
 use super::staged::{self, Outbox, Stage};
 use crate::data::stack::stack_chunk;
+use crate::resume::restarts::InHand;
 use crate::runtime::activity;
 use crate::{
     Cardinality, Chunk, Column, Element, Error, Id, Operator, Parts, Pass, Plan, Properties,
@@ -27,11 +29,20 @@ trait Policy: Send + 'static {
     fn size(&mut self, group: i64, id: Id) -> Result<usize>;
 
     fn emit(&mut self, group: i64, members: Chunk, is_full: bool, out: &mut Outbox);
+
+    /// What it has learnt from the elements so far, for a restart.
+    fn note(&self) -> Vec<u64> {
+        Vec::new()
+    }
+
+    fn restart(&mut self, _note: &[u64]) {}
 }
 
 struct Group {
     size: usize,
     members: Vec<Element>,
+    /// Theirs in the input.
+    positions: Vec<u64>,
     bytes: usize,
 }
 
@@ -39,6 +50,8 @@ struct Group {
 struct Groups<P> {
     policy: P,
     open: BTreeMap<i64, Group>,
+    /// The members of all open groups, and their bytes.
+    held: usize,
     bytes: usize,
     plan: Plan,
     pass: Pass,
@@ -48,25 +61,43 @@ fn grouped(policy: impl Policy, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stre
     staged::on_keyed(
         plan,
         pass,
-        Groups { policy, open: BTreeMap::new(), bytes: 0, plan: plan.clone(), pass: pass.clone() },
+        Groups {
+            policy,
+            open: BTreeMap::new(),
+            held: 0,
+            bytes: 0,
+            plan: plan.clone(),
+            pass: pass.clone(),
+        },
     )
 }
 
 impl<P: Policy> Groups<P> {
-    fn add(&mut self, key: Value, Element { id, value }: Element, out: &mut Outbox) -> Result<()> {
+    fn add(
+        &mut self,
+        key: Value,
+        Element { id, value }: Element,
+        position: u64,
+        out: &mut Outbox,
+    ) -> Result<()> {
         let number = self.policy.group(key.into_result()?.to_i64()?, &value)?;
         if !self.open.contains_key(&number) {
             let size = self.policy.size(number, id)?;
-            self.open.insert(number, Group { size, members: Vec::new(), bytes: 0 });
+            self.open.insert(
+                number,
+                Group { size, members: Vec::new(), positions: Vec::new(), bytes: 0 },
+            );
         }
         let Some(group) = self.open.get_mut(&number) else { return Ok(()) };
         let bytes = value.held_bytes();
         (group.bytes, self.bytes) = (group.bytes + bytes, self.bytes + bytes);
         group.members.push(Element { id, value });
+        group.positions.push(position);
+        self.held += 1;
         if group.members.len() == group.size
             && let Some(group) = self.open.remove(&number)
         {
-            self.bytes -= group.bytes;
+            (self.held, self.bytes) = (self.held - group.size, self.bytes - group.bytes);
             self.policy.emit(number, Chunk::from_iter(group.members), true, out);
         }
         Ok(())
@@ -78,9 +109,13 @@ impl<P: Policy> Stage for Groups<P> {
         let (keys, chunk) = staged::unpair(pairs);
         for (row, element) in chunk.into_elements().enumerate() {
             let id = element.id;
-            if let Err(error) = self.add(keys.get(row), element, out) {
+            if let Err(error) = self.add(keys.get(row), element, out.position(), out) {
                 out.fail(id, error, &self.plan);
             }
+            out.passed(1, self.held, || InHand {
+                held: self.open.values().flat_map(|group| &group.positions).copied().collect(),
+                note: self.policy.note().into(),
+            });
         }
         self.pass.check_fits(self.bytes, &format!("holding {} unfinished groups", self.open.len()))
     }
@@ -88,6 +123,20 @@ impl<P: Policy> Stage for Groups<P> {
     fn finish(&mut self, out: &mut Outbox) -> Result<()> {
         for (number, group) in std::mem::take(&mut self.open) {
             self.policy.emit(number, Chunk::from_iter(group.members), false, out);
+        }
+        Ok(())
+    }
+
+    fn restarts(&self) -> bool {
+        true
+    }
+
+    fn restart(&mut self, pairs: Chunk, in_hand: &InHand) -> Result<()> {
+        (self.open, self.held, self.bytes) = (BTreeMap::new(), 0, 0);
+        self.policy.restart(&in_hand.note);
+        let (keys, chunk) = staged::unpair(pairs);
+        for (row, element) in chunk.into_elements().enumerate() {
+            self.add(keys.get(row), element, in_hand.held[row], &mut Outbox::default())?;
         }
         Ok(())
     }
@@ -218,6 +267,7 @@ impl Operator for BucketByLength {
             step: self.clone(),
             shapes: stated,
             lengths: None,
+            noted_sizes: Vec::new(),
             plan: plan.clone(),
             pass: pass.clone(),
         };
@@ -249,6 +299,8 @@ struct Buckets {
     /// and the least and greatest length.
     shapes: Option<Spec>,
     lengths: Option<(i64, i64)>,
+    /// After a restart, the sizes of `shapes` as its note has them, until an element shows their nest.
+    noted_sizes: Vec<u64>,
     plan: Plan,
     pass: Pass,
 }
@@ -279,6 +331,15 @@ impl Policy for Buckets {
             }
             self.shapes =
                 self.shapes.take().into_iter().chain([Spec::of(element)]).reduce(Spec::either);
+            if !self.noted_sizes.is_empty() {
+                let noted = RefCell::new(std::mem::take(&mut self.noted_sizes).into_iter());
+                let restore = |size: &mut Option<usize>| {
+                    let noted = noted.borrow_mut().next();
+                    _ = size.take_if(|size| noted != Some(*size as u64 + 1));
+                };
+                self.shapes =
+                    Some(Spec::of(element).map_dims(&|dims| dims.iter_mut().for_each(restore)));
+            }
             let (least, most) = self.lengths.unwrap_or((length, length));
             self.lengths = Some((least.min(length), most.max(length)));
         }
@@ -304,5 +365,25 @@ impl Policy for Buckets {
                 None => stack_chunk(members, &pass),
             }
         });
+    }
+
+    fn note(&self) -> Vec<u64> {
+        let Some((least, most)) = self.lengths else { return Vec::new() };
+        let note = RefCell::new(vec![least as u64, most as u64]);
+        let number = |size: &Option<usize>| size.map_or(0, |size| size as u64 + 1);
+        match self.shapes.clone().filter(|_| self.noted_sizes.is_empty()) {
+            Some(shapes) => {
+                _ = shapes.map_dims(&|dims| note.borrow_mut().extend(dims.iter().map(number)))
+            }
+            None => note.borrow_mut().extend(&self.noted_sizes),
+        }
+        note.into_inner()
+    }
+
+    fn restart(&mut self, note: &[u64]) {
+        if let [least, most, sizes @ ..] = note {
+            (self.lengths, self.noted_sizes) =
+                (Some((*least as i64, *most as i64)), sizes.to_vec());
+        }
     }
 }

@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use super::staged::forced;
 use crate::plan::{Doubt, Log, Skips};
+use crate::resume::verdicts::{Block, Verdicts};
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::runtime::{ReadAhead, replay};
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
@@ -49,6 +51,8 @@ impl Operator for IgnoreErrors {
             source: ReadAhead::new(input, plan.step.input_pace.clone(), pass),
             record: pass.skips.clone().map(|skips| (skips.key(plan, pass), skips)),
             tally,
+            verdicts: Verdicts::default(),
+            is_by_position: !plan.inputs[0].is_sequential() && plan.inputs[0].is_indexed()?,
         }))
     }
 
@@ -86,6 +90,9 @@ struct Sifted {
     /// The name of its log, and where that is kept.
     record: Option<(String, Arc<Skips>)>,
     tally: Tally,
+    verdicts: Verdicts,
+    /// Whether the input goes to any position at once.
+    is_by_position: bool,
 }
 
 impl Sifted {
@@ -124,11 +131,15 @@ impl Sifted {
         }
         self.record(&skipped);
         if skipped.is_empty() {
+            let len = chunk.len() as u64;
+            self.verdicts.add(start, || Block::spaced(len, len, 0, 1));
             return Ok(chunk);
         }
         let mut keeps = vec![true; chunk.len()];
         skipped.iter().for_each(|(at, _)| keeps[(at - start) as usize] = false);
-        chunk.gather(&Vec::from_iter((0..chunk.len()).filter(|&row| keeps[row])))
+        let kept = Vec::from_iter((0..chunk.len()).filter(|&row| keeps[row]));
+        self.verdicts.add(start, || Block::new(chunk.len(), &kept));
+        chunk.gather(&kept)
     }
 
     /// Passes over up to `count` elements as the saved log counts them, without making them.
@@ -149,6 +160,7 @@ impl Sifted {
                 return Err(Skips::lost());
             }
             (self.tally.seen, left) = (at + run.max(1), left - run);
+            self.verdicts.add(at, || Block::spaced(run.max(1), run, 0, 1));
             self.tally.skipped += u64::from(run == 0);
             self.record((run == 0).then_some((at, is_gap)).as_slice());
         }
@@ -175,5 +187,23 @@ impl Stream for Sifted {
     fn skip(&mut self, count: u64) -> Result<u64> {
         let skipped = self.skip_as_saved(count)?;
         Ok(skipped + replay(self, count - skipped)?)
+    }
+
+    fn history(&mut self) -> History {
+        let input = self.source.history();
+        // An input that can only count must be led past its gaps, as the saved log does.
+        if input.is_kept() || self.is_by_position { self.verdicts.history(input) } else { input }
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some((earlier, read)) = self.verdicts.seek(&mut self.source, bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        if let Some((_, error)) = earlier.column.failures().next() {
+            return Err(if error.is_of_element() { Skips::lost() } else { error.clone() });
+        }
+        self.tally.seen = read;
+        self.record.iter().for_each(|(key, skips)| skips.carry(key, read));
+        Ok(earlier)
     }
 }

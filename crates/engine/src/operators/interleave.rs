@@ -4,12 +4,16 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
-use super::flat_map::Datasets;
+use super::flat_map::{Datasets, Inner};
 use super::weave::{Draw, Lane, Pattern, Weave, woven};
+use crate::resume::{Bookmark, History, Order, Turn, Wanted, Weaver};
 use crate::runtime::Pace;
-use crate::{Cardinality, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream};
+use crate::{
+    Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
+};
 
 /// It is not the number of cores, so that every machine gives one order.
 const CYCLE_LENGTH: NonZeroUsize = NonZeroUsize::new(16).unwrap();
@@ -45,15 +49,14 @@ impl Operator for Interleave {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        let (width, block) = (self.cycle_length.get() as u64, self.block_length.get() as u64);
         Ok(woven(Cycle {
             datasets: Some(Datasets::open(plan, pass)?),
             error: None,
+            weaver: Weaver::new(Order::Cycle { width, block }),
             upcoming: VecDeque::new(),
-            slots: VecDeque::new(),
-            unused_slots: self.cycle_length.get(),
-            ahead: self.cycle_length.get().min(MOST_AHEAD),
-            block_length: self.block_length.get(),
-            drawn: 0,
+            open: HashMap::default(),
+            width,
             pace: self.pace.clone(),
         }))
     }
@@ -68,28 +71,28 @@ struct Cycle {
     datasets: Option<Datasets>,
     /// Why there are no more, if they did not simply end.
     error: Option<Error>,
+    weaver: Weaver,
     upcoming: VecDeque<Lane>,
-    /// The slot whose turn it is comes first. One whose dataset has ended is filled at its next turn.
-    slots: VecDeque<Option<Lane>>,
-    /// The slots that have not had a turn yet. They come before all others.
-    unused_slots: usize,
-    ahead: usize,
-    block_length: usize,
-    /// Elements of the current block so far.
-    drawn: usize,
+    open: HashMap<u64, Lane>,
+    width: u64,
     pace: Arc<Pace>,
 }
 
+fn lane_of(inner: Inner, pace: &Arc<Pace>) -> Lane {
+    Lane::new(inner.stream, inner.branch, pace.clone(), inner.pass)
+}
+
 impl Cycle {
-    /// Opens the next dataset and, if datasets are slow to read, the rest of the first cycle and
+    /// Opens dataset `number` and, if datasets are slow to read, the rest of the first cycle and
     /// those that are ready after it.
-    fn open_more(&mut self, skipping: bool) -> Result<()> {
-        let needed = self.ahead.min(1 + self.unused_slots);
+    fn open_more(&mut self, number: u64, skipping: bool) -> Result<()> {
+        let ahead = MOST_AHEAD.min(self.width as usize);
+        let needed = (self.width.saturating_sub(number) as usize).clamp(1, ahead);
         while let Some(datasets) = &mut self.datasets
             && (self.upcoming.len() < needed
-                || (self.upcoming.len() < self.ahead && datasets.is_ready()))
+                || (self.upcoming.len() < ahead && datasets.is_ready()))
         {
-            let inner = match datasets.next() {
+            let inner = match datasets.next(number + self.upcoming.len() as u64, &self.weaver) {
                 Ok(Some(inner)) => inner,
                 end => {
                     (self.datasets, self.error) = (None, end.err());
@@ -97,12 +100,7 @@ impl Cycle {
                 }
             };
             let is_slow = inner.is_sequential || self.pace.rows() < FEW_ROWS;
-            let lane = self.upcoming.push_back_mut(Lane::new(
-                inner.stream,
-                inner.branch,
-                self.pace.clone(),
-                inner.pass,
-            ));
+            let lane = self.upcoming.push_back_mut(lane_of(inner, &self.pace));
             if skipping || !is_slow {
                 break;
             }
@@ -110,57 +108,56 @@ impl Cycle {
         }
         Ok(())
     }
-
-    fn end_turn(&mut self) {
-        self.slots.rotate_left(1);
-        self.drawn = 0;
-        if self.unused_slots > 0 {
-            self.add_slot();
-        }
-    }
-
-    fn add_slot(&mut self) {
-        self.unused_slots -= 1;
-        self.slots.push_front(None);
-    }
 }
 
 impl Pattern for Cycle {
     fn draw(&mut self, weave: &mut Weave) -> Result<Draw> {
-        if self.slots.is_empty() && self.unused_slots > 0 {
-            self.add_slot();
-        }
         loop {
-            let Some(slot) = self.slots.front_mut() else { return Ok(Draw::Ended) };
-            let Some(lane) = slot else {
-                let must_wait = self.upcoming.is_empty()
-                    && self.datasets.as_ref().is_some_and(|datasets| !datasets.is_ready());
-                if must_wait && !weave.may_wait() {
-                    return Ok(Draw::Later);
-                }
-                self.open_more(weave.skipping)?;
-                self.slots[0] = self.upcoming.pop_front();
-                if self.slots[0].is_none() {
-                    self.error.clone().map_or(Ok(()), Err)?;
-                    self.slots.pop_front();
-                    self.unused_slots = 0;
-                }
-                continue;
-            };
-            match lane.draw(weave)? {
-                Draw::Ended => {
-                    *slot = None;
-                    self.end_turn();
-                }
-                Draw::Later => return Ok(Draw::Later),
-                Draw::Added => {
-                    self.drawn += 1;
-                    if self.drawn == self.block_length {
-                        self.end_turn();
+            match self.weaver.turn() {
+                Turn::End => return Ok(Draw::Ended),
+                Turn::Open(number) => {
+                    let must_wait = self.upcoming.is_empty()
+                        && self.datasets.as_ref().is_some_and(|datasets| !datasets.is_ready());
+                    if must_wait && !weave.may_wait() {
+                        return Ok(Draw::Later);
                     }
-                    return Ok(Draw::Added);
+                    self.open_more(number, weave.skipping)?;
+                    if self.upcoming.is_empty() {
+                        self.error.clone().map_or(Ok(()), Err)?;
+                    }
+                    self.weaver.opened(!self.upcoming.is_empty());
+                    self.open.extend(self.upcoming.pop_front().map(|lane| (number, lane)));
+                }
+                Turn::Take { input, .. } => {
+                    match self.open.get_mut(&input).expect("its dataset is open").draw(weave)? {
+                        Draw::Ended => {
+                            self.open.remove(&input);
+                            self.weaver.ended();
+                        }
+                        Draw::Later => return Ok(Draw::Later),
+                        Draw::Added => {
+                            self.weaver.took(1);
+                            return Ok(Draw::Added);
+                        }
+                    }
                 }
             }
         }
+    }
+
+    fn history(&mut self) -> History {
+        self.weaver.history(self.datasets.as_mut().map(Datasets::history).unwrap_or_default())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Option<Chunk>> {
+        let (Some(route), Some(datasets)) =
+            (self.weaver.seek(bookmark, wanted)?, &mut self.datasets)
+        else {
+            return Ok(None);
+        };
+        let (earlier, open) = datasets.seek(bookmark, &route, &self.weaver)?;
+        self.open
+            .extend(open.into_iter().map(|(number, inner)| (number, lane_of(inner, &self.pace))));
+        Ok(Some(earlier))
     }
 }

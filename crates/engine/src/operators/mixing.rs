@@ -1,31 +1,30 @@
 //! `sample_from_datasets` and `choose_from_datasets`: each element from one of several datasets.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
 use super::concatenate::{check_alike, total};
+use super::mixer::Mixer;
 use super::resample::{check_weights, fraction};
 use super::staged::{failure, forced};
-use super::weave::{Draw, Lane, Pattern, Weave, woven};
+use super::weave::{Draw, Pattern, Weave, woven};
+use crate::plan::Skips;
 use crate::random::mix;
+use crate::resume::choices::Choice;
+use crate::resume::{Bookmark, History, Visit, Wanted, join};
 use crate::runtime::Elements;
 use crate::{
-    Cardinality, Element, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
+    Cardinality, Chunk, Element, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec,
+    Stream,
 };
 
 /// After this many choices in a row of datasets that have ended, the choices are taken to be stuck.
 const MOST_IDLE_CHOICES: u64 = 1 << 24;
 
-fn open_lane(inputs: &[Plan], index: usize, pass: &Pass) -> Result<Lane> {
-    Ok(Lane::new(inputs[index].open(pass)?, index as u64, Arc::default(), pass.clone()))
-}
-
-fn check_sources(sources: &[Plan], parts: &Parts) -> Result<()> {
+fn check_sources(sources: &[Plan], parts: &Parts, functions: usize) -> Result<()> {
     if sources.is_empty() {
         return Err(Error::plan("needs at least one dataset"));
     }
-    parts.expect(parts.inputs.len(), 0)?;
+    parts.expect(parts.inputs.len(), functions)?;
     check_alike(sources)
 }
 
@@ -38,6 +37,7 @@ fn are_endless<'a>(mut sources: impl Iterator<Item = &'a Plan>) -> Result<bool> 
 }
 
 crate::parameters! {
+    /// With a function that gives each element's size, the weights are shares of the total size.
     #[derive(Serialize)]
     pub struct Sample as "sample_from_datasets" {
         weights: Vec<f64>,
@@ -48,6 +48,17 @@ crate::parameters! {
 }
 
 impl Sample {
+    /// A hash of the weights, which is never 0.
+    pub(crate) fn weights_hash(&self) -> u64 {
+        self.weights.iter().fold(0, |all, weight| mix(all, weight.to_bits())) >> 32 | 1
+    }
+
+    /// What a state must agree on even after a change of course.
+    pub(crate) fn identity_without_weights(&self, plan: &Plan) -> String {
+        let Self { seed, stop_on_empty_dataset, rerandomize_each_iteration, .. } = self;
+        format!("{} {seed:?} {stop_on_empty_dataset} {rerandomize_each_iteration}", plan.label())
+    }
+
     /// The indices of the inputs that are ever drawn from.
     fn used(&self) -> impl Iterator<Item = usize> {
         (0..self.weights.len()).filter(|&index| self.weights[index] > 0.0)
@@ -56,7 +67,7 @@ impl Sample {
 
 impl Operator for Sample {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
-        check_sources(&parts.inputs, parts)?;
+        check_sources(&parts.inputs, parts, parts.functions.len().min(1))?;
         if self.weights.len() != parts.inputs.len() {
             return Err(Error::plan(format!(
                 "there are {} datasets but {} weights",
@@ -88,15 +99,13 @@ impl Operator for Sample {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let lanes = self
-            .used()
-            .map(|index| Ok((self.weights[index], open_lane(&plan.inputs, index, pass)?)));
         let mut sampler = Sampler {
-            lanes: lanes.collect::<Result<_>>()?,
+            mixer: Mixer::open(plan, 0, self.used(), self.weights_hash(), pass)?,
+            weights: self.weights.clone(),
+            live: Vec::new(),
             bounds: Vec::new(),
             stops: self.stop_on_empty_dataset,
-            key: super::key_of(plan, pass),
-            draws: 0,
+            key: plan.functions.is_empty().then(|| super::key_of(plan, pass)),
         };
         sampler.add_up_weights();
         Ok(woven(sampler))
@@ -108,39 +117,68 @@ impl Operator for Sample {
 }
 
 struct Sampler {
-    /// Those that have not ended, with their weights.
-    lanes: Vec<(f64, Lane)>,
-    /// The running sums of the weights.
+    mixer: Mixer,
+    weights: Vec<f64>,
+    /// The inputs that have a weight and have not ended, and the running sums of their weights.
+    live: Vec<usize>,
     bounds: Vec<f64>,
     stops: bool,
-    key: u64,
-    draws: u64,
+    /// Absent if it goes by sizes, and draws nothing.
+    key: Option<u64>,
 }
 
 impl Sampler {
     fn add_up_weights(&mut self) {
-        let sums = self.lanes.iter().scan(0.0, |sum, (weight, _)| {
-            *sum += weight;
+        let is_live = |&input: &usize| self.weights[input] > 0.0 && self.mixer.is_open(input);
+        self.live = (0..self.weights.len()).filter(is_live).collect();
+        let sums = self.live.iter().scan(0.0, |sum, &input| {
+            *sum += self.weights[input];
             Some(*sum)
         });
         self.bounds = sums.collect();
+    }
+
+    #[inline]
+    fn choose(&self) -> Option<usize> {
+        let totals = &self.mixer.totals;
+        let Some(key) = self.key else {
+            // The input that is furthest behind its share comes next.
+            let progress = |input: usize| {
+                let given = totals.inputs[input];
+                (given.size - given.size_before) as f64 / self.weights[input]
+            };
+            return self.live.iter().copied().min_by(|&a, &b| progress(a).total_cmp(&progress(b)));
+        };
+        let (total, bounds) = self.bounds.split_last()?;
+        let point = fraction(mix(key, totals.choices)) * total;
+        Some(self.live[bounds.partition_point(|&bound| bound <= point)])
     }
 }
 
 impl Pattern for Sampler {
     fn draw(&mut self, weave: &mut Weave) -> Result<Draw> {
-        while let Some((total, bounds)) = self.bounds.split_last() {
-            let point = fraction(mix(self.key, self.draws)) * total;
-            let index = bounds.partition_point(|&bound| bound <= point);
-            let outcome = self.lanes[index].1.draw(weave)?;
-            self.draws += u64::from(outcome != Draw::Later);
+        while let Some(input) = self.choose() {
+            let outcome = self.mixer.draw(input, weave)?;
             if outcome != Draw::Ended || self.stops {
                 return Ok(outcome);
             }
-            self.lanes.remove(index);
             self.add_up_weights();
         }
         Ok(Draw::Ended)
+    }
+
+    fn flush(&mut self) {
+        self.mixer.flush();
+    }
+
+    fn history(&mut self) -> History {
+        self.mixer.history(History::default())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Option<Chunk>> {
+        let earlier = self.mixer.seek(bookmark, wanted, |_| join(Vec::new()))?;
+        self.add_up_weights();
+        Ok(earlier)
     }
 }
 
@@ -154,7 +192,7 @@ crate::parameters! {
 
 impl Operator for Choose {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
-        check_sources(parts.inputs.get(1..).unwrap_or_default(), parts)
+        check_sources(parts.inputs.get(1..).unwrap_or_default(), parts, 0)
     }
 
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
@@ -166,12 +204,10 @@ impl Operator for Choose {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let sources = &plan.inputs[1..];
-        let lanes = (0..sources.len()).map(|index| open_lane(sources, index, pass).map(Some));
         Ok(woven(Chooser {
             choices: Elements::new(forced(&plan.inputs[0], pass)?, plan, pass),
             chosen: None,
-            lanes: lanes.collect::<Result<_>>()?,
+            mixer: Mixer::open(plan, 1, 0..plan.inputs.len() - 1, 0, pass)?,
             stops: self.stop_on_empty_dataset,
             plan: plan.clone(),
         }))
@@ -186,20 +222,21 @@ struct Chooser {
     choices: Elements,
     /// A choice whose element has not been drawn yet.
     chosen: Option<usize>,
-    /// `None` for those that have ended.
-    lanes: Vec<Option<Lane>>,
+    mixer: Mixer,
     stops: bool,
     plan: Plan,
 }
 
-impl Chooser {
-    fn index(&self, choice: crate::Value) -> Result<usize> {
-        let (number, count) = (choice.into_result()?.to_i64()?, self.lanes.len());
+/// The input that a choice of the step `plan` names, or else the failed element that it becomes.
+fn chosen(Element { id, value }: Element, plan: &Plan) -> Result<usize, Chunk> {
+    let count = plan.inputs.len() - 1;
+    let index = value.into_result().and_then(|value| value.to_i64()).and_then(|number| {
         usize::try_from(number).ok().filter(|&index| index < count).ok_or_else(|| {
             Error::data(format!("the choice is {number}, but there are {count} datasets"))
                 .remedy("Number the datasets from 0")
         })
-    }
+    });
+    index.map_err(|error| failure(id, error, plan))
 }
 
 impl Pattern for Chooser {
@@ -209,27 +246,26 @@ impl Pattern for Chooser {
                 Some(index) => index,
                 None if !weave.may_wait() && !self.choices.is_ready() => return Ok(Draw::Later),
                 None => {
-                    let Some(Element { id, value }) = self.choices.pull()? else {
-                        return Ok(Draw::Ended);
-                    };
-                    match self.index(value) {
+                    let Some(choice) = self.choices.pull()? else { return Ok(Draw::Ended) };
+                    match chosen(choice, &self.plan) {
                         Ok(index) => index,
-                        Err(error) => {
-                            return weave
-                                .add_whole(failure(id, error, &self.plan))
-                                .map(|()| Draw::Added);
+                        Err(failed) => {
+                            self.mixer.note(Choice::Failed);
+                            return weave.add_whole(failed).map(|()| Draw::Added);
                         }
                     }
                 }
             };
-            let Some(lane) = &mut self.lanes[index] else { continue };
-            let outcome = lane.draw(weave)?;
+            if !self.mixer.is_open(index) {
+                self.mixer.note(Choice::Idle);
+                continue;
+            }
+            let outcome = self.mixer.draw(index, weave)?;
             self.chosen = (outcome == Draw::Later).then_some(index);
             if outcome != Draw::Ended {
                 return Ok(outcome);
             }
-            self.lanes[index] = None;
-            if self.stops || self.lanes.iter().all(Option::is_none) {
+            if self.stops || self.mixer.totals.inputs.iter().all(|given| given.has_ended) {
                 return Ok(Draw::Ended);
             }
         }
@@ -237,5 +273,26 @@ impl Pattern for Chooser {
             "{MOST_IDLE_CHOICES} choices in a row named datasets that have ended"
         ))
         .remedy("Choose the other datasets too, or pass stop_on_empty_dataset=True"))
+    }
+
+    fn flush(&mut self) {
+        self.mixer.flush();
+    }
+
+    fn history(&mut self) -> History {
+        self.mixer.history(self.choices.history())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Option<Chunk>> {
+        self.mixer.seek(bookmark, wanted, |Visit { bookmark, wanted, .. }| {
+            let fail = |choice| chosen(choice, &self.plan).err().ok_or_else(Skips::lost);
+            join(
+                self.choices
+                    .seek(bookmark, wanted)?
+                    .into_elements()
+                    .map(fail)
+                    .collect::<Result<_>>()?,
+            )
+        })
     }
 }

@@ -12,6 +12,7 @@ mod ignore_errors;
 mod interleave;
 mod leaks;
 mod map;
+mod mixer;
 mod mixing;
 mod options;
 mod pack;
@@ -24,7 +25,7 @@ mod range;
 mod rebatch;
 mod repeat;
 mod resample;
-mod reservoir;
+pub(crate) mod reservoir;
 mod scan;
 mod shard;
 mod shuffle;
@@ -45,7 +46,9 @@ mod zip;
 
 pub use batch::Batch;
 pub use batch_by_size::BatchBySize;
+pub(crate) use calling::each_chunk_at;
 pub use calling::{Caller, each_chunk};
+pub(crate) use concatenate::Concatenate;
 pub use enumerate::Enumerate;
 pub(crate) use filter::Thinned;
 pub use grouping::{BucketByLength, GroupByWindow};
@@ -71,6 +74,7 @@ pub use weighted::WeightedShuffle;
 pub use window::{SlidingWindow, Window};
 pub use zip::Zip;
 
+use crate::random::mix;
 use crate::{Chunk, Options, Pass, Plan, Registry, Result, Spec};
 
 pub fn register(registry: &mut Registry) {
@@ -78,7 +82,7 @@ pub fn register(registry: &mut Registry) {
     registry.declare_operator::<BatchBySize>();
     registry.declare_operator::<BucketByLength>();
     registry.declare_operator::<Choose>();
-    registry.add_operator::<concatenate::Concatenate>("concatenate");
+    registry.add_operator::<Concatenate>("concatenate");
     registry.declare_operator::<Enumerate>();
     registry.add_operator::<filter::Filter>("filter");
     registry.add_operator::<flat_map::FlatMap>("flat_map");
@@ -116,7 +120,8 @@ pub fn register(registry: &mut Registry) {
 
 /// The key from which a step draws: anew in each epoch if it is random, and else always the same.
 fn key_of(plan: &Plan, pass: &Pass) -> u64 {
-    if plan.properties.random { pass.key(plan) } else { crate::random::mix(pass.seed(plan), 0) }
+    let key = if plan.properties.random { pass.key(plan) } else { mix(pass.seed(plan), 0) };
+    plan.lane().map_or(key, |lane| mix(key, lane))
 }
 
 /// The identity of a step whose values are arguments too.

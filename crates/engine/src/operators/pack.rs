@@ -11,6 +11,8 @@ use smallvec::SmallVec;
 use super::padding::{fill, filler, part_of, with_ignored_labels};
 use super::staged::{self, Outbox, Stage};
 use super::waiting::Waiting;
+use crate::resume::ends_early;
+use crate::resume::restarts::InHand;
 use crate::runtime::activity;
 use crate::{
     Cardinality, Chunk, Column, DType, Element, Error, Id, Keys, Layout, Operator, Parts, Pass,
@@ -193,6 +195,10 @@ struct Segment {
     /// An array for each feature, which other segments may share.
     arrays: Arc<[Tensor]>,
     runs: Runs,
+    /// The element's position in the input, and how many parts and tokens of it come before.
+    position: u64,
+    piece: u64,
+    offset: usize,
 }
 
 #[derive(Default)]
@@ -210,11 +216,17 @@ impl Feature {
 }
 
 impl Segment {
+    fn whole(arrays: Arc<[Tensor]>, runs: Runs, position: u64) -> Self {
+        Self { arrays, runs, position, piece: 0, offset: 0 }
+    }
+
     /// Takes the first `len` tokens of each sequence away.
     fn cut(&mut self, len: usize) -> Self {
         let runs = self.runs.iter().map(|run| run.start..run.start + len).collect();
         self.runs.iter_mut().for_each(|run| run.start += len);
-        Self { arrays: self.arrays.clone(), runs }
+        let first = Self { arrays: self.arrays.clone(), runs, ..*self };
+        (self.piece, self.offset) = (self.piece + 1, self.offset + len);
+        first
     }
 }
 
@@ -233,7 +245,7 @@ impl Form {
         let mut arrays = Vec::new();
         for (index, Feature { shape, filler, .. }) in self.features.iter().enumerate() {
             arrays.push(Tensor::build_bytes(filler.dtype(), shape, |mut out| {
-                for Segment { arrays, runs } in &row.segments {
+                for Segment { arrays, runs, .. } in &row.segments {
                     let (array, run) = (&arrays[index], &runs[index]);
                     let size = array.row_size();
                     out.split_off_mut(..run.len() * size)
@@ -301,8 +313,8 @@ impl Packer {
         Ok(Form { layout, row_keys, described, features })
     }
 
-    /// Adds one element, unless it has no tokens.
-    fn push_value(&mut self, id: Id, value: Value, out: &mut Outbox) -> Result<()> {
+    /// The form and the sequences of the element at `position`, unless it has no tokens.
+    fn read(&mut self, value: Value, position: u64) -> Result<Option<(Arc<Form>, Segment)>> {
         let (keys, items) = match value.into_result()?.into_arrays()? {
             Value::Nest(Layout::Dict(keys), items) => (keys, items),
             leaf => ([TOKENS.into()].into(), vec![leaf]),
@@ -318,11 +330,28 @@ impl Packer {
         });
         let sequences: Vec<_> = sequences.collect::<Result<_>>()?;
         if sequences.iter().all(|sequence| sequence.shape()[0] == 0) {
-            return Ok(());
+            return Ok(None);
         }
         let (form, arrays) = self.admit(&keys, sequences)?;
         let runs = arrays.iter().map(|array| 0..array.shape()[0]).collect();
-        self.add(id, &form, Segment { arrays: arrays.into(), runs }, out)
+        Ok(Some((form, Segment::whole(arrays.into(), runs, position))))
+    }
+
+    fn push_value(&mut self, id: Id, value: Value, out: &mut Outbox) -> Result<()> {
+        self.read(value, out.position())?
+            .map_or(Ok(()), |(form, segment)| self.add(id, &form, segment, out))
+    }
+
+    /// Tells `out` that an element has been dealt with. The note has how many of the held segments
+    /// are in the row, and then which part of its element each is.
+    fn passed(&self, out: &mut Outbox) {
+        let in_row = self.row.segments.len();
+        out.passed(1, in_row + self.waiting.len(), || {
+            let held = || self.row.segments.iter().chain(self.waiting.iter().map(|(_, it)| it));
+            let parts = held().flat_map(|it| [it.piece, it.offset as u64, it.runs[0].len() as u64]);
+            let note = std::iter::once(in_row as u64).chain(parts).collect();
+            InHand { held: held().map(|segment| segment.position).collect(), note }
+        });
     }
 
     /// Adds the rows of lists by their offsets. It declines if their types are not settled and right.
@@ -342,10 +371,11 @@ impl Packer {
             let runs: Runs = lists.iter().map(|list| list.offsets().range(row)).collect();
             if !runs.iter().all(Range::is_empty)
                 && let Err(error) =
-                    self.add(id, &form, Segment { arrays: arrays.clone(), runs }, out)
+                    self.add(id, &form, Segment::whole(arrays.clone(), runs, out.position()), out)
             {
                 out.fail(id, error, &self.plan);
             }
+            self.passed(out);
         }
         Some(())
     }
@@ -418,25 +448,22 @@ impl Packer {
 
     fn add(&mut self, id: Id, form: &Form, mut segment: Segment, out: &mut Outbox) -> Result<()> {
         self.check_lengths(form, &segment.runs)?;
-        let mut piece = 0;
         if self.step.strategy.is_in_order() {
             if !self.step.split && !form.fits(&self.row, &segment) {
                 self.emit(out);
             }
             while !form.fits(&self.row, &segment) {
                 let room = form.room(&self.row).next().unwrap_or(0);
-                self.append(id.branch(piece), form, segment.cut(room), out);
-                piece += 1;
+                self.append(id, form, segment.cut(room), out);
             }
-            self.append(id.branch(piece), form, segment, out);
+            self.append(id, form, segment, out);
             return Ok(());
         }
         let length = form.features[0].shape[0];
         while segment.runs[0].len() > length {
-            self.waiting.push(length as f64, (id.branch(piece), segment.cut(length)));
-            piece += 1;
+            self.waiting.push(length as f64, (id, segment.cut(length)));
         }
-        self.waiting.push(segment.runs[0].len() as f64, (id.branch(piece), segment));
+        self.waiting.push(segment.runs[0].len() as f64, (id, segment));
         self.fit_until(self.step.window.map_or(WINDOW, NonZeroUsize::get) - 1, form, out);
         Ok(())
     }
@@ -458,7 +485,7 @@ impl Packer {
 
     /// Adds a segment that fits, and hands the row on if that fills it.
     fn append(&mut self, id: Id, form: &Form, segment: Segment, out: &mut Outbox) {
-        self.row.id.get_or_insert_with(|| id.branch(ROW_BRANCH));
+        self.row.id.get_or_insert_with(|| id.branch(segment.piece).branch(ROW_BRANCH));
         self.row.used.resize(segment.runs.len(), 0);
         self.row.used.iter_mut().zip(&segment.runs).for_each(|(used, run)| *used += run.len());
         self.row.segments.push(segment);
@@ -485,6 +512,7 @@ impl Stage for Packer {
                 if let Err(error) = self.push_value(id, value, out) {
                     out.fail(id, error, &self.plan);
                 }
+                self.passed(out);
             }
         }
         Ok(())
@@ -496,6 +524,31 @@ impl Stage for Packer {
         }
         if !self.step.drop_remainder {
             self.emit(out);
+        }
+        Ok(())
+    }
+
+    fn restarts(&self) -> bool {
+        true
+    }
+
+    fn restart(&mut self, held: Chunk, in_hand: &InHand) -> Result<()> {
+        (self.row, self.waiting) = Default::default();
+        let Some((&in_row, parts)) = in_hand.note.split_first() else { return Ok(()) };
+        let held = held.into_elements().zip(&in_hand.held).zip(parts.as_chunks().0);
+        for (number, ((Element { id, value }, &position), &[piece, offset, len])) in (0..).zip(held)
+        {
+            let (form, mut segment) = self.read(value, position)?.ok_or_else(ends_early)?;
+            if offset + len > segment.runs[0].len() as u64 {
+                return Err(ends_early());
+            } else if self.step.is_shared() {
+                segment.cut(offset as usize);
+                segment = Segment { piece, ..segment.cut(len as usize) };
+            }
+            match number < in_row {
+                true => self.append(id, &form, segment, &mut Outbox::default()),
+                false => self.waiting.push(len as f64, (id, segment)),
+            }
         }
         Ok(())
     }

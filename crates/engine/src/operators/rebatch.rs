@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::staged::{self, Outbox, Stage};
 use crate::data::stack::stack_as;
+use crate::resume::restarts::InHand;
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream, Task,
 };
@@ -97,6 +98,10 @@ impl Stage for Filling {
             if rows == room {
                 self.emit(out);
             }
+            out.passed(rows, 0, || InHand {
+                note: [self.turn as u64][..].into(),
+                ..InHand::default()
+            });
         }
         Ok(())
     }
@@ -106,5 +111,15 @@ impl Stage for Filling {
             self.emit(out);
         }
         self.pieces.iter().try_for_each(super::refuse_gap)
+    }
+
+    fn restarts(&self) -> bool {
+        true
+    }
+
+    fn restart(&mut self, _held: Chunk, in_hand: &InHand) -> Result<()> {
+        let turn = in_hand.note.first().map_or(0, |&turn| turn as usize);
+        (self.turn, self.rows, self.pieces) = (turn, 0, Vec::new());
+        Ok(())
     }
 }

@@ -1,19 +1,25 @@
 //! `repeat`: the input again and again, each round a new epoch.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
-use crate::{
-    Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
-};
+use crate::resume::sequence::{Numbered, sequence};
+use crate::{Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream};
 
 /// After this many empty rounds in a row, an endless repeat is taken to have run dry.
 const MOST_EMPTY_ROUNDS: u64 = 1000;
 
 crate::parameters! {
-    #[derive(Serialize)]
+    #[derive(Clone, Serialize)]
     pub struct Repeat as "repeat" {
         /// Without one, for ever.
         count: Option<u64> = None,
+    }
+    state {
+        /// After a change of course: the round to begin with, and what is left of it.
+        #[serde(skip)]
+        opening: Option<(u64, Plan)>,
     }
 }
 
@@ -30,12 +36,13 @@ impl Operator for Repeat {
         Ok(match (plan.inputs[0].cardinality()?, self.count) {
             (Cardinality::Known(0), _) | (_, Some(0)) => Cardinality::Known(0),
             (_, None) => Cardinality::Infinite,
+            _ if self.opening.is_some() => Cardinality::Unknown,
             (input, Some(count)) => input.map(|len| len.saturating_mul(count)),
         })
     }
 
     fn is_indexed(&self, plan: &Plan) -> Result<bool> {
-        plan.inputs[0].is_indexed()
+        Ok(self.opening.is_none() && plan.inputs[0].is_indexed()?)
     }
 
     fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
@@ -51,49 +58,52 @@ impl Operator for Repeat {
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
         let (input, pass) = (plan.inputs[0].clone(), pass.clone());
-        Ok(Box::new(Rounds {
-            input,
-            pass,
-            count: self.count,
-            round: 0,
-            current: None,
-            rounds_to_last_element: 0,
-        }))
+        let first = self.opening.as_ref().map_or(0, |(round, _)| *round);
+        Ok(sequence(Rounds { step: self.clone(), input, pass }, first))
+    }
+}
+
+impl Repeat {
+    /// The step `plan`, begun at `round` with `rest` in place of that round's input.
+    pub(crate) fn resumed(plan: &Plan, round: u64, rest: Plan) -> Plan {
+        let step = Self { count: plan.params["count"].as_u64(), opening: Some((round, rest)) };
+        plan.with_operator(Arc::new(step), round.into())
     }
 }
 
 struct Rounds {
+    step: Repeat,
     input: Plan,
     pass: Pass,
-    count: Option<u64>,
-    round: u64,
-    current: Option<Box<dyn Stream>>,
-    rounds_to_last_element: u64,
 }
 
 impl Rounds {
     /// Whether elements may follow an empty round. A repeat beneath has had its own patience.
-    fn may_refill(&self) -> bool {
+    fn may_refill(&self, has_given: bool) -> bool {
         let steps = self.input.steps();
         let is_endless = |step: &&Plan| {
             step.operator_as::<Repeat>().is_some_and(|repeat| repeat.count.is_none())
         };
         let draws = |step: &&Plan| step.properties.random || step.code_draws();
-        !steps.iter().any(is_endless)
-            && (self.rounds_to_last_element > 0 || steps.iter().any(draws))
+        !steps.iter().any(is_endless) && (has_given || steps.iter().any(draws))
     }
 
-    /// The stream of the current round, or `None` after the last.
-    fn current(&mut self) -> Result<Option<&mut Box<dyn Stream>>> {
-        if self.count.is_some_and(|count| self.round >= count) {
+    fn opening(&self, round: u64) -> Option<&Plan> {
+        self.step.opening.as_ref().filter(|(first, _)| *first == round).map(|(_, rest)| rest)
+    }
+}
+
+impl Numbered for Rounds {
+    fn open(&self, round: u64, empty: u64) -> Result<Option<Box<dyn Stream>>> {
+        if self.step.count.is_some_and(|count| round >= count) {
             return Ok(None);
         }
-        let empty_rounds = self.round.saturating_sub(self.rounds_to_last_element);
-        if self.count.is_none()
-            && empty_rounds > 0
-            && (empty_rounds >= MOST_EMPTY_ROUNDS || !self.may_refill())
+        let has_given = round > empty || self.step.opening.is_some();
+        if self.step.count.is_none()
+            && empty > 0
+            && (empty >= MOST_EMPTY_ROUNDS || !self.may_refill(has_given))
         {
-            if self.rounds_to_last_element == 0 {
+            if !has_given {
                 if self.input.cardinality()? != Cardinality::Known(0) {
                     log::warn!(
                         "repeat: {} gives no elements, so the dataset ends",
@@ -104,56 +114,23 @@ impl Rounds {
             }
             return Err(Error::data(format!(
                 "the input has been empty since round {}",
-                self.rounds_to_last_element
+                round - empty
             ))
             .remedy(
                 "If it is a generator, pass a function that makes a new one each time it is called",
             ));
         }
-        if self.current.is_none() {
-            self.current = Some(self.input.open(&self.pass.round(self.round))?);
-        }
-        Ok(self.current.as_mut())
+        self.opening(round).unwrap_or(&self.input).open(&self.pass.round(round)).map(Some)
     }
 
-    fn end_round(&mut self) {
-        (self.round, self.current) = (self.round + 1, None);
-    }
-}
-
-impl Stream for Rounds {
-    fn next(&mut self, want: usize) -> Result<Option<Task>> {
-        while let Some(stream) = self.current()? {
-            if let Some(task) = stream.next(want)? {
-                let round = self.round;
-                self.rounds_to_last_element = round + 1;
-                return task.then_quickly(move |chunk| Ok(chunk.branch(round))).map(Some);
-            }
-            self.end_round();
-        }
-        Ok(None)
-    }
-
-    fn skip(&mut self, count: u64) -> Result<u64> {
-        let mut left = count;
-        if self.current.is_none()
-            && let Cardinality::Known(len @ 1..) = self.input.cardinality()?
-        {
-            let rounds = (left / len).min(self.count.map_or(u64::MAX, |count| count - self.round));
-            (self.round, left) = (self.round + rounds, left - rounds * len);
-            self.rounds_to_last_element = self.round;
-        }
-        while left > 0 {
-            let Some(stream) = self.current()? else { break };
-            let skipped = stream.skip(left)?;
-            if skipped > 0 {
-                self.rounds_to_last_element = self.round + 1;
-            }
-            left -= skipped;
-            if left > 0 {
-                self.end_round();
-            }
-        }
-        Ok(count - left)
+    fn leap(&self, round: u64, most: u64) -> Result<(u64, u64)> {
+        let (None, Cardinality::Known(len @ 1..)) =
+            (self.opening(round), self.input.cardinality()?)
+        else {
+            return Ok((0, 0));
+        };
+        let rounds =
+            (most / len).min(self.step.count.map_or(u64::MAX, |count| count.saturating_sub(round)));
+        Ok((rounds, rounds * len))
     }
 }

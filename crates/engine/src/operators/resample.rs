@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::staged::{self, Outbox, Stage};
 use crate::random::mix;
+use crate::resume::restarts::InHand;
 use crate::{
     Cardinality, Chunk, Error, Layout, Operator, Parts, Pass, Plan, Properties, Result, Spec,
     Stream, Value,
@@ -131,6 +132,21 @@ impl Stage for Judge {
             pairs.ids.iter().enumerate().map(|(row, id)| self.accepts(classes.get(row), id.key));
         let verdicts: Vec<_> = verdicts.collect();
         out.chunk(super::filter::keep_rows(pairs, &verdicts, &self.plan)?);
+        out.passed(verdicts.len(), self.found.len(), || InHand {
+            note: self.found.iter().map(|count| count.to_bits()).collect(),
+            ..InHand::default()
+        });
+        Ok(())
+    }
+
+    fn restarts(&self) -> bool {
+        true
+    }
+
+    fn restart(&mut self, _held: Chunk, in_hand: &InHand) -> Result<()> {
+        let counts = self.found.iter_mut().zip(&in_hand.note);
+        counts.for_each(|(count, bits)| *count = f64::from_bits(*bits));
+        self.find_highest();
         Ok(())
     }
 }

@@ -46,7 +46,7 @@ fn stays_whole(chunk: &Chunk) -> bool {
 }
 
 /// The chunk ready for a long stay: values that are held alone no longer pin what they were cut from.
-pub(super) fn prepare(chunk: Chunk) -> Chunk {
+pub(crate) fn prepare(chunk: Chunk) -> Chunk {
     fn detach(column: Column) -> Column {
         let len = column.len();
         match column {

@@ -5,6 +5,8 @@ use std::num::NonZeroU64;
 use serde::Serialize;
 
 use super::staged::Outbox;
+use crate::resume::verdicts::{Block, Verdicts};
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::runtime::{check_cancelled, replay};
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
@@ -93,6 +95,7 @@ impl Operator for Shard {
             read: 0,
             comes_ready: false,
             ready: Outbox::default(),
+            verdicts: Verdicts::default(),
         }))
     }
 }
@@ -105,6 +108,20 @@ struct Striding {
     /// Whether the input's last task left no work to save.
     comes_ready: bool,
     ready: Outbox,
+    /// Gaps keep its positions from being mere arithmetic.
+    verdicts: Verdicts,
+}
+
+impl Striding {
+    /// Passes over the input up to position `end`, and says how many of the shard's went by.
+    fn pass_over(&mut self, end: u64) -> Result<u64> {
+        let (shard, start) = (self.shard, self.read);
+        self.read += self.input.skip(end - start)?;
+        let (first, len) = (shard.among(start), self.read - start);
+        let (own, row) = (shard.among(self.read) - first, shard.source(first) - start);
+        self.verdicts.add(start, || Block::spaced(len, own, row, shard.num_shards.get()));
+        Ok(own)
+    }
 }
 
 impl Stream for Striding {
@@ -117,7 +134,7 @@ impl Stream for Striding {
             let (shard, first) = (self.shard, self.shard.among(self.read));
             let is_costly = want < MANY_ROWS && !self.comes_ready;
             if is_costly {
-                self.read += self.input.skip(shard.source(first) - self.read)?;
+                self.pass_over(shard.source(first))?;
             }
             let (start, last) =
                 (self.read, if is_costly { first } else { first + want as u64 - 1 });
@@ -131,6 +148,7 @@ impl Stream for Striding {
                 (first..shard.among(self.read)).map(|own| (shard.source(own) - start) as usize),
             );
             let Task::Ready(chunk) = task else {
+                self.verdicts.add(start, || Block::new(task.rows(), &rows));
                 if rows.is_empty() {
                     super::refuse_gap(&task.run()?)?;
                     continue;
@@ -145,6 +163,7 @@ impl Stream for Striding {
             rows.extend(gaps(&chunk).map(|(row, _)| row));
             rows.sort_unstable();
             rows.dedup();
+            self.verdicts.add(start, || Block::new(chunk.len(), &rows));
             self.ready.chunk(chunk.gather(&rows)?);
         }
     }
@@ -155,8 +174,20 @@ impl Stream for Striding {
         }
         let first = self.shard.among(self.read);
         let end = self.shard.source(first.saturating_add(count - 1)).saturating_add(1);
-        self.read += self.input.skip(end - self.read)?;
-        Ok(self.shard.among(self.read) - first)
+        self.pass_over(end)
+    }
+
+    fn history(&mut self) -> History {
+        let input = self.input.history();
+        if input.is_kept() { self.verdicts.history(input) } else { input }
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some((earlier, read)) = self.verdicts.seek(&mut *self.input, bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        self.read = read;
+        Ok(earlier)
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use rand::RngExt;
 use serde::Serialize;
 
 use super::reservoir::{self, Reservoir};
 use crate::random::{self, Permutation, Rng, mix};
+use crate::resume::draws::{Draws, draw, generator_at};
+use crate::resume::route::Router;
+use crate::resume::{Bookmark, History, Journal, Route, Wanted, count_to};
 use crate::runtime::{ReadAhead, activity, check_cancelled};
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task,
@@ -97,6 +99,8 @@ impl Operator for Shuffle {
             held: Reservoir::default(),
             stopped: None,
             rng: random::rng(key),
+            read: 0,
+            journal: Journal::default(),
             pass: pass.clone(),
         }))
     }
@@ -120,6 +124,8 @@ struct Buffered {
     /// How the input ended. An error is raised once the elements before it are out.
     stopped: Option<Result<()>>,
     rng: Rng,
+    read: u64,
+    journal: Journal<Router<Draws>>,
     pass: Pass,
 }
 
@@ -144,8 +150,14 @@ impl Buffered {
     fn read(&mut self) -> Result<()> {
         self.check_memory()?;
         match self.input.chunk(usize::MAX) {
-            Ok(Some(chunk)) => self.held.offer(chunk),
-            end => self.stopped = Some(end.map(drop)),
+            Ok(Some(chunk)) => {
+                self.read += chunk.len() as u64;
+                self.held.offer(chunk);
+            }
+            end => {
+                self.journal.write(|log| log.trail.stop = self.read);
+                self.stopped = Some(end.map(drop));
+            }
         }
         Ok(())
     }
@@ -172,9 +184,9 @@ impl Stream for Buffered {
             self.held.compact()?;
         }
         while self.held.drawn() < want && self.fill()? && self.held.len() > 0 {
-            self.held.draw(self.rng.random_range(0..self.held.len() as u64) as usize);
+            self.held.draw(draw(&mut self.rng, self.held.len()));
             if self.held.len() + 1 == self.size {
-                let index = || self.rng.random_range(0..self.size as u64) as usize;
+                let index = || draw(&mut self.rng, self.size);
                 self.held.exchange(want - self.held.drawn(), index);
             }
         }
@@ -182,5 +194,24 @@ impl Stream for Buffered {
             return self.stopped.clone().unwrap_or(Ok(())).map(|()| None);
         }
         self.held.hand_on().map(Some)
+    }
+
+    fn history(&mut self) -> History {
+        let draws = Draws::new(self.size, self.rng.clone());
+        self.journal.begin(Router::new(draws, [(0, self.input.history())]))
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(route) = Route::read(bookmark, wanted)? else { return count_to(self, 0, wanted) };
+        self.journal.write(|log| log.begin_at(wanted, &route));
+        let _note = activity::note(format!("reading its {} held elements again", route.held.len()));
+        let visit = route.visits(bookmark).remove(0);
+        let all = self.input.seek(visit.bookmark, &visit.wanted)?;
+        (self.rng, self.read) = (generator_at(&route), visit.wanted.next);
+        self.held.offer(reservoir::prepare(visit.wanted.select(&all, route.held.iter().copied())?));
+        while self.held.has_waiting() {
+            self.held.admit();
+        }
+        visit.wanted.select(&all, route.sources.iter().map(|&(_, position)| position))
     }
 }

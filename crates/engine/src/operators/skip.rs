@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use serde::Serialize;
 
 use super::{leaks, refuse_gap};
-use crate::{Cardinality, Chunk, Operator, Parts, Pass, Plan, Properties, Result, Stream};
+use crate::resume::{Bookmark, History, Wanted, count_to, skip_far};
+use crate::{Cardinality, Chunk, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task};
 
 crate::parameters! {
     #[derive(Serialize)]
@@ -56,13 +57,56 @@ impl Operator for Skip {
         let mut beneath = pass.clone();
         // A cache deals with the draws before it.
         beneath.is_skipped |= !plan.any_step(|step| step.mixes_fully);
-        let mut input = plan.inputs[0].open(&beneath)?;
-        if self.count == 0 || !leaks::has_choices(&plan.inputs[0]) {
-            input.skip(self.count)?;
-            return Ok(input);
+        Ok(Box::new(Skipping {
+            input: plan.inputs[0].open(&beneath)?,
+            history: History::default(),
+            count: self.count,
+            plan: Some(plan.clone()),
+        }))
+    }
+}
+
+struct Skipping {
+    input: Box<dyn Stream>,
+    history: History,
+    count: u64,
+    /// The step, until its elements have been skipped.
+    plan: Option<Plan>,
+}
+
+impl Skipping {
+    fn rest(&mut self) -> Result<&mut dyn Stream> {
+        let input = &mut *self.input;
+        let Some(plan) = self.plan.take() else { return Ok(input) };
+        let is_checked = self.count > 0 && leaks::has_choices(&plan.inputs[0]);
+        skip_far(input, &plan.if_growing(&self.history)?, 0, self.count - u64::from(is_checked))?;
+        if let Some(step) = plan.operator_as::<Skip>().filter(|_| is_checked) {
+            leaks::refuse_chosen_by_chance(&plan.inputs[0], step.skip_last(input)?)?;
         }
-        input.skip(self.count - 1)?;
-        leaks::refuse_chosen_by_chance(&plan.inputs[0], self.skip_last(&mut *input)?)?;
         Ok(input)
+    }
+}
+
+impl Stream for Skipping {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        self.rest()?.next(want)
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        self.rest()?.skip(count)
+    }
+
+    fn history(&mut self) -> History {
+        self.history = self.input.history();
+        let count = self.count;
+        self.history.clone().through(move |wanted| wanted.map(|position| position + count))
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        if bookmark.is_empty() {
+            return count_to(self, 0, wanted);
+        }
+        self.plan = None;
+        self.input.seek(bookmark, &wanted.map(|position| position + self.count))
     }
 }

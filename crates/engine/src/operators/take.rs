@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::resume::{Bookmark, History, Wanted};
 use crate::{Cardinality, Chunk, Operator, Parts, Pass, Plan, Properties, Result, Stream, Task};
 
 crate::parameters! {
@@ -56,5 +57,14 @@ impl Stream for First {
 
     fn skip(&mut self, count: u64) -> Result<u64> {
         self.input.skip(count.min(self.left)).inspect(|skipped| self.left -= skipped)
+    }
+
+    fn history(&mut self) -> History {
+        self.input.history()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        self.left -= wanted.next;
+        self.input.seek(bookmark, wanted)
     }
 }

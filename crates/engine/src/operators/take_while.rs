@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::staged::{self, Outbox, Stage};
+use crate::resume::restarts::InHand;
 use crate::{Cardinality, Chunk, Operator, Parts, Pass, Plan, Properties, Result, Stream};
 
 #[derive(Deserialize)]
@@ -47,6 +48,11 @@ impl Stage for Watching {
             start = row + 1;
         }
         out.chunk(chunk.slice(start..chunk.len()));
+        out.passed(chunk.len(), 0, InHand::default);
         Ok(())
+    }
+
+    fn restarts(&self) -> bool {
+        true
     }
 }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::batch::Batch;
 use super::staged::{self, Outbox, Stage, failure};
+use crate::resume::restarts::InHand;
 use crate::{
     Cardinality, Chunk, Column, Element, Error, Layout, Offsets, Operator, Parts, Pass, Plan,
     Result, Spec, Stream,
@@ -128,6 +129,7 @@ impl Stage for Rows {
             let elements = chunk.ids.iter().zip(offsets.lengths());
             let ids = elements.flat_map(|(id, rows)| (0..rows as u64).map(|row| id.branch(row)));
             out.chunk(Chunk { ids: ids.collect(), column });
+            out.passed(chunk.len(), 0, InHand::default);
             return Ok(());
         }
         for element in chunk.into_elements() {
@@ -139,11 +141,16 @@ impl Stage for Rows {
                 }
                 (Err(error), None) => out.fail(id, error.gap(), &self.plan),
             }
+            out.passed(1, 0, InHand::default);
         }
         Ok(())
     }
 
     fn rows_per_element(&self) -> Option<u64> {
         self.width.filter(|&width| width > 0)
+    }
+
+    fn restarts(&self) -> bool {
+        true
     }
 }

@@ -23,6 +23,11 @@ impl<T> Waiting<T> {
         self.by_age.len()
     }
 
+    /// The oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.by_age.values().map(|(_, item)| item)
+    }
+
     /// `size` is at least 0.
     pub fn push(&mut self, size: f64, item: T) {
         self.by_size.insert((size.abs().to_bits(), self.arrivals));

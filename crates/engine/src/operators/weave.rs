@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::staged::unpair;
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::runtime::{Pace, ReadAhead, check_cancelled};
-use crate::{Chunk, Pass, Result, Stream, Task};
+use crate::{Chunk, Column, Pass, Result, Stream, Task};
 
 /// The outcome of trying to add one element.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,6 +21,15 @@ pub(super) enum Draw {
 /// Says which lane each element comes from.
 pub(super) trait Pattern: Send + 'static {
     fn draw(&mut self, weave: &mut Weave) -> Result<Draw>;
+
+    /// Called after a run of draws, before their elements are handed on.
+    fn flush(&mut self) {}
+
+    /// See [`Stream::history`].
+    fn history(&mut self) -> History;
+
+    /// See [`Stream::seek`]. It does nothing if the bookmark is empty.
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Option<Chunk>>;
 }
 
 /// The elements drawn for one chunk.
@@ -74,6 +85,8 @@ pub(super) struct Lane {
     current: Option<(Arc<Chunk>, usize)>,
     /// The weave's serial number, and the run in it that `current` is adding to.
     run: Option<(u64, usize)>,
+    /// If the stream gives pairs of a size and an element, the sizes of `current`.
+    sizes: Option<Column>,
     /// Keeps a nested dataset alive.
     _pass: Pass,
 }
@@ -86,20 +99,44 @@ impl Lane {
             branch,
             current: None,
             run: None,
+            sizes: None,
             _pass: pass,
         }
+    }
+
+    /// For a stream of pairs of a size and an element.
+    pub fn measured(self) -> Self {
+        Self { sizes: Some(Column::Rows(Vec::new())), ..self }
+    }
+
+    /// The size of the element that was drawn last. It is at least 1, so that every input moves on.
+    #[inline]
+    pub fn last_size(&self) -> u32 {
+        let (Some(sizes), Some((_, next))) = (&self.sizes, &self.current) else { return 1 };
+        sizes.get(next - 1).to_i64().map_or(1, |size| size.clamp(1, u32::MAX.into()) as u32)
+    }
+
+    /// See [`Stream::seek`].
+    pub fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let earlier = self.source.seek(bookmark, wanted)?.branch(self.branch);
+        Ok(if self.sizes.is_some() { unpair(earlier).1 } else { earlier })
     }
 
     pub fn draw(&mut self, weave: &mut Weave) -> Result<Draw> {
         let (chunk, row) = match &mut self.current {
             Some(current) if current.1 < current.0.len() => current,
-            _ if weave.skipping => {
+            _ if weave.skipping && self.sizes.is_none() => {
                 return Ok(if self.source.skip(1)? == 1 { Draw::Added } else { Draw::Ended });
             }
             _ if !weave.may_wait() && !self.source.wait(Duration::ZERO) => return Ok(Draw::Later),
             spent => {
                 (*spent, self.run) = (None, None);
-                let Some(chunk) = self.source.chunk(usize::MAX)? else { return Ok(Draw::Ended) };
+                let Some(mut chunk) = self.source.chunk(usize::MAX)? else {
+                    return Ok(Draw::Ended);
+                };
+                if let Some(sizes) = &mut self.sizes {
+                    (*sizes, chunk) = unpair(chunk);
+                }
                 spent.insert((Arc::new(chunk.branch(self.branch)), 0))
             }
         };
@@ -144,6 +181,7 @@ impl<P: Pattern> Woven<P> {
                 end => self.end = Some(end.map(drop)),
             }
         }
+        self.pattern.flush();
         drawn
     }
 }
@@ -159,5 +197,13 @@ impl<P: Pattern> Stream for Woven<P> {
     fn skip(&mut self, count: u64) -> Result<u64> {
         let skipped = self.draw(count, true);
         self.end.clone().unwrap_or(Ok(())).map(|()| skipped)
+    }
+
+    fn history(&mut self) -> History {
+        self.pattern.history()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        self.pattern.seek(bookmark, wanted)?.map_or_else(|| count_to(self, 0, wanted), Ok)
     }
 }

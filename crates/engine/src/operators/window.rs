@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::staged::forced;
 use crate::data::stack::stack_chunk;
+use crate::resume::spans::{Spanner, Spans};
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::runtime::{ReadAhead, activity, replay};
 use crate::{
     Cardinality, Chunk, Column, Id, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
@@ -243,6 +245,7 @@ impl<const STACKED: bool> Operator for Windows<STACKED> {
             read: 0,
             next: 0,
             end: None,
+            spanner: Spanner::default(),
             plan: plan.clone(),
             pass: pass.clone(),
         }))
@@ -267,6 +270,7 @@ struct Sliding<const STACKED: bool> {
     /// The number of the next window.
     next: u64,
     end: Option<Result<()>>,
+    spanner: Spanner,
     plan: Plan,
     pass: Pass,
 }
@@ -306,6 +310,9 @@ impl<const STACKED: bool> Sliding<STACKED> {
                 end => self.end = Some(end.map(drop)),
             }
         }
+        if matches!(self.end, Some(Ok(()))) {
+            self.spanner.ended(self.read);
+        }
         self.held = Chunk::concat(parts)?;
         Ok(())
     }
@@ -344,6 +351,25 @@ impl<const STACKED: bool> Stream for Sliding<STACKED> {
             count
         } else {
             self.available().saturating_sub(first).min(count)
+        })
+    }
+
+    fn history(&mut self) -> History {
+        let spans = Spans::new(self.windows.shift.get(), self.windows.span());
+        self.spanner.history(spans, self.source.history())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(rows) = self.spanner.seek(&mut self.source, bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        (self.read, self.next) = (rows.wanted.next, wanted.next);
+        self.held = rows.get(rows.spans.rows(self.next).start..self.read)?;
+        let Self { windows, plan, pass, .. } = &*self;
+        rows.each(&wanted.earlier, |chunk| {
+            let (place, step) =
+                ((0, windows.rows(0, chunk.len() as u64)), windows.stride.get() as usize);
+            Ok(Windows::<STACKED>::cut(&chunk, &[place], step, plan, pass)?.get(0))
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 
 use super::pairing::{self, OPT_OUT, SameRecords};
+use crate::resume::{Bookmark, History, Kind, Wanted};
 use crate::runtime::take_tasks;
 use crate::{
     Cardinality, Chunk, Column, Error, Layout, Operator, Parts, Pass, Plan, Result, Spec, Stream,
@@ -197,5 +198,19 @@ impl Stream for Zipped {
             self.check_end(&counts)?;
         }
         Ok(skipped)
+    }
+
+    fn history(&mut self) -> History {
+        History::abreast(
+            Kind::GROUP,
+            (0..).zip(self.inputs.iter_mut().map(|input| input.history())).collect(),
+        )
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        self.position = wanted.next;
+        let inputs = (0..).zip(&mut self.inputs);
+        let chunks = inputs.map(|(number, input)| input.seek(bookmark.input(number), wanted));
+        Ok(join(&self.structure, chunks.collect::<Result<_>>()?))
     }
 }

@@ -51,6 +51,11 @@ impl Plan {
         self.steps().into_iter().map(outline).collect()
     }
 
+    /// See [`Function::keeps_state`](crate::Function::keeps_state).
+    pub(crate) fn keeps_state(&self) -> bool {
+        self.functions.iter().any(|function| function.keeps_state())
+    }
+
     fn notes(&self) -> Vec<String> {
         self.functions
             .iter()
@@ -75,6 +80,15 @@ impl Plan {
                 _ = writeln!(text, "fused into one pass: {}", lazy.stages().join(" -> "));
             }
         });
+        if !plan.is_indexed()?
+            && let Some(step) = self.steps().into_iter().find(|step| step.keeps_state())
+        {
+            _ = writeln!(
+                text,
+                "{} keeps state, so resuming runs the stream again from its start",
+                step.label()
+            );
+        }
         Ok(text)
     }
 

@@ -20,3 +20,4 @@ pub(crate) use seeds::Seeds;
 pub use seeds::{StepMemory, branch_draws, in_callback, is_in_callback, set_seed, standalone_call};
 pub(crate) use skips::{Anchor, Doubt, Log, Logs, Skips};
 pub use state::State;
+pub(crate) use state::Whereabouts;

@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use serde::de::DeserializeOwned;
 
 use super::{Seeds, StepMemory};
+use crate::resume::{Bookmark, History, Wanted};
 use crate::runtime::{Pace, Positions, activity};
 use crate::stats::Meter;
 use crate::sync::ForkSafe;
@@ -186,6 +187,18 @@ impl Plan {
         let mut parts = self.parts(self.inputs.clone());
         parts.params["variant"] = variant;
         Self::assemble(self.name, operator, parts, self.step.clone(), None)
+    }
+
+    /// The same step as one lane runs it, on that lane's inputs and with draws of its own.
+    pub(crate) fn in_lane(&self, lane: usize, inputs: Vec<Plan>) -> Self {
+        let mut parts = self.parts(inputs);
+        parts.params["lane"] = lane.into();
+        Self::assemble(self.name, self.operator.clone(), parts, self.step.clone(), None)
+    }
+
+    /// The number that [`Plan::in_lane`] gave the step.
+    pub(crate) fn lane(&self) -> Option<u64> {
+        self.params["lane"].as_u64()
     }
 
     pub fn as_written(&self) -> &Plan {
@@ -385,6 +398,18 @@ impl Stream for Opened {
             self.stream = None;
         }
         Ok(skipped)
+    }
+
+    fn history(&mut self) -> History {
+        self.stream.as_mut().map(|stream| stream.history()).unwrap_or_default()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(stream) = self.stream.as_mut().filter(|_| wanted.next > 0) else {
+            return Ok(Chunk::from_iter([]));
+        };
+        let _span = activity::step(&self.plan);
+        stream.seek(bookmark, wanted).map_err(|error| error.in_step(self.plan.name))
     }
 }
 

@@ -3,7 +3,8 @@
 
 use crate::cache::live_steps;
 use crate::random::mix;
-use crate::{Error, Plan, Properties, Result, Stream, Task};
+use crate::resume::{Bookmark, History, Wanted};
+use crate::{Chunk, Error, Plan, Properties, Result, Stream, Task};
 
 fn leak() -> Error {
     Error::plan("it chooses by positions that are reshuffled in every epoch, so the parts that it makes would leak into each other")
@@ -77,5 +78,14 @@ impl Stream for Watched {
             _ => self.kept = None,
         }
         Ok(task)
+    }
+
+    fn history(&mut self) -> History {
+        self.stream.history()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        self.kept = None;
+        self.stream.seek(bookmark, wanted)
     }
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use crate::ranks::Portion;
 use crate::runtime::Positions;
 use crate::{Chunk, Error, Function, Json, Pass, Plan, Result, Spec, Stream, Value};
 
@@ -158,6 +159,12 @@ pub trait Operator: Any + Send + Sync {
     /// The same source over the files with these numbers, in this order. Records keep their ids,
     /// and the part is a stream if the whole is.
     fn with_files(&self, _numbers: &[usize]) -> Result<Arc<dyn Operator>> {
+        Err(Error::internal("a source without files was divided"))
+    }
+
+    /// A source that has a [file count](Operator::file_count), over one portion of its records.
+    /// The portions are about equal and disjoint, and otherwise like [`Operator::with_files`].
+    fn with_portion(&self, _portion: Portion) -> Result<Arc<dyn Operator>> {
         Err(Error::internal("a source without files was divided"))
     }
 

@@ -138,6 +138,18 @@ impl Skips {
         }
     }
 
+    /// Takes over the saved log up to `read`, for a step that has gone there without counting.
+    pub fn carry(&self, key: &str, read: u64) {
+        let saved = self.saved.get(key);
+        let entries = saved
+            .iter()
+            .flat_map(|log| log.at.range(..read).map(|&at| (at, log.gaps.contains(&at))));
+        self.record(key, saved.map_or(0, |log| log.read.min(read)), &Vec::from_iter(entries));
+        if let Some(log) = self.logs.lock().0.get_mut(key) {
+            log.partial |= log.read < read;
+        }
+    }
+
     /// What a state saved now holds.
     pub fn logs(&self) -> Logs {
         if self.is_resuming.load(Relaxed) { self.saved.clone() } else { self.logs.lock().0.clone() }

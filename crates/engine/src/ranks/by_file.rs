@@ -3,14 +3,16 @@
 //! Ranks never talk to each other. Each works out every rank's number of rows, from indexes or by
 //! reading through the files, unless the input is endless.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::dealing::{
-    Dealer, Hand, OPERATORS, are_even, count, has_cache, is_endless, keeps_count, needs_order,
+    Dealer, Hand, are_even, count, count_varies, has_cache, is_endless, needs_order,
 };
+use super::own_batches::{batches_of, common_rows, masked};
 use super::share::{CHOICES, Remainder, Share};
 use super::sizes::Batching;
-use crate::plan::Doubt;
+use crate::plan::{Doubt, Skips};
+use crate::resume::{Bookmark, History, Kind, Wanted, count_to, join};
 use crate::runtime::pool;
 use crate::{
     Cardinality, Chunk, Column, Element, Error, Operator, Parts, Pass, Plan, Result, Stream, Task,
@@ -113,20 +115,7 @@ impl<'a> ByFile<'a> {
     /// How many rows every rank gives, when they have `counts`.
     fn common(&self, counts: &[u64]) -> Result<u64> {
         let unit = if self.batching.drops_remainder { self.size as u64 } else { 1 };
-        let usable = || counts.iter().map(|count| count / unit * unit);
-        let (fewest, most) = (usable().min().unwrap_or(0), usable().max().unwrap_or(0));
-        match self.share.remainder {
-            Some(Remainder::Pad) => Ok(most),
-            _ if fewest == most => Ok(fewest),
-            Some(Remainder::Drop) if fewest > 0 => Ok(fewest),
-            remainder => Err(Error::plan(format!(
-                "the ranks cannot be kept in step: their files hold from {fewest} to {most} rows"
-            ))
-            .remedy(match remainder {
-                None => format!("Pass {CHOICES}; or call repeat() before batch"),
-                Some(_) => "Pass remainder=\"pad\", or leave out by=\"file\"".into(),
-            })),
-        }
+        common_rows(counts, unit, self.share.remainder, ("ranks", "leave out by=\"file\""))
     }
 
     pub fn cardinality(&self) -> Result<Cardinality> {
@@ -151,12 +140,7 @@ impl<'a> ByFile<'a> {
 
     /// Whether a rank's number of rows may differ between passes.
     fn varies(&self) -> bool {
-        let is_random = |plan: &Plan| {
-            plan.steps().iter().any(|step| step.properties.random || step.has_drawn())
-        };
-        self.all_rows().steps().into_iter().any(|step| {
-            !keeps_count(step) && is_random(step) || step.properties.drops && step.is_undivided()
-        })
+        count_varies(self.all_rows())
     }
 
     fn count(&self, shift: u64, pass: &Pass) -> Result<Vec<u64>> {
@@ -201,22 +185,48 @@ impl<'a> ByFile<'a> {
     pub fn open(&self, pass: &Pass) -> Result<Box<dyn Stream>> {
         // Each rank skips errors of its own, and one state serves them all.
         let pass = &mut pass.clone();
-        if let Some(skips) = pass.skips.take().filter(|_| self.input.any_step(|step| step.forgives))
-        {
-            skips.raise(Doubt::Unrecorded);
-        }
+        let skips = pass.skips.take().filter(|_| self.input.any_step(|step| step.forgives));
         let (rows, real) = match is_endless(self.all_rows()) {
             true => (self.rows_of(self.share.rank, 0)?, u64::MAX),
             false => self.evened(pass)?,
         };
-        let step = self.batching.step;
-        let mut parts = step.parts(vec![rows]);
-        parts.params["batch_size"] = self.size.into();
-        let batches = self.input.replacing(step, OPERATORS.plan(step.name, parts)?)?.open(pass)?;
-        if self.share.remainder != Some(Remainder::Pad) {
-            return Ok(batches);
+        let (mut batches, size) =
+            (batches_of(self.input, rows, self.size)?.open(pass)?, self.size as u64);
+        if self.share.remainder == Some(Remainder::Pad) {
+            let real = move |step: u64| real.saturating_sub(step.saturating_mul(size)).min(size);
+            batches = masked(batches, self.share, real);
         }
-        Ok(Box::new(Masked { batches, share: self.share, size: self.size as u64, real }))
+        Ok(Box::new(OwnFiles { batches, rank: self.share.rank as u64, skips }))
+    }
+}
+
+/// A rank's batches, whose bookmark is of no use to another rank.
+struct OwnFiles {
+    batches: Box<dyn Stream>,
+    rank: u64,
+    /// Present if it skips errors, which counting cannot be sure to repeat.
+    skips: Option<Arc<Skips>>,
+}
+
+impl Stream for OwnFiles {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        self.batches.next(want)
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        self.skips.iter().for_each(|skips| skips.raise(Doubt::Unrecorded));
+        self.batches.skip(count)
+    }
+
+    fn history(&mut self) -> History {
+        History::abreast(Kind::SHARES, vec![(self.rank, self.batches.history())])
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        match bookmark.input(self.rank) {
+            own if own.is_empty() => count_to(self, 0, wanted),
+            own => self.batches.seek(own, wanted),
+        }
     }
 }
 
@@ -263,6 +273,12 @@ fn ended_early() -> Error {
         .remedy("Keep the files unchanged, and let filters draw from headrace.random only")
 }
 
+/// What is `wanted` of the first `real` rows.
+fn real_part(wanted: &Wanted, real: u64) -> Wanted {
+    let earlier = wanted.earlier.iter().copied().filter(|&row| row < real).collect();
+    Wanted { earlier, next: wanted.next.min(real) }
+}
+
 impl Stream for EvenedRows {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
         if self.real > 0 {
@@ -291,34 +307,18 @@ impl Stream for EvenedRows {
         (self.real, self.fill) = (self.real - real, self.fill - fill);
         Ok(real + fill)
     }
-}
 
-/// Batches of `size`, each with its mask.
-struct Masked {
-    batches: Box<dyn Stream>,
-    share: Share,
-    size: u64,
-    /// How many real rows are still to come.
-    real: u64,
-}
-
-impl Stream for Masked {
-    fn next(&mut self, _want: usize) -> Result<Option<Task>> {
-        let Some(task) = self.batches.next(1)? else { return Ok(None) };
-        let (share, real) = (self.share, self.real.min(self.size));
-        self.real -= real;
-        let mask = move |Element { id, value }| {
-            let masked = value.into_result().and_then(|batch| {
-                let count = super::share::count_rows(&batch)?;
-                share.deliver(batch, count, real as usize)
-            });
-            Element { id, value: masked.into() }
-        };
-        Ok(Some(task.then(move |chunk| Ok(chunk.into_elements().map(mask).collect()))))
+    fn history(&mut self) -> History {
+        let real = self.real;
+        self.rows.history().through(move |wanted| real_part(wanted, real))
     }
 
-    fn skip(&mut self, count: u64) -> Result<u64> {
-        self.real = self.real.saturating_sub(count.saturating_mul(self.size));
-        self.batches.skip(count)
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let real = real_part(wanted, self.real);
+        let mut chunks = vec![self.rows.seek(bookmark, &real)?];
+        (self.real, self.fill) = (self.real - real.next, self.fill - (wanted.next - real.next));
+        let filled = wanted.earlier.len() - real.earlier.len();
+        chunks.extend(self.filler.clone().map(|filler| Chunk::from_iter(vec![filler; filled])));
+        join(chunks)
     }
 }

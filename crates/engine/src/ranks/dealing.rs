@@ -1,14 +1,17 @@
 //! Which files a rank reads under `distribute(by="file")`, and its plan over them.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde_json::json;
 
+use crate::operators::Choose;
+use crate::resume::sequence::{Numbered, sequence};
 use crate::runtime::{check_cancelled, pool};
+use crate::sync::Mutex;
 use crate::{
     Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Properties, Registry, Result, Spec,
-    Stream, Task,
+    Stream,
 };
 
 pub static OPERATORS: LazyLock<Registry> = LazyLock::new(|| {
@@ -60,6 +63,11 @@ pub fn is_endless(plan: &Plan) -> bool {
         [] => !plan.is_sequential() && matches!(plan.cardinality(), Ok(Cardinality::Infinite)),
         _ if plan.properties.truncates => false,
         [input] => is_endless_repeat(plan) || is_endless(input),
+        [choices, sources @ ..]
+            if plan.operator_as::<Choose>().is_some_and(|it| !it.stop_on_empty_dataset) =>
+        {
+            is_endless(choices) && sources.iter().any(is_endless)
+        }
         inputs if plan.properties.divisible && plan.params["stop_on_empty_dataset"] != true => {
             inputs.iter().any(is_endless)
         }
@@ -82,9 +90,28 @@ pub fn needs_order(step: Properties) -> bool {
     step.divisible && step.drops
 }
 
+/// Whether the number of `rows` in a part of the sources may differ between passes.
+pub fn count_varies(rows: &Plan) -> bool {
+    let is_random =
+        |plan: &Plan| plan.steps().iter().any(|step| step.properties.random || step.has_drawn());
+    rows.steps().into_iter().any(|step| {
+        !keeps_count(step) && is_random(step) || step.properties.drops && step.is_undivided()
+    })
+}
+
 /// The number of elements, by reading them if need be.
 pub fn count(rows: &Plan, pass: &Pass) -> Result<u64> {
     rows.cardinality()?.known().map_or_else(|| rows.open(pass)?.skip(u64::MAX), Ok)
+}
+
+/// Fails once an endless `repeat` has found each of `count` portions `empty` many times in a row.
+pub fn check_not_dry(empty: u64, count: usize) -> Result<()> {
+    const MOST_EMPTY_TURNS: u64 = 16;
+    if empty < MOST_EMPTY_TURNS * count as u64 {
+        return Ok(());
+    }
+    Err(Error::data("the files give no rows, so repeat has nothing to repeat")
+        .remedy("Check the files, and the filters before repeat"))
 }
 
 /// Makes the plan of one hand.
@@ -252,15 +279,8 @@ impl Operator for Rotation {
     }
 
     fn stream(&self, _plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(Rotating {
-            step: self.clone(),
-            pass: pass.clone(),
-            is_even: None,
-            hands: HashMap::new(),
-            round: 0,
-            rounds_to_last_element: 0,
-            current: None,
-        }))
+        let (step, pass) = (self.clone(), pass.clone());
+        Ok(sequence(Rotating { step, pass, is_even: OnceLock::new(), hands: Mutex::default() }, 0))
     }
 
     fn spec(&self, _plan: &Plan) -> Spec {
@@ -272,70 +292,28 @@ struct Rotating {
     step: Rotation,
     pass: Pass,
     /// Unknown until it matters, which is after the first round of the first pass.
-    is_even: Option<bool>,
-    hands: HashMap<usize, Plan>,
-    round: u64,
-    rounds_to_last_element: u64,
-    current: Option<Box<dyn Stream>>,
+    is_even: OnceLock<bool>,
+    hands: Mutex<HashMap<(usize, u64), Plan>>,
 }
 
-impl Rotating {
-    /// After this many empty rounds of each hand, the files are taken to hold nothing.
-    const MOST_EMPTY_TURNS: u64 = 16;
-
-    fn open_round(&mut self) -> Result<Box<dyn Stream>> {
+impl Numbered for Rotating {
+    fn open(&self, round: u64, empty: u64) -> Result<Option<Box<dyn Stream>>> {
         check_cancelled()?;
         let Hand { rank, ranks, .. } = self.step.hand;
-        if self.round - self.rounds_to_last_element > Self::MOST_EMPTY_TURNS * ranks as u64 {
-            return Err(Error::data("the files give no rows, so repeat has nothing to repeat")
-                .remedy("Check the files, and the filters before repeat"));
-        }
-        if self.is_even.is_none() && (self.round, self.pass.number) != (0, 0) {
-            self.is_even = Some(self.step.is_even(&self.pass)?);
+        check_not_dry(empty, ranks)?;
+        if self.is_even.get().is_none() && (round, self.pass.number) != (0, 0) {
+            _ = self.is_even.set(self.step.is_even(&self.pass)?);
         }
         // Passes that stop within a round get other hands too, unless each would fill a cache.
-        let (turn, shift) = match self.is_even {
-            Some(false) if has_cache(&self.step.round) => (self.round, 0),
-            Some(false) => (self.round, self.pass.number),
+        let (turn, shift) = match self.is_even.get() {
+            Some(false) if has_cache(&self.step.round) => (round, 0),
+            Some(false) => (round, self.pass.number),
             _ => (0, 0),
         };
         let rank = (rank + (turn % ranks as u64) as usize) % ranks;
-        if !self.hands.contains_key(&rank) {
-            self.hands.insert(rank, self.step.rows(rank, shift, true)?);
-        }
-        self.hands[&rank].open(&self.pass.round(self.round))
-    }
-
-    fn current(&mut self) -> Result<&mut Box<dyn Stream>> {
-        let stream = self.current.take().map_or_else(|| self.open_round(), Ok)?;
-        Ok(self.current.insert(stream))
-    }
-}
-
-impl Stream for Rotating {
-    fn next(&mut self, want: usize) -> Result<Option<Task>> {
-        loop {
-            let round = self.round;
-            if let Some(task) = self.current()?.next(want)? {
-                self.rounds_to_last_element = round;
-                return task.then_quickly(move |chunk| Ok(chunk.branch(round))).map(Some);
-            }
-            (self.round, self.current) = (round + 1, None);
-        }
-    }
-
-    fn skip(&mut self, count: u64) -> Result<u64> {
-        let mut left = count;
-        while left > 0 {
-            let skipped = self.current()?.skip(left)?;
-            if skipped > 0 {
-                self.rounds_to_last_element = self.round;
-            }
-            left -= skipped;
-            if left > 0 {
-                (self.round, self.current) = (self.round + 1, None);
-            }
-        }
-        Ok(count)
+        let known = self.hands.lock().get(&(rank, shift)).cloned();
+        let rows = known.map_or_else(|| self.step.rows(rank, shift, true), Ok)?;
+        self.hands.lock().insert((rank, shift), rows.clone());
+        rows.open(&self.pass.round(round)).map(Some)
     }
 }

@@ -1,16 +1,23 @@
 //! `distribute`: one rank's slice of every batch.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::by_file::{ByFile, Counts};
+use super::dividing::{Portion, undivided_step};
+use super::lanes::Lanes;
 use super::local::Local;
 use super::share::{Remainder, Share};
 use super::sizes::{Batching, is_batched};
 use crate::data::stack::stack_as;
 use crate::operators::batch::Batch;
-use crate::operators::{BatchBySize, Thinned, each_chunk};
+use crate::operators::{BatchBySize, Thinned, each_chunk_at};
+use crate::resume::sketch::Link;
+use crate::resume::spans::{Spanner, Spans};
+use crate::resume::verdicts::{Block, Verdicts};
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::runtime::{pool, take_tasks};
 use crate::{
     Cardinality, Chunk, DType, Element, Error, Id, Layout, LeafType, Operator, Parts, Pass, Plan,
@@ -45,6 +52,8 @@ crate::parameters! {
         remainder: Option<Remainder> = None,
         by: By = By::Batch,
         collate: Collate = Collate::Global,
+        /// Runs the steps before `batch` as so many streams, each on its portion of the sources.
+        lanes: Option<NonZeroUsize> = None,
     }
     state {
         #[serde(skip)]
@@ -64,6 +73,60 @@ impl Distribute {
 
     fn by_file<'a>(&'a self, plan: &'a Plan) -> Result<Option<ByFile<'a>>> {
         (self.by == By::File).then(|| ByFile::new(plan, self.share(), &self.counts)).transpose()
+    }
+
+    fn in_lanes(&self, plan: &Plan) -> Result<Option<Lanes>> {
+        self.lanes.map(|count| Lanes::new(plan, self.share(), count.get())).transpose()
+    }
+
+    /// `plan`, which has lanes, for one of so many equal parts of this rank's. `None` unless the
+    /// parts' batches, side by side, are its own.
+    pub(super) fn part_of_lanes(plan: &Plan, part: Portion) -> Result<Option<Plan>> {
+        let Some(step) = plan.operator_as::<Self>() else {
+            let part = plan
+                .inputs
+                .first()
+                .filter(|_| moves_batches(plan))
+                .map(|input| Self::part_of_lanes(input, part));
+            return part
+                .transpose()?
+                .flatten()
+                .map(|part| plan.with_inputs(vec![part]))
+                .transpose();
+        };
+        let ranks = step
+            .world_size
+            .saturating_mul(NonZeroUsize::new(part.count).unwrap_or(NonZeroUsize::MIN));
+        let divides = step.lanes.is_some_and(|lanes| lanes.get().is_multiple_of(ranks.get()));
+        if !divides
+            || step.remainder == Some(Remainder::Pad)
+            || plain_batch(&plan.inputs[0]).is_none()
+        {
+            return Ok(None);
+        }
+        let rank = step.rank * part.count + part.index;
+        let own = Self { rank, world_size: ranks, counts: Counts::default(), ..*step };
+        Ok(Some(plan.with_operator(Arc::new(own), rank.into())))
+    }
+
+    /// Whether a rank reads only its own part of the sources.
+    fn divides_sources(&self) -> bool {
+        self.by == By::File || self.lanes.is_some()
+    }
+
+    /// Whether batches other than the last of `input` may vanish.
+    fn thins(&self, input: &Plan) -> bool {
+        self.remainder == Some(Remainder::Drop)
+            && Batching::beneath(input).is_none()
+            && input.operator_as::<BatchBySize>().is_none()
+    }
+
+    pub(crate) fn link(&self, input: &Plan) -> Link {
+        match self.by {
+            By::File => Link::Closed,
+            By::Batch if self.thins(input) => Link::Logged,
+            By::Batch => Link::Same,
+        }
     }
 
     /// How a rank batches its own rows of `input`, where that is no plain `batch`.
@@ -89,7 +152,7 @@ impl Distribute {
     pub(super) fn step_counting(&self, input: &Plan, repeats: bool) -> Result<String> {
         let input = unmoved(input);
         if self.remainder != Some(Remainder::Drop)
-            || self.by == By::File
+            || self.divides_sources()
             || (!repeats && Batching::beneath(input).is_some())
         {
             return Ok(String::new());
@@ -115,7 +178,7 @@ impl Distribute {
         // A function after batch may change the number of rows.
         if batching.step.is(input) && self.remainder.is_none() && share.ranks > 1 {
             share.count(batching.size)?;
-            if self.by == By::Batch && !input.is_sequential() {
+            if !self.divides_sources() && !input.is_sequential() {
                 batching.last()?.map_or(Ok(0), |rows| share.count(rows))?;
             }
         }
@@ -150,13 +213,14 @@ fn unmoved(plan: &Plan) -> &Plan {
     plan.lineage().find(|step| !moves_batches(step)).unwrap_or(plan)
 }
 
-/// The rank's rows of each batch that does not vanish. `sizes` are the rows that each was made of.
-fn cut(chunk: Chunk, share: Share, mut sizes: impl Iterator<Item = usize>) -> Chunk {
-    let cut_one = |Element { id, value }| {
+/// The rank's rows of each batch that does not vanish, and the numbers of those. `sizes` are the rows that each was made of.
+fn cut(chunk: Chunk, share: Share, mut sizes: impl Iterator<Item = usize>) -> (Chunk, Vec<usize>) {
+    let cut_one = |(number, Element { id, value })| {
         let value = share.cut(value, sizes.next()).transpose()?.into();
-        Some(Element { id, value })
+        Some((Element { id, value }, number))
     };
-    chunk.into_elements().filter_map(cut_one).collect::<Chunk>().branch(share.rank as u64)
+    let (own, kept): (Vec<_>, _) = chunk.into_elements().enumerate().filter_map(cut_one).unzip();
+    (Chunk::from_iter(own).branch(share.rank as u64), kept)
 }
 
 impl Operator for Distribute {
@@ -170,6 +234,11 @@ impl Operator for Distribute {
         }
         if input.steps().iter().any(|step| step.operator_as::<Self>().is_some()) {
             return Err(Error::plan("the dataset is distributed already"));
+        }
+        if self.lanes.is_some() && self.by == By::File {
+            return Err(
+                Error::plan("lanes divide the files themselves").remedy("Leave out by=\"file\"")
+            );
         }
         if !is_batched(input) {
             return Err(Error::plan("it divides the rows of batches, and the input is not batched")
@@ -185,7 +254,7 @@ impl Operator for Distribute {
     }
 
     fn properties(&self) -> Properties {
-        Properties { shards: true, scatters: self.by == By::Batch, ..Properties::default() }
+        Properties { shards: true, scatters: !self.divides_sources(), ..Properties::default() }
     }
 
     /// Sinks towards `batch`, where each rank can make its rows alone.
@@ -193,7 +262,7 @@ impl Operator for Distribute {
         let input = &plan.inputs[0];
         if moves_batches(input) {
             let keeps_positions = || -> Result<bool> {
-                Ok(self.by == By::File || self.vanishing(unmoved(input))? == Some(0))
+                Ok(self.divides_sources() || self.vanishing(unmoved(input))? == Some(0))
             };
             if input.properties.transparent || input.properties.repeats || keeps_positions()? {
                 return input.with_inputs(vec![plan.with_inputs(input.inputs.clone())?]).map(Some);
@@ -205,6 +274,7 @@ impl Operator for Distribute {
             )
             .remedy("Call distribute straight after batch or padded_batch"));
         }
+        self.in_lanes(plan)?;
         self.check_sizes(input)?;
         self.by_file(plan).map(|_| None)
     }
@@ -212,6 +282,8 @@ impl Operator for Distribute {
     fn cardinality(&self, plan: &Plan) -> Result<Cardinality> {
         if let Some(by_file) = self.by_file(plan)? {
             return by_file.cardinality();
+        } else if let Some(lanes) = self.in_lanes(plan)? {
+            return lanes.cardinality();
         }
         let input = &plan.inputs[0];
         Ok(match (input.cardinality()?, self.vanishing(input)?) {
@@ -223,7 +295,7 @@ impl Operator for Distribute {
 
     fn is_indexed(&self, plan: &Plan) -> Result<bool> {
         let input = &plan.inputs[0];
-        Ok(self.by == By::Batch && input.is_indexed()? && self.vanishing(input)?.is_some())
+        Ok(!self.divides_sources() && input.is_indexed()? && self.vanishing(input)?.is_some())
     }
 
     fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
@@ -243,7 +315,7 @@ impl Operator for Distribute {
             .into_iter()
             .flat_map(|batching| positions.iter().map(move |&at| batching.rows_at(at)));
         let sizes: Vec<_> = sizes.collect::<Result<_>>()?;
-        let chunk = cut(input.fetch(positions, pass)?, self.share(), sizes.into_iter());
+        let (chunk, _) = cut(input.fetch(positions, pass)?, self.share(), sizes.into_iter());
         if chunk.len() < positions.len() {
             return Err(Error::plan("a step after batch has left fewer rows than there are ranks")
                 .remedy("Call distribute straight after batch, or pass remainder=\"pad\""));
@@ -255,6 +327,8 @@ impl Operator for Distribute {
         let (input, share) = (&plan.inputs[0], self.share());
         if let Some(by_file) = self.by_file(plan)? {
             return by_file.open(pass);
+        } else if let Some(lanes) = self.in_lanes(plan)? {
+            return Ok(lanes.open(pass));
         }
         if let Some(step) = input.operator_as::<BatchBySize>() {
             return step.open(input, pass, Some(share));
@@ -269,15 +343,22 @@ impl Operator for Distribute {
                 size,
                 share,
                 local,
+                read: 0,
+                spanner: Spanner::default(),
             }));
         }
         let sizes = Batching::beneath(input).map(|batching| batching.size).into_iter().cycle();
-        let slices =
-            each_chunk(input.open(pass)?, move |chunk| Ok(cut(chunk, share, sizes.clone())));
+        let verdicts = Verdicts::default();
+        let record = verdicts.clone();
+        let slices = each_chunk_at(input.open(pass)?, move |chunk, start| {
+            let (len, (own, kept)) = (chunk.len(), cut(chunk, share, sizes.clone()));
+            start.into_iter().for_each(|start| record.add(start, || Block::new(len, &kept)));
+            Ok(own)
+        });
         if self.vanishing(input)? == Some(0) {
             return Ok(slices);
         }
-        Ok(Thinned::open(slices, plan, pass))
+        Ok(Thinned::open(slices, self.thins(input).then_some(verdicts), plan, pass))
     }
 
     fn spec(&self, plan: &Plan) -> Spec {
@@ -300,13 +381,30 @@ impl Operator for Distribute {
     /// Without the rank and, unless the order depends on it, the number of ranks.
     fn identity(&self, _plan: &Plan) -> Result<String> {
         Ok(match self.by {
-            By::Batch => format!("{:?}", self.remainder),
+            By::Batch => {
+                let lanes = self.lanes.map(|count| format!(" in {count} lanes"));
+                format!("{:?}{}", self.remainder, lanes.unwrap_or_default())
+            }
             By::File => format!("{:?} by file among {}", self.remainder, self.world_size),
         })
     }
 
     fn explain(&self, plan: &Plan) -> Vec<String> {
         let input = &plan.inputs[0];
+        if let Some((count, batching)) = self.lanes.zip(Batching::beneath(input)) {
+            let own = count.get() / self.world_size;
+            return vec![
+                match undivided_step(&batching.step.inputs[0], count.get()).ok().flatten() {
+                    None => {
+                        format!("each rank reads and computes only its {own} of the {count} lanes")
+                    }
+                    Some(step) => format!(
+                        "{} cannot be divided, so it and the steps above it run in every lane, for all rows; save their result to files, and read those",
+                        step.label()
+                    ),
+                },
+            ];
+        }
         let (batching, local) = self.local(input).unzip();
         let (batching, is_indexed) =
             (batching.or(plain_batch(input)), input.is_indexed().unwrap_or(false));
@@ -319,7 +417,7 @@ impl Operator for Distribute {
             }
             (_, Some(_), true) => "each rank reads and computes only its own rows",
             (_, Some(_), false) => {
-                "the input is a stream, so the steps above run on every rank, for all rows; by=\"file\" divides the files instead"
+                "the input is a stream, so the steps above run on every rank, for all rows; with lanes= or by=\"file\", each rank runs only its share"
             }
             (_, None, _) if input.operator_as::<BatchBySize>().is_some() => {
                 "each rank reads all rows for their sizes, and computes only its own"
@@ -348,6 +446,8 @@ struct Stacked {
     share: Share,
     /// Absent for a plain `batch`.
     local: Option<Local>,
+    read: u64,
+    spanner: Spanner,
 }
 
 impl Stacked {
@@ -386,7 +486,9 @@ impl Stream for Stacked {
         let mut pieces = Vec::new();
         let piece = self.step.step.input_pace.piece_of(self.size);
         take_tasks(&mut *self.rows, self.size, piece, &mut pieces)?;
-        if !self.keeps(pieces.iter().map(Task::rows).sum()) {
+        let rows: usize = pieces.iter().map(Task::rows).sum();
+        self.spanner.count(&mut self.read, rows as u64, self.size as u64);
+        if !self.keeps(rows) {
             // The rows are left out, but not an error that says why they are so few.
             let chunk = Task::join(pieces).run()?;
             let gap = chunk.column.failures().find(|(_, error)| error.is_gap());
@@ -404,6 +506,22 @@ impl Stream for Stacked {
     fn skip(&mut self, count: u64) -> Result<u64> {
         let size = self.size as u64;
         let rows = self.rows.skip(count.saturating_mul(size))?;
+        self.spanner.count(&mut self.read, rows, count.saturating_mul(size));
         Ok(rows / size + u64::from(self.keeps((rows % size) as usize)))
+    }
+
+    fn history(&mut self) -> History {
+        self.spanner.history(Spans::new(self.size as u64, self.size as u64), self.rows.history())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(rows) = self.spanner.seek(&mut *self.rows, bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        self.read = rows.wanted.next;
+        let Self { share, step, local, pass, .. } = &*self;
+        rows.each(&wanted.earlier, |rows| {
+            stack_own(vec![Task::Ready(rows)], *share, step, local.clone(), pass)
+        })
     }
 }

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::served::{GAP, Note, SOUND};
+use super::{Distribute, Portion};
+use crate::data::stack::stack_chunk;
 use crate::plan::Seeds;
 use crate::runtime::{pool, replay};
 use crate::{
@@ -44,6 +46,22 @@ impl Answer {
         Ok(Self { plan: plan.clone(), pass: pass.clone(), handle })
     }
 
+    /// The next batch, of which so many workers each give a part.
+    fn joined(&self, parts: usize) -> Result<Option<Chunk>> {
+        let blocks: Option<Vec<_>> = (0..parts).map(|_| self.block()).collect::<Result<_>>()?;
+        let Some(parts) = blocks.map(Chunk::concat).transpose()? else { return Ok(None) };
+        let id = parts.ids[0];
+        let rows =
+            parts.column.into_rows().into_iter().map(|part| Column::unstack(part.into_result()?));
+        let value = match rows.collect::<Result<_>>().and_then(Column::concat) {
+            Ok(column) => {
+                stack_chunk(Chunk { ids: vec![id; column.len()], column }, &self.pass)?.value
+            }
+            Err(error) => Value::Failed(error),
+        };
+        Ok(Some(Chunk::from_iter([Element { id, value }])))
+    }
+
     fn block(&self) -> Result<Option<Chunk>> {
         let next = || call(&self.plan, 1, self.handle.clone(), &self.pass);
         let block = match next().into_result()? {
@@ -66,6 +84,18 @@ impl Answer {
             Element { id: Id { key, record, file: None }, value }
         };
         Ok(Some(rows.into_iter().zip(notes).map(element).collect()))
+    }
+}
+
+impl Remote {
+    /// Among how many workers the lanes of the input are divided, if they can be.
+    fn lane_parts(&self, plan: &Plan) -> Result<Option<usize>> {
+        for count in (2..=self.actors.get()).rev() {
+            if Distribute::part_of_lanes(&plan.inputs[0], Portion { index: 0, count })?.is_some() {
+                return Ok(Some(count));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -98,9 +128,8 @@ impl Operator for Remote {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let blocks =
-            Blocks { plan: plan.clone(), pass: pass.clone(), start: 0, answer: None, held: None };
-        Ok(Box::new(blocks))
+        let (parts, plan, pass) = (self.lane_parts(plan)?, plan.clone(), pass.clone());
+        Ok(Box::new(Blocks { plan, pass, parts, start: 0, answer: None, held: None }))
     }
 
     fn spec(&self, plan: &Plan) -> Spec {
@@ -112,14 +141,22 @@ impl Operator for Remote {
         Ok(String::new())
     }
 
-    fn explain(&self, _plan: &Plan) -> Vec<String> {
-        vec![format!("the steps above run on {} Ray actors", self.actors)]
+    fn explain(&self, plan: &Plan) -> Vec<String> {
+        let how = match self.lane_parts(plan) {
+            Ok(Some(parts)) => format!("; {parts} of them each run a part of the lanes"),
+            _ if self.actors.get() == 1 || plan.is_indexed().unwrap_or(true) => String::new(),
+            _ => "; each reads the whole stream, unless it ends in batch and distribute(lanes=)"
+                .into(),
+        };
+        vec![format!("the steps above run on {} Ray actors{how}", self.actors)]
     }
 }
 
 struct Blocks {
     plan: Plan,
     pass: Pass,
+    /// See [`Remote::lane_parts`].
+    parts: Option<usize>,
     start: u64,
     answer: Option<Answer>,
     /// What is left of the last block.
@@ -132,12 +169,13 @@ impl Stream for Blocks {
             Some(answer) => answer,
             unset => {
                 let batched = self.plan.inputs[0].any_step(|step| step.batches);
-                let request = json!({ "start": self.start, "batched": batched });
+                let request =
+                    json!({ "start": self.start, "batched": batched, "parts": self.parts });
                 unset.insert(Answer::ask(&self.plan, &self.pass, request)?)
             }
         };
-        let Some(block) = self.held.take().map_or_else(|| answer.block(), |held| Ok(Some(held)))?
-        else {
+        let receive = || self.parts.map_or_else(|| answer.block(), |parts| answer.joined(parts));
+        let Some(block) = self.held.take().map_or_else(receive, |held| Ok(Some(held)))? else {
             return Ok(None);
         };
         if block.len() <= want {

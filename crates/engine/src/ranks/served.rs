@@ -8,6 +8,7 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
+use super::{Distribute, Portion};
 use crate::runtime::{ReadAhead, take_tasks};
 use crate::{
     Cardinality, Chunk, Element, Error, Id, Operator, Parts, Pass, Plan, Result, Spec, Stream,
@@ -27,6 +28,8 @@ enum Part {
     Positions(Vec<u64>),
     /// From row `start`, every `stride`th block of `size` rows.
     Blocks { start: u64, size: NonZeroUsize, stride: NonZeroUsize },
+    /// From batch `start`, the rows of one of `count` parts of the lanes, a batch to a block.
+    Lanes { start: u64, index: usize, count: usize },
 }
 
 #[derive(Deserialize)]
@@ -89,6 +92,12 @@ impl Operator for Served {
                 error: None,
                 input,
             }),
+            Part::Lanes { start, index, count } => {
+                let input = Distribute::part_of_lanes(&input, Portion { index, count })?;
+                let input = input.ok_or_else(|| Error::plan("the input has no such lanes"))?;
+                let rows = input.open(&served)?;
+                Box::new(Blocks { rows, between: 0, ahead: start, size: 1, error: None, input })
+            }
         };
         Ok(Box::new(ReadAhead::new(blocks, plan.step.output_pace.clone(), pass)))
     }

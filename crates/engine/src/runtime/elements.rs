@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Pace, ReadAhead, check_cancelled};
+use crate::resume::{Bookmark, History, Wanted};
 use crate::{Chunk, Element, Error, Pass, Plan, Result, Stream, Task};
 
 /// An input's elements one by one, computed in parallel ahead of their use. They may be lazy or failed.
@@ -53,6 +54,16 @@ impl Elements {
             self.current = chunk.into_elements().collect::<Vec<_>>().into_iter();
         }
         Ok(self.current.next())
+    }
+
+    /// See [`Stream::history`].
+    pub fn history(&mut self) -> History {
+        self.source.history()
+    }
+
+    /// See [`Stream::seek`].
+    pub fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        self.source.seek(bookmark, wanted)
     }
 
     /// See [`Stream::skip`].

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::resume::{Bookmark, Wanted, ends_early, join};
 use crate::sync::{Condvar, Mutex};
 
 use super::{ReadAhead, check_cancelled, pool};
-use crate::{Pass, Plan, Result, Stream, Task};
+use crate::{Chunk, Pass, Plan, Result, Stream, Task};
 
 pub struct Positions {
     plan: Plan,
@@ -49,6 +50,19 @@ impl Stream for Positions {
         let skipped = count.min(self.end - self.next);
         self.next += skipped;
         Ok(skipped)
+    }
+
+    fn seek(&mut self, _bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        if self.skip(wanted.next)? < wanted.next {
+            return Err(ends_early());
+        }
+        let size = if self.plan.is_undivided() { usize::MAX } else { 256 };
+        let fetch = |piece| check_cancelled().and_then(|()| self.plan.fetch(piece, &self.pass));
+        join(
+            pool::map(wanted.earlier.chunks(size).collect(), fetch)
+                .into_iter()
+                .collect::<Result<_>>()?,
+        )
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::sync::{Condvar, Mutex};
 
 use super::activity::Context;
@@ -161,6 +162,17 @@ impl Stream for ReadAhead {
         match &mut self.input {
             Some(input) if self.current.is_none() => input.skip(count),
             _ => replay(self, count),
+        }
+    }
+
+    fn history(&mut self) -> History {
+        self.input.as_mut().map(|input| input.history()).unwrap_or_default()
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        match &mut self.input {
+            Some(input) => input.seek(bookmark, wanted),
+            None => count_to(self, 0, wanted),
         }
     }
 }

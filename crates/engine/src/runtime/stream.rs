@@ -1,5 +1,6 @@
 //! Elements in order, as tasks that any thread can run.
 
+use crate::resume::{Bookmark, History, Wanted, count_to};
 use crate::{Chunk, Result};
 
 /// A promise of an exact number of elements.
@@ -63,10 +64,22 @@ pub trait Stream: Send {
     /// A task for the next 1 to `want` elements, or `None` at the end, after which it is not called.
     fn next(&mut self, want: usize) -> Result<Option<Task>>;
 
-    /// Passes over `count` elements, and returns how many there were. This is how a pass resumes,
-    /// so afterwards the stream must be exactly as if they had been taken.
+    /// Passes over `count` elements, and returns how many there were. Afterwards the stream must be
+    /// exactly as if they had been taken.
     fn skip(&mut self, count: u64) -> Result<u64> {
         replay(self, count)
+    }
+
+    /// Has the stream keep what it takes to say where it stood. It is called at most once, before
+    /// anything else.
+    fn history(&mut self) -> History {
+        History::default()
+    }
+
+    /// Takes a stream that has not begun to `wanted.next`, and gives the earlier elements that are
+    /// wanted. `bookmark` is empty, or what its history gave for `wanted` in another run.
+    fn seek(&mut self, _bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        count_to(self, 0, wanted)
     }
 }
 
@@ -88,7 +101,7 @@ pub fn replay(stream: &mut (impl Stream + ?Sized), count: u64) -> Result<u64> {
 /// Adds tasks for the next `count` elements, or for as many as remain, with at most `piece` in
 /// each. After an error, `tasks` holds the elements before it.
 pub fn take_tasks(
-    stream: &mut dyn Stream,
+    stream: &mut (impl Stream + ?Sized),
     count: usize,
     piece: usize,
     tasks: &mut Vec<Task>,

@@ -3,11 +3,15 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use headrace_engine::{Error, Result, Task};
+use headrace_engine::runtime::check_cancelled;
+use headrace_engine::{Error, Result, Stream, Task};
 
 use super::files::{Shard, too_few};
 use super::{Format, Index, Records, Rows};
 use crate::storage::File;
+
+/// Fewer records than this are passed over more quickly than their file is indexed.
+pub(super) const WORTH_AN_INDEX: u64 = 10_000;
 
 pub(super) enum Piece {
     Records(Task),
@@ -36,6 +40,11 @@ impl<F: Format> Cursor<F> {
         Self { format, shard, state: State::Waiting(None), record, pass_start }
     }
 
+    /// Whether the file is yet to be opened.
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting(_))
+    }
+
     /// Begins the download of a remote file.
     pub fn prefetch(&mut self) {
         if F::READS_THROUGH
@@ -52,6 +61,12 @@ impl<F: Format> Cursor<F> {
     }
 
     fn records(&mut self) -> Result<Option<&mut Box<dyn Records>>> {
+        if self.is_waiting()
+            && self.record >= WORTH_AN_INDEX
+            && let Some(index) = self.shard.index()
+        {
+            self.read_by(index.clone());
+        }
         if let State::Waiting(prefetched) = &mut self.state {
             let file = prefetched.take().map_or_else(|| self.shard.current(self.pass_start), Ok)?;
             self.state = match file.size() {
@@ -111,6 +126,7 @@ impl<F: Format> Cursor<F> {
     fn pass_over(&mut self, count: u64) -> Result<()> {
         let end = self.record.saturating_add(count);
         while self.record < end {
+            check_cancelled()?;
             let left = end - self.record;
             let Some(records) = self.records()? else { return self.end() };
             self.record += match records.skip(left)? {
@@ -124,17 +140,34 @@ impl<F: Format> Cursor<F> {
         Ok(())
     }
 
-    /// Like `skip`, at once. The rest of the file is then read through `index`.
-    pub fn seek(&mut self, count: u64, index: &Arc<dyn Index>) -> Result<u64> {
+    /// Reads the rest of the file through `index`, so that it skips at once.
+    pub fn read_by(&mut self, index: Arc<dyn Index>) {
         if !matches!(self.state, State::Ended) {
-            let next = self.record;
-            self.state = State::Reading(Box::new(ByIndex { index: index.clone(), next }));
+            self.state = State::Reading(Box::new(ByIndex { index, next: self.record }));
         }
-        self.skip(count)
+    }
+
+    /// How many positions the file takes, by reading through it. Damage takes one.
+    pub fn count(mut self) -> Result<u64> {
+        match self.pass_over(u64::MAX) {
+            Ok(()) => Ok(self.record),
+            Err(error) if error.is_of_element() => Ok(self.record + 1),
+            Err(error) => Err(error.in_file(&self.shard.file)),
+        }
     }
 
     fn locate_gap(&self, error: Error) -> Error {
         error.gap().in_file(&self.shard.file).at(format_args!("record {}", self.record))
+    }
+}
+
+impl<F: Format> Stream for Cursor<F> {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        Ok(Self::next(self, want)?.map(|(Piece::Records(task) | Piece::Gap(task))| task))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        Self::skip(self, count)
     }
 }
 

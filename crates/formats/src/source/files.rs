@@ -65,11 +65,14 @@ pub(super) struct Shard {
     pub origin: Origin,
     /// The records to read, if metadata says that the file has them. Otherwise all that it has.
     pub part: Option<Range<u64>>,
+    /// How many records it was found to have, by reading through it.
+    pub count: OnceLock<u64>,
     index: OnceLock<Indexed>,
     /// The file's fingerprint, after the stamp that it was taken at.
     fingerprint: Mutex<Option<(u64, u64)>>,
 }
 
+#[derive(Clone)]
 struct Indexed {
     /// The version of the file that `index` describes.
     file: File,
@@ -101,7 +104,14 @@ impl Shard {
         part: Option<Range<u64>>,
     ) -> Arc<Self> {
         let origin = Origin { step, name: FileName::new(&file.to_string()), number };
-        Arc::new(Self { file, origin, part, index: OnceLock::new(), fingerprint: Mutex::new(None) })
+        Arc::new(Self {
+            file,
+            origin,
+            part,
+            count: OnceLock::new(),
+            index: OnceLock::new(),
+            fingerprint: Mutex::new(None),
+        })
     }
 
     /// The file as it is now or, once its records have been counted, as it was then.
@@ -115,8 +125,22 @@ impl Shard {
         self.part.as_ref().map_or(0, |part| mix(part.start, part.end))
     }
 
-    pub fn has_index(&self) -> bool {
-        self.index.get().is_some()
+    /// The index, if it has been made.
+    pub fn index(&self) -> Option<&Arc<dyn Index>> {
+        self.index.get().map(|known| &known.index)
+    }
+
+    /// The same file with only these of the records that it reads.
+    pub fn narrowed(&self, records: Range<u64>) -> Arc<Self> {
+        let first = self.part.as_ref().map_or(0, |part| part.start);
+        Arc::new(Self {
+            file: self.file.clone(),
+            origin: self.origin,
+            part: Some(first + records.start..first + records.end),
+            count: OnceLock::new(),
+            index: self.index.clone(),
+            fingerprint: Mutex::new(None),
+        })
     }
 
     /// A hash of the contents that costs little, and that a copy of a local file shares.
@@ -144,6 +168,8 @@ pub(super) struct Files<F> {
     format: Arc<F>,
     pub shards: Vec<Arc<Shard>>,
     wanted: Option<bool>,
+    /// Whether they are a share of a source, which may well have no records.
+    is_part: bool,
     store: IndexStore,
     why_not_indexed: OnceLock<Option<String>>,
     /// The position after each file's last.
@@ -162,6 +188,7 @@ impl<F: Format> Files<F> {
             format,
             shards,
             wanted,
+            is_part: false,
             store,
             why_not_indexed: OnceLock::new(),
             ends: OnceLock::new(),
@@ -171,9 +198,16 @@ impl<F: Format> Files<F> {
 
     /// The files with these numbers. They are a stream if the whole is.
     pub fn part(&self, numbers: &[usize]) -> Result<Self> {
-        let shards = numbers.iter().map(|&number| self.shards[number].clone()).collect();
+        self.with_shards(numbers.iter().map(|&number| self.shards[number].clone()).collect())
+    }
+
+    /// Some of its files or parts of them. They are a stream if the whole is.
+    pub fn with_shards(&self, shards: Vec<Arc<Shard>>) -> Result<Self> {
         let wanted = self.why_not_indexed()?.map_or(self.wanted, |_| Some(false));
-        Ok(Self::new(self.format.clone(), shards, wanted, self.store.clone()))
+        Ok(Self {
+            is_part: true,
+            ..Self::new(self.format.clone(), shards, wanted, self.store.clone())
+        })
     }
 
     /// The local files as they are now. A remote one is known by its ETag.
@@ -316,7 +350,7 @@ impl<F: Format> Files<F> {
     }
 
     pub fn warn_empty(&self) {
-        if let Some(shard) = self.shards.first() {
+        if let Some(shard) = self.shards.first().filter(|_| !self.is_part) {
             log::warn!("{}: there are no records in {}", shard.origin.step, self.names());
         }
     }

@@ -8,6 +8,7 @@ mod files;
 mod format;
 mod offsets;
 mod operator;
+mod portions;
 mod streams;
 mod witness;
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use headrace_engine::random::{hash_bytes, mix};
+use headrace_engine::ranks::Portion;
 use headrace_engine::runtime::Elements;
 use headrace_engine::{
     Cardinality, Chunk, Error, ErrorKind, Json, Operator, Parts, Pass, Plan, Properties, Result,
@@ -12,9 +13,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::files::{Files, Shard, paths_in};
-use super::streams::{InOrder, Mixed, Upcoming, shards_named_by};
+use super::streams::{Reading, Upcoming, shards_named_by};
 use super::witness::Witness;
-use super::{Format, IndexStore};
+use super::{Format, IndexStore, portions};
 use crate::storage;
 
 /// The parts of a source that reads the files that `patterns` name.
@@ -167,11 +168,11 @@ impl<F: Format> Operator for FileSource<F> {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(InOrder::new(self.upcoming(plan, None, pass)?)))
+        Ok(Box::new(Reading::new(self.upcoming(plan, None, pass)?, None)))
     }
 
     fn stream_mixed(&self, plan: &Plan, key: u64, pass: &Pass) -> Result<Option<Box<dyn Stream>>> {
-        Ok(Some(Box::new(Mixed::new(self.upcoming(plan, Some(key), pass)?, mix(key, 0)))))
+        Ok(Some(Box::new(Reading::new(self.upcoming(plan, Some(key), pass)?, Some(mix(key, 0))))))
     }
 
     fn file_count(&self) -> Option<usize> {
@@ -180,6 +181,12 @@ impl<F: Format> Operator for FileSource<F> {
 
     fn with_files(&self, numbers: &[usize]) -> Result<Arc<dyn Operator>> {
         Ok(Arc::new(self.part(numbers)?))
+    }
+
+    fn with_portion(&self, portion: Portion) -> Result<Arc<dyn Operator>> {
+        let files = self.files.as_ref().map(|files| portions::of(&self.format, files, portion));
+        let files = files.transpose()?.map(Arc::new);
+        Ok(Arc::new(Self { format: self.format.clone(), index: self.index, files }))
     }
 
     fn spec(&self, _plan: &Plan) -> Spec {

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use headrace_engine::random::{Permutation, mix};
-use headrace_engine::runtime::{Elements, check_cancelled};
-use headrace_engine::{Result, Stream, Task};
+use headrace_engine::resume::{
+    Bookmark, History, Order, Turn, Wanted, Weaver, count_to, ends_early,
+};
+use headrace_engine::runtime::{Elements, check_cancelled, pool, replay};
+use headrace_engine::{Chunk, Result, Stream, Task};
 
 use super::Format;
-use super::cursor::{Cursor, Piece};
+use super::cursor::{Cursor, Piece, WORTH_AN_INDEX};
 use super::files::{Files, Shard, paths_in};
 use crate::storage;
 
@@ -76,6 +79,29 @@ impl<F: Format> Upcoming<F> {
         Ok(self.ready.pop_front())
     }
 
+    /// Passes over `count` files. It is called only before any is downloaded ahead.
+    fn pass_over(&mut self, count: u64) -> Result<()> {
+        if let Supply::Fixed(_, _, taken) = &mut self.from {
+            *taken = *taken - self.ready.len() as u64 + count;
+            self.ready.clear();
+            return Ok(());
+        }
+        (0..count).try_for_each(|_| self.next()?.map(drop).ok_or_else(ends_early))
+    }
+
+    /// The files, if so many records of `shard` are best passed over through an index.
+    fn indexed(&self, shard: &Shard, count: u64) -> Result<Option<&Arc<Files<F>>>> {
+        Ok(match &self.from {
+            Supply::Fixed(files, ..)
+                if (shard.index().is_some() || count >= WORTH_AN_INDEX)
+                    && files.why_not_indexed()?.is_none() =>
+            {
+                Some(files)
+            }
+            _ => None,
+        })
+    }
+
     fn prefetch(&mut self) {
         self.ready.iter_mut().take(Self::PREFETCHED).for_each(Cursor::prefetch);
     }
@@ -100,113 +126,74 @@ pub(super) fn shards_named_by(
     })
 }
 
-pub(super) struct InOrder<F> {
+/// The records of many files: in order, or in short runs from several open files. Only the key
+/// decides the order of the runs.
+pub(super) struct Reading<F> {
     upcoming: Upcoming<F>,
-    current: Option<Cursor<F>>,
-}
-
-impl<F: Format> InOrder<F> {
-    /// Fewer records than this are passed over more quickly than their file is indexed.
-    const WORTH_AN_INDEX: u64 = 10_000;
-
-    pub fn new(upcoming: Upcoming<F>) -> Self {
-        Self { upcoming, current: None }
-    }
-
-    fn current(&mut self) -> Result<Option<Cursor<F>>> {
-        self.current.take().map_or_else(|| self.upcoming.next(), |cursor| Ok(Some(cursor)))
-    }
-}
-
-impl<F: Format> Stream for InOrder<F> {
-    fn next(&mut self, want: usize) -> Result<Option<Task>> {
-        while let Some(mut cursor) = self.current()? {
-            cursor.prefetch();
-            self.upcoming.prefetch();
-            if let Some(Piece::Records(task) | Piece::Gap(task)) = cursor.next(want)? {
-                (self.current, self.upcoming.has_given_records) = (Some(cursor), true);
-                return Ok(Some(task));
-            }
-        }
-        Ok(self.upcoming.end())
-    }
-
-    fn skip(&mut self, count: u64) -> Result<u64> {
-        let mut left = count;
-        while left > 0
-            && let Some(mut cursor) = self.current()?
-        {
-            let shard = cursor.shard.clone();
-            left -= match &self.upcoming.from {
-                Supply::Fixed(files, ..)
-                    if (shard.has_index() || count >= Self::WORTH_AN_INDEX)
-                        && files.why_not_indexed()?.is_none() =>
-                {
-                    cursor.seek(left, files.index_of(&shard)?)?
-                }
-                _ => cursor.skip(left)?,
-            };
-            self.current = (left == 0).then_some(cursor);
-        }
-        self.upcoming.has_given_records |= left < count;
-        Ok(count - left)
-    }
-}
-
-/// Short runs of records, each from one of several open files. Only the key decides the order.
-pub(super) struct Mixed<F> {
-    upcoming: Upcoming<F>,
-    open: Vec<Cursor<F>>,
-    draw: u64,
-    /// Which open file the current run is from, and how much of the run is left.
-    run: (usize, usize),
+    weaver: Weaver,
+    is_mixed: bool,
+    /// Each with its number.
+    open: Vec<(u64, Cursor<F>)>,
     /// A gap or an error, kept until the records before it are handed on.
     held: Option<Result<Task>>,
 }
 
-impl<F: Format> Mixed<F> {
-    const RUN: usize = 8;
+impl<F: Format> Reading<F> {
+    const RUN: u64 = 8;
 
-    pub fn new(upcoming: Upcoming<F>, key: u64) -> Self {
-        Self { upcoming, open: Vec::new(), draw: key, run: (0, 0), held: None }
+    /// With a `key`, the files are mixed.
+    pub fn new(upcoming: Upcoming<F>, key: Option<u64>) -> Self {
+        let mixed = key.map(|key| Order::Random { width: F::FILES_AT_ONCE, run: Self::RUN, key });
+        let weaver = Weaver::new(mixed.unwrap_or(Order::Sequence));
+        Self { upcoming, weaver, is_mixed: key.is_some(), open: Vec::new(), held: None }
+    }
+
+    /// Which open file's turn it is, and for how many records.
+    fn turn(&mut self) -> Result<Option<(usize, u64)>> {
+        loop {
+            match self.weaver.turn() {
+                Turn::Open(number) => {
+                    let cursor = self.upcoming.next()?;
+                    self.weaver.opened(cursor.is_some());
+                    self.open.extend(cursor.map(|cursor| (number, cursor)));
+                }
+                Turn::Take { input, most } => {
+                    let index = self.open.iter().position(|(number, _)| *number == input);
+                    return Ok(index.map(|index| (index, most)));
+                }
+                Turn::End => return Ok(None),
+            }
+        }
     }
 
     fn next_piece(&mut self, want: usize) -> Result<Option<Piece>> {
-        loop {
-            if self.run.1 == 0 {
-                while self.open.len() < F::FILES_AT_ONCE
-                    && let Some(mut cursor) = self.upcoming.next()?
-                {
-                    cursor.prefetch();
-                    self.upcoming.prefetch();
-                    self.open.push(cursor);
-                }
-                if self.open.is_empty() {
-                    return Ok(None);
-                }
-                self.draw = mix(self.draw, 1);
-                self.run = ((self.draw % self.open.len() as u64) as usize, Self::RUN);
+        while let Some((index, most)) = self.turn()? {
+            if self.open[index].1.is_waiting() {
+                self.open.iter_mut().for_each(|(_, cursor)| cursor.prefetch());
+                self.upcoming.prefetch();
             }
-            let (chosen, left) = &mut self.run;
-            let piece = self.open[*chosen].next(want.min(*left))?;
-            if let Some(Piece::Records(task)) = &piece {
-                *left -= task.rows();
-            } else {
-                self.open.swap_remove(*chosen);
-                *left = 0;
+            let piece = self.open[index].1.next(most.min(want as u64) as usize)?;
+            match &piece {
+                Some(Piece::Records(task)) => self.weaver.took(task.rows() as u64),
+                Some(Piece::Gap(_)) => self.weaver.took_last(1),
+                None => self.weaver.ended(),
+            }
+            if !matches!(piece, Some(Piece::Records(_))) {
+                self.open.swap_remove(index);
             }
             if piece.is_some() {
                 self.upcoming.has_given_records = true;
                 return Ok(piece);
             }
         }
+        Ok(None)
     }
 }
 
-impl<F: Format> Stream for Mixed<F> {
+impl<F: Format> Stream for Reading<F> {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
         let (mut tasks, mut left) = (Vec::new(), want);
-        while left > 0 && self.held.is_none() {
+        while left > 0 && self.held.is_none() && (self.is_mixed || tasks.is_empty()) {
             match self.next_piece(left) {
                 Ok(Some(Piece::Records(task))) => left -= tasks.push_mut(task).rows(),
                 Ok(Some(Piece::Gap(task))) => self.held = Some(Ok(task)),
@@ -218,5 +205,70 @@ impl<F: Format> Stream for Mixed<F> {
             return Ok(Some(Task::join(tasks)));
         }
         Ok(self.held.take().transpose()?.or_else(|| self.upcoming.end()))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        if self.is_mixed || self.held.is_some() {
+            return replay(self, count);
+        }
+        let mut left = count;
+        while left > 0
+            && let Some((index, _)) = self.turn()?
+        {
+            let cursor = &mut self.open[index].1;
+            if let Some(files) = self.upcoming.indexed(&cursor.shard, count)? {
+                let index = files.index_of(&cursor.shard)?.clone();
+                cursor.read_by(index);
+            }
+            let skipped = cursor.skip(left)?;
+            self.weaver.took(skipped);
+            left -= skipped;
+            if left > 0 {
+                self.open.clear();
+                self.weaver.ended();
+            }
+        }
+        self.upcoming.has_given_records |= left < count;
+        Ok(count - left)
+    }
+
+    fn history(&mut self) -> History {
+        self.weaver.history(History::default())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(route) = self.weaver.seek(bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        let (mut visits, mut files, mut passed) = (route.visits(bookmark), Vec::new(), 0);
+        visits.pop();
+        for visit in &visits {
+            self.upcoming
+                .pass_over(visit.input - std::mem::replace(&mut passed, visit.input + 1))?;
+            let cursor = self.upcoming.next()?.ok_or_else(ends_early)?;
+            let indexed = self.upcoming.indexed(&cursor.shard, visit.wanted.next)?.cloned();
+            files.push((cursor, indexed, &visit.wanted, self.weaver.is_open(visit.input)));
+        }
+        self.upcoming.pass_over(self.weaver.count_opened() - passed)?;
+        self.upcoming.has_given_records = true;
+        let sought = pool::map(files, |(mut cursor, indexed, wanted, is_open)| {
+            if let Some(files) = indexed {
+                let index = files.index_of(&cursor.shard)?.clone();
+                cursor.read_by(index);
+            }
+            cursor.prefetch();
+            // A file that has ended is read only as far as it is wanted.
+            let end =
+                wanted.earlier.last().filter(|_| !is_open).map_or(wanted.next, |last| last + 1);
+            let earlier = count_to(&mut cursor, 0, &Wanted { next: end, ..wanted.clone() })?;
+            Ok((earlier, is_open.then_some(cursor)))
+        });
+        let mut chunks = Vec::new();
+        for (visit, sought) in visits.iter().zip(sought) {
+            let (earlier, cursor) = sought?;
+            chunks.push(earlier);
+            self.open.extend(cursor.map(|cursor| (visit.input, cursor)));
+        }
+        route.pick(&visits, chunks)
     }
 }

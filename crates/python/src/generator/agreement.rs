@@ -57,6 +57,8 @@ pub struct Reading {
     record: Mutex<Record>,
     /// What the source needs in order to give the same pass again.
     pub own: Mutex<Json>,
+    /// The first elements as a state had them, if the pass did not begin with those.
+    inherited: Mutex<Option<Brief>>,
 }
 
 /// What a saved state keeps of a [`Reading`].
@@ -77,11 +79,13 @@ impl Saved {
 impl Reading {
     pub fn new(source: &Plan, pass: &Pass) -> Arc<Self> {
         let (run, epoch, reliance) = (pass.run.uid, pass.epoch, Reliance::of(source, &pass.plan));
-        Arc::new(Self { run, epoch, reliance, record: Mutex::default(), own: Mutex::default() })
+        let (record, own, inherited) = Default::default();
+        Arc::new(Self { run, epoch, reliance, record, own, inherited })
     }
 
     pub fn saved(&self) -> Saved {
-        let (leaves, own) = (self.record.lock().brief(), self.own.lock().clone());
+        let leaves = self.inherited.lock().clone().unwrap_or_else(|| self.record.lock().brief());
+        let own = self.own.lock().clone();
         Saved { epoch: format!("{:x}", self.epoch), leaves, own }
     }
 
@@ -141,6 +145,12 @@ impl Checker {
     ) -> Self {
         let saved = saved.and_then(|saved| Record::from_brief(&saved.leaves));
         Self { reading, name, ledger, saved, other_rank: None, draws, is_done: false }
+    }
+
+    /// The pass leaves out its first elements, so there is nothing to compare.
+    pub fn start_midway(&mut self, saved: Option<&Saved>) {
+        *self.reading.inherited.lock() = saved.map(|saved| saved.leaves.clone());
+        self.is_done = true;
     }
 
     /// Takes the next element, or the end. Where it has compared, it tells whether it is in doubt.

@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use headrace_engine::resume::{Bookmark, History, Journal, Wanted, count_to};
 use headrace_engine::runtime::{check_cancelled, pool};
 use headrace_engine::sync::{Condvar, Mutex};
 use headrace_engine::{Chunk, Column, Result, Stream, Task, Value};
 
+use super::snapshots::{Snapshot, Snapshots, snapshot_in};
 use crate::interpreter;
 use crate::waiting::SLICE;
 
@@ -92,33 +94,62 @@ impl Channel {
     }
 }
 
-pub struct Receiver(pub Arc<Channel>);
+type Begin = dyn FnOnce(Option<Snapshot>) -> Result<()> + Send;
+
+pub struct Receiver {
+    pub channel: Arc<Channel>,
+    pub journal: Journal<Snapshots>,
+    /// Starts the generator's thread, if that has yet to be done.
+    pub begin: Option<Box<Begin>>,
+}
+
+impl Receiver {
+    pub fn begin(&mut self, from: Option<Snapshot>) -> Result<()> {
+        self.begin.take().map_or(Ok(()), |begin| begin(from))
+    }
+}
 
 impl Stream for Receiver {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
-        let mut queue = self.0.queue.lock();
+        self.begin(None)?;
+        let mut queue = self.channel.queue.lock();
         while queue.values.is_empty() || queue.is_held() {
             if let Some(end) = &queue.end {
                 return end.clone().map(|()| None);
             }
             check_cancelled()?;
-            pool::waiting(|| self.0.changed.wait_for(&mut queue, SLICE));
+            pool::waiting(|| self.channel.changed.wait_for(&mut queue, SLICE));
         }
         let (first, count) = (queue.taken, want.min(queue.values.len()));
         let values: Vec<_> = queue.values.drain(..count).collect();
         queue.taken += count as u64;
         queue.bytes -= values.iter().map(Value::held_bytes).sum::<usize>();
-        self.0.changed.notify_all();
+        self.channel.changed.notify_all();
         drop(queue);
         Ok(Some(Task::Ready(Chunk::at(
             &Vec::from_iter(first..first + count as u64),
             Column::from_rows(values),
         ))))
     }
+
+    fn history(&mut self) -> History {
+        self.journal.begin(Snapshots::default())
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let from = snapshot_in(bookmark).filter(|_| self.begin.is_some());
+        let position = from.as_ref().map_or(0, |(position, _)| *position);
+        if from.is_some() {
+            self.channel.queue.lock().taken = position;
+            self.journal.write(|log| log.0.extend(from.clone()));
+            self.begin(from)?;
+        }
+        count_to(self, position, wanted)
+    }
 }
 
 impl Drop for Receiver {
     fn drop(&mut self) {
-        self.0.close();
+        self.channel.close();
     }
 }

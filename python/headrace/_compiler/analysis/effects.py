@@ -10,6 +10,7 @@ from headrace._compiler import tensorflow_rules
 from headrace._compiler.analysis.findings import unobservable_draws
 from headrace._compiler.analysis.flow import TooLargeError
 from headrace._compiler.analysis.origins import ANY, NOTHING, Arguments, Made, Outside, Value
+from headrace._compiler.analysis.own_writes import reads_own_writes
 from headrace._compiler.analysis.purity import Analysis
 from headrace._compiler.analysis.reads import GENERATORS, Reads
 from headrace._compiler.reading import bytecode
@@ -70,6 +71,11 @@ class Effects:
     def writes(self) -> tuple[Obstacle, ...]:
         """Where it keeps state or adds to a shared stream, so that the order of calls matters."""
         return self._with(Effect.WRITE)
+
+    @functools.cached_property
+    def keeps_state(self) -> bool:
+        """Whether it looks at what it writes, as a counter or a log does not."""
+        return reads_own_writes(self._function, self.writes, self._findings.written)
 
     @property
     def draws(self) -> tuple[Obstacle, ...]:

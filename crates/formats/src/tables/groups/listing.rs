@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use headrace_engine::ranks::Portion;
 use headrace_engine::runtime::pool;
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Error, ErrorKind, FileName, Result};
@@ -135,6 +136,22 @@ impl Listing {
             used.push((place, start..parts.len()));
         }
         Self::new(self.table.clone(), parts, used, self.skipped_files)
+    }
+
+    /// The table over one portion of its stored rows, as one file.
+    pub fn portion(&self, portion: Portion) -> Self {
+        let stored = |part: &Part| part.group.as_ref().map_or(1, |group| group.rows as u64);
+        let narrow = |(number, rows): (usize, Range<u64>)| {
+            let mut part = self.parts[number].clone();
+            part.group
+                .iter_mut()
+                .for_each(|group| group.within = rows.start as usize..rows.end as usize);
+            part
+        };
+        let sizes = Vec::from_iter(self.parts.iter().map(stored));
+        let parts = Vec::from_iter(portion.among(&sizes).into_iter().map(narrow));
+        let files = vec![(0, 0..parts.len())];
+        Self::new(self.table.clone(), parts, files, self.skipped_files)
     }
 
     fn new(

@@ -30,7 +30,9 @@ impl Part {
     /// How many positions it takes, if that is known without reading it. Damage takes up one, so
     /// that every pass meets it.
     pub fn rows(&self) -> Option<usize> {
-        self.group.as_ref().map_or(Some(1), |group| (!group.is_filtered).then_some(group.rows))
+        self.group
+            .as_ref()
+            .map_or(Some(1), |group| (!group.is_filtered).then_some(group.within.len()))
     }
 
     /// The id of a row, counted before any filter.
@@ -182,7 +184,7 @@ impl Decoder {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.row == self.group.rows
+        self.row >= self.group.within.end
     }
 
     /// Decodes the next rows, their columns in parallel, and says which pass the filter.
@@ -220,7 +222,14 @@ impl Decoder {
             |field| readers.binary_search_by_key(&field, |it| it.0).ok().map(|at| &columns[at]);
         let filter = table.filter.as_ref().filter(|_| group.is_filtered);
         let mask = filter.map(|filter| filter.mask(&column, rows)).transpose()?;
-        *row += rows;
+        let (first, within) = (std::mem::replace(row, *row + rows), &group.within);
+        if first < within.start || within.end < *row {
+            let passes = |at| mask.as_ref().is_none_or(|mask| mask.value(at));
+            let mask = BooleanBuffer::collect_bool(rows, |at| {
+                within.contains(&(first + at)) && passes(at)
+            });
+            return Ok((columns, rows, Some(mask)));
+        }
         Ok((columns, rows, mask))
     }
 

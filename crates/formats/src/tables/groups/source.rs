@@ -5,6 +5,7 @@ use std::path::is_separator;
 use std::sync::{Arc, OnceLock};
 
 use headrace_engine::random::Permutation;
+use headrace_engine::ranks::Portion;
 use headrace_engine::{
     Cardinality, Chunk, Error, Json, Operator, Parts, Pass, Plan, Properties, Result, Spec, Stream,
     Value,
@@ -89,6 +90,17 @@ impl<F: TableFormat> TableSource<F> {
         Ok(self.listing()?.filter(|listing| self.index.unwrap_or_else(|| fits(listing))))
     }
 
+    /// The same source over a part of its listing, which is in the files with these numbers.
+    fn with_listing(&self, files: &[usize], listing: Listing) -> Result<Arc<dyn Operator>> {
+        Ok(Arc::new(Self {
+            index: Some(self.indexed()?.is_some()),
+            files: self.files.part(files)?,
+            roots: HashSet::new(),
+            listing: listing.into(),
+            catalog: OnceLock::new(),
+        }))
+    }
+
     fn catalog(&self, Listing { table, parts, .. }: &Listing) -> Result<&Catalog> {
         if let Some(catalog) = self.catalog.get() {
             return Ok(catalog);
@@ -166,13 +178,16 @@ impl<F: TableFormat> Operator for TableSource<F> {
         let listing =
             self.listing()?.ok_or_else(|| Error::internal("computed paths were divided"))?;
         let listed = Vec::from_iter(numbers.iter().map(|&number| listing.files[number].0));
-        Ok(Arc::new(Self {
-            index: Some(self.indexed()?.is_some()),
-            files: self.files.part(&listed)?,
-            roots: HashSet::new(),
-            listing: listing.part(numbers).into(),
-            catalog: OnceLock::new(),
-        }))
+        self.with_listing(&listed, listing.part(numbers))
+    }
+
+    fn with_portion(&self, portion: Portion) -> Result<Arc<dyn Operator>> {
+        let listing =
+            self.listing()?.ok_or_else(|| Error::internal("computed paths were divided"))?;
+        let own = listing.portion(portion);
+        let mut listed = Vec::from_iter(own.parts.iter().map(|part| part.file_number));
+        listed.dedup();
+        self.with_listing(&listed, own)
     }
 
     fn spec(&self, plan: &Plan) -> Spec {

@@ -176,6 +176,7 @@ impl Table {
                 number,
                 first,
                 rows,
+                within: 0..rows,
             })
         };
         file.group_rows().into_iter().enumerate().filter_map(group).collect()
@@ -206,6 +207,8 @@ pub struct Group {
     pub first: u64,
     /// How many rows it stores.
     pub rows: usize,
+    /// Those of them that are read, which are fewer if lanes share the group.
+    pub within: std::ops::Range<usize>,
     /// Roughly its size once decoded.
     pub bytes: u64,
     /// Whether the filter must look at each row.

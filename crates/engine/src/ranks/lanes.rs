@@ -1,0 +1,383 @@
+//! `distribute(lanes=)`: the steps before `batch` as independent streams, of which a rank runs
+//! only its own. Each gives an equal part of every batch.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use super::dealing::{count, count_varies, is_endless};
+use super::dividing::{Portion, divide};
+use super::own_batches::{batches_of, common_rows, masked};
+use super::share::{Remainder, Share};
+use super::sizes::Batching;
+use crate::resume::spans::Spans;
+use crate::resume::{Bookmark, History, Journal, Kind, Log, Wanted, ends_early, join, skip_far};
+use crate::runtime::{activity, pool};
+use crate::{Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Result, Spec, Stream, Task};
+
+pub struct Lanes {
+    /// It ends in the `distribute`.
+    plan: Plan,
+    /// The input of `batch`.
+    rows: Plan,
+    share: Share,
+    count: usize,
+    /// The rows that a lane gives to each batch.
+    size: u64,
+    drops_remainder: bool,
+}
+
+impl Lanes {
+    pub fn new(plan: &Plan, share: Share, count: usize) -> Result<Self> {
+        let batching = Batching::beneath(&plan.inputs[0]).ok_or_else(|| {
+            Error::plan("lanes need batches of one size, from batch or padded_batch, with only map after them")
+                .remedy("Move other steps before batch")
+        })?;
+        if !count.is_multiple_of(share.ranks) {
+            return Err(Error::plan(format!(
+                "{count} lanes do not divide among {} ranks",
+                share.ranks
+            ))
+            .remedy("Choose a number of lanes that every number of ranks of the job divides"));
+        }
+        if !batching.size.is_multiple_of(count) {
+            return Err(Error::plan(format!(
+                "batches of {} rows do not divide among {count} lanes",
+                batching.size
+            ))
+            .remedy("Give batch the global size, and make it a multiple of the lanes"));
+        }
+        let (rows, size) = (batching.step.inputs[0].clone(), (batching.size / count) as u64);
+        Ok(Self {
+            plan: plan.clone(),
+            rows,
+            share,
+            count,
+            size,
+            drops_remainder: batching.drops_remainder,
+        })
+    }
+
+    fn lane(&self, index: usize) -> Result<Plan> {
+        divide(&self.rows, Portion { index, count: self.count })
+    }
+
+    /// The rows that every lane gives, when they have `counts`.
+    fn total(&self, counts: &[u64]) -> Result<u64> {
+        let unit = if self.drops_remainder { self.size } else { 1 };
+        common_rows(counts, unit, self.share.remainder, ("lanes", "leave out lanes"))
+    }
+
+    pub fn cardinality(&self) -> Result<Cardinality> {
+        if is_endless(&self.rows) {
+            return Ok(Cardinality::Infinite);
+        }
+        if self.rows.cardinality()?.known().is_none() {
+            return Ok(Cardinality::Unknown);
+        }
+        let counts = (0..self.count).map(|lane| Ok(self.lane(lane)?.cardinality()?.known()));
+        Ok(match counts.collect::<Result<Option<Vec<_>>>>()? {
+            Some(counts) => Cardinality::Known(self.total(&counts)?.div_ceil(self.size)),
+            None => Cardinality::Unknown,
+        })
+    }
+
+    /// The rows of every lane in this pass, or none if they are endless. Ranks never talk to each
+    /// other, so each counts them all.
+    fn counts(&self, pass: &Pass) -> Result<Vec<u64>> {
+        let known = self.plan.memo(|| Ok(OnceLock::<Vec<u64>>::new()))?;
+        if is_endless(&self.rows) || known.get().is_some() {
+            return Ok(known.get().cloned().unwrap_or_default());
+        }
+        let _note = activity::note(
+            "counting the rows of all lanes, which repeat() before batch avoids".into(),
+        );
+        let counts = pool::map((0..self.count).collect(), |lane| count(&self.lane(lane)?, pass));
+        let counts: Vec<_> = counts.into_iter().collect::<Result<_>>()?;
+        if !count_varies(&self.rows) {
+            _ = known.set(counts.clone());
+        }
+        Ok(counts)
+    }
+
+    pub fn open(self, pass: &Pass) -> Box<dyn Stream> {
+        // A log of skipped errors would hold for this rank's lanes alone.
+        let mut pass = pass.clone();
+        pass.skips = None;
+        Box::new(Laned { lanes: Arc::new(self), pass, batches: None, journal: Journal::default() })
+    }
+}
+
+/// How many rows each of a rank's lanes gives to each step. In a batch, filler comes last.
+#[derive(Clone)]
+struct Quota {
+    size: u64,
+    /// The rows of each lane, filler included.
+    total: u64,
+    /// The rows that each of all lanes has. Empty if they are endless.
+    counts: Arc<[u64]>,
+    own: Range<usize>,
+}
+
+impl Quota {
+    fn lane(&self, lane: usize) -> Spans {
+        let total = self.counts.get(lane).map_or(u64::MAX, |&count| count.min(self.total));
+        Spans { total, ..Spans::new(self.size, self.size) }
+    }
+
+    /// Of the rank's rows.
+    fn batches(&self) -> Spans {
+        let (lanes, size) = (self.own.len() as u64, self.size * self.own.len() as u64);
+        Spans { total: self.total.saturating_mul(lanes), ..Spans::new(size, size) }
+    }
+
+    /// The steps that have these of the rank's rows.
+    fn steps(&self, rows: &Wanted) -> Wanted {
+        let size = self.batches().len;
+        Wanted::new(rows.earlier.iter().map(|row| row / size).collect(), rows.next.div_ceil(size))
+    }
+
+    fn real(&self, step: u64) -> u64 {
+        self.own.clone().map(|lane| len(self.lane(lane).rows(step))).sum()
+    }
+
+    fn filler(&self, step: u64) -> usize {
+        (len(self.batches().rows(step)) - self.real(step)) as usize
+    }
+}
+
+fn len(rows: Range<u64>) -> u64 {
+    rows.end - rows.start
+}
+
+/// A rank's batches. It opens at its first use, since a bookmark spares it the counting.
+struct Laned {
+    lanes: Arc<Lanes>,
+    pass: Pass,
+    batches: Option<(Box<dyn Stream>, Quota)>,
+    journal: Journal<OfBatches>,
+}
+
+/// The history of the batches, without the level that depends on the number of ranks.
+struct OfBatches(History);
+
+impl Log for OfBatches {
+    fn bookmark(&mut self, wanted: &Wanted) -> Bookmark {
+        self.0.bookmark(wanted).input(0).clone()
+    }
+
+    fn keep(&mut self, wanted: &Wanted) {
+        self.0.keep(wanted);
+    }
+}
+
+impl Laned {
+    fn open(&self, counts: Vec<u64>) -> Result<(Box<dyn Stream>, Quota)> {
+        let Lanes { plan, share, count, size, .. } = &*self.lanes;
+        let total = if counts.is_empty() { u64::MAX } else { self.lanes.total(&counts)? };
+        let each = count / share.ranks;
+        let own = share.rank * each..(share.rank + 1) * each;
+        let quota = Quota { size: *size, total, counts: counts.into(), own };
+        let rows =
+            Plan::new("distribute", Joined(self.lanes.clone(), quota.clone()), Parts::default())?;
+        let mut batches =
+            batches_of(&plan.inputs[0], rows, quota.batches().len as usize)?.open(&self.pass)?;
+        if share.remainder == Some(Remainder::Pad) {
+            let quota = quota.clone();
+            batches = masked(batches, *share, move |step| quota.real(step));
+        }
+        if self.journal.is_kept() {
+            let history = batches.history();
+            self.journal.write(|log| log.0 = history);
+        }
+        Ok((batches, quota))
+    }
+
+    fn batches(&mut self) -> Result<&mut dyn Stream> {
+        let opened =
+            self.batches.take().map_or_else(|| self.open(self.lanes.counts(&self.pass)?), Ok)?;
+        Ok(&mut *self.batches.insert(opened).0)
+    }
+}
+
+impl Stream for Laned {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        self.batches()?.next(want)
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        self.batches()?.skip(count)
+    }
+
+    fn history(&mut self) -> History {
+        self.journal.begin(OfBatches(History::default()))
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(counts) = bookmark.read(Kind::SHARES)? else {
+            return self.batches()?.seek(bookmark, wanted);
+        };
+        let opened = self.open(counts.rest())?;
+        let (batches, quota) = self.batches.insert(opened);
+        batches.seek(&quota.batches().save(wanted, bookmark.clone()), wanted)
+    }
+}
+
+/// The rows of a rank's lanes, in the order of its batches.
+struct Joined(Arc<Lanes>, Quota);
+
+impl Operator for Joined {
+    fn prepare(&mut self, parts: &Parts) -> Result<()> {
+        parts.expect(0, 0)
+    }
+
+    fn cardinality(&self, _plan: &Plan) -> Result<Cardinality> {
+        Ok(Cardinality::Unknown)
+    }
+
+    fn stream(&self, _plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
+        let Self(lanes, quota) = self;
+        let open = |number| {
+            let stream = lanes.lane(number)?.open(pass)?;
+            Ok(Running { number, stream, history: History::default() })
+        };
+        let running =
+            pool::map(quota.own.clone().collect(), open).into_iter().collect::<Result<_>>()?;
+        let is_short = |lane| quota.lane(lane).total < quota.total;
+        let fullest = (0..quota.counts.len()).max_by_key(|&lane| quota.counts[lane]);
+        let filler = match fullest.filter(|_| quota.own.clone().any(is_short)) {
+            Some(lane) => lanes.lane(lane)?.open(pass)?.next(1)?.map(Task::run).transpose()?,
+            None => None,
+        };
+        let filler = filler.map(Chunk::force);
+        Ok(Box::new(Rows { running, quota: quota.clone(), filler, step: 0, due: VecDeque::new() }))
+    }
+
+    fn spec(&self, _plan: &Plan) -> Spec {
+        self.0.rows.spec()
+    }
+}
+
+struct Running {
+    number: usize,
+    stream: Box<dyn Stream>,
+    history: History,
+}
+
+/// It is skipped and sought only by whole batches.
+struct Rows {
+    running: Vec<Running>,
+    quota: Quota,
+    filler: Option<Chunk>,
+    /// The next step to begin.
+    step: u64,
+    /// The rows still to come in the one before: from which of `running`, or else of filler.
+    due: VecDeque<(usize, usize)>,
+}
+
+fn ended_early() -> Error {
+    Error::data("a lane gave fewer rows than the others, so the ranks cannot be kept in step")
+        .remedy("Keep the files unchanged, and let filters draw from headrace.random only")
+}
+
+impl Rows {
+    fn filler(&self, count: usize) -> Result<Chunk> {
+        self.filler.as_ref().ok_or_else(ended_early)?.gather(&vec![0; count])
+    }
+}
+
+/// Takes a lane past the rows of these `steps`.
+fn pass_steps(lane: &mut Running, quota: &Quota, steps: Range<u64>) -> Result<()> {
+    let rows = quota.lane(lane.number);
+    let (start, end) = (rows.rows(steps.start).start, rows.rows(steps.end).start);
+    // Other ranks' lanes may be far behind, and this keeps their histories short on the way.
+    let history = if start == 0 { lane.history.clone() } else { History::default() };
+    let skipped = skip_far(&mut *lane.stream, &history, start, end - start)?;
+    if skipped < end - start { Err(ends_early()) } else { Ok(()) }
+}
+
+impl Stream for Rows {
+    fn next(&mut self, want: usize) -> Result<Option<Task>> {
+        if self.due.is_empty() {
+            let (quota, step) = (&self.quota, self.step);
+            let real = quota.own.clone().map(|lane| len(quota.lane(lane).rows(step)) as usize);
+            self.due
+                .extend(real.chain([quota.filler(step)]).enumerate().filter(|(_, rows)| *rows > 0));
+            self.step += 1;
+        }
+        let Some((index, left)) = self.due.pop_front() else { return Ok(None) };
+        let task = match self.running.get_mut(index) {
+            Some(lane) => lane.stream.next(want.min(left))?.ok_or_else(ended_early)?,
+            None => Task::Ready(self.filler(want.min(left))?),
+        };
+        if task.rows() < left {
+            self.due.push_front((index, left - task.rows()));
+        }
+        Ok(Some(task))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<u64> {
+        let (quota, batches) = (&self.quota, self.quota.batches());
+        let steps = self.step..self.step.saturating_add(count / batches.len);
+        let lanes = self.running.iter_mut().collect();
+        pool::map(lanes, |lane| pass_steps(lane, quota, steps.clone()))
+            .into_iter()
+            .collect::<Result<()>>()?;
+        self.step = steps.end;
+        Ok(batches.rows(steps.end).start - batches.rows(steps.start).start)
+    }
+
+    fn history(&mut self) -> History {
+        self.running.iter_mut().for_each(|lane| lane.history = lane.stream.history());
+        let lanes = self.running.iter().map(|lane| (lane.number, lane.history.clone()));
+        History::of(OfRows(self.quota.clone(), lanes.collect()))
+    }
+
+    fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let (quota, steps) = (&self.quota, self.quota.steps(wanted));
+        let seek = |lane: &mut Running| {
+            let (own, wanted) =
+                (bookmark.input(lane.number as u64), quota.lane(lane.number).of_input(&steps));
+            let earlier = match own.is_empty() && wanted.earlier.is_empty() {
+                true => pass_steps(lane, quota, 0..steps.next).and_then(|()| join(Vec::new())),
+                false => lane.stream.seek(own, &wanted),
+            };
+            Ok((quota.lane(lane.number), wanted, earlier?))
+        };
+        let lanes: Vec<_> = pool::map(self.running.iter_mut().collect(), seek)
+            .into_iter()
+            .collect::<Result<_>>()?;
+        let mut chunks = Vec::new();
+        for &step in &steps.earlier {
+            for (spans, wanted, earlier) in &lanes {
+                chunks.push(wanted.select(earlier, spans.rows(step))?);
+            }
+            if quota.filler(step) > 0 {
+                chunks.push(self.filler(quota.filler(step))?);
+            }
+        }
+        self.step = steps.next;
+        join(chunks)
+    }
+}
+
+struct OfRows(Quota, Vec<(usize, History)>);
+
+impl Log for OfRows {
+    fn bookmark(&mut self, wanted: &Wanted) -> Bookmark {
+        let (quota, steps) = (&self.0, self.0.steps(wanted));
+        self.1.iter().fold(
+            Bookmark::of(Kind::SHARES, quota.counts.to_vec()),
+            |all, (lane, history)| {
+                all.with_input(*lane as u64, history.bookmark(&quota.lane(*lane).of_input(&steps)))
+            },
+        )
+    }
+
+    fn keep(&mut self, wanted: &Wanted) {
+        let steps = self.0.steps(wanted);
+        self.1
+            .iter()
+            .for_each(|(lane, history)| history.keep(&self.0.lane(*lane).of_input(&steps)));
+    }
+}
