@@ -60,8 +60,9 @@ fn sweep() {
         if buffer::free_unused() | IS_TRIM_DUE.swap(false, Relaxed) {
             trim_heaps();
         }
-        // Trimming locks each heap in turn, so it is held to a small share of the time.
-        pause = KEPT_FOR.max(200 * start.elapsed());
+        // Trimming locks each heap in turn, so it is held to a small share of the time. But the long
+        // sweep after a burst must not put off the next, which frees the rest, for minutes.
+        pause = (200 * start.elapsed()).clamp(KEPT_FOR, 3 * KEPT_FOR);
     }
 }
 
