@@ -242,7 +242,9 @@ def functions(photos: Path | None, size: tuple[int, int]) -> None:
 
 def decoding(photos: Path | None) -> None:
     import cv2
+    from PIL import AvifImagePlugin
 
+    AvifImagePlugin.DEFAULT_MAX_THREADS = 1
     cv2.setNumThreads(1)
     photo = sample(photos, (375, 500))
 
