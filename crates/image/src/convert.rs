@@ -98,6 +98,8 @@ pub fn cast_rounding(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
         (DType::U16, DType::F32) => map(tensor, |x: u16| f32::from(x)),
         (DType::F32, DType::U8) => map(tensor, |x: f32| truncate_to_byte(x + 0.5)),
         (DType::F32, DType::U16) => map(tensor, |x: f32| (x + 0.5) as u16),
+        (DType::I16, DType::F32) => map(tensor, |x: i16| f32::from(x)),
+        (DType::F32, DType::I16) => map(tensor, |x: f32| x.round() as i16),
         _ => {
             let mut items = tensor.to_f64s();
             if !dtype.is_float() {

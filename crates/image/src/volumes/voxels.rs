@@ -29,6 +29,11 @@ fn pick_voxels(from: &[u8], columns: &[Option<usize>], fill: &[u8], size: usize,
     }
 }
 
+fn reverse_voxels<const N: usize>(from: &[u8], to: &mut [u8]) {
+    let from = from[..to.len()].as_chunks::<N>().0.iter().rev();
+    to.as_chunks_mut::<N>().0.iter_mut().zip(from).for_each(|(to, from)| *to = *from);
+}
+
 pub fn gather(volume: &Tensor, picks: &Picks, fill: f64) -> Result<Tensor> {
     let ([slices, rows, columns], shape, dtype) = (picks, volume.shape(), volume.dtype());
     let channels: usize = shape[3..].iter().product();
@@ -37,6 +42,7 @@ pub fn gather(volume: &Tensor, picks: &Picks, fill: f64) -> Result<Tensor> {
     let is_run =
         |first: &usize| columns.iter().copied().eq((*first..).map(Some).take(columns.len()));
     let (fill, run) = (fill.bytes(), columns[0].filter(is_run));
+    let is_reversed = columns.iter().copied().eq((0..shape[2]).rev().map(Some));
     Tensor::build_bytes(dtype, &shape_like(volume, picks.each_ref().map(Vec::len)), |out| {
         let places = slices.iter().flat_map(|slice| rows.iter().map(move |row| slice.zip(*row)));
         for (to, place) in out.chunks_exact_mut((columns.len() * size).max(1)).zip(places) {
@@ -47,6 +53,9 @@ pub fn gather(volume: &Tensor, picks: &Picks, fill: f64) -> Result<Tensor> {
             let from = &volume.bytes()[(slice * shape[1] + row) * shape[2] * size..];
             match run {
                 Some(first) => to.copy_from_slice(&from[first * size..][..to.len()]),
+                None if is_reversed => with_size!(size,
+                    N => reverse_voxels::<N>(from, to),
+                    _ => pick_voxels(from, columns, fill, size, to)),
                 None => with_size!(size,
                     N => pick_voxels(from, columns, fill, N, to),
                     _ => pick_voxels(from, columns, fill, size, to)),
