@@ -75,6 +75,8 @@ def main():
     torch.manual_seed(1)
     hr.set_seed(1)
     count, side, widths = (25, 24, (8, 16, 16)) if args.quick else (200, 64, (16, 32, 64, 64))
+    if args.quick:
+        torch.set_num_threads(1)
     device = "cuda" if torch.cuda.is_available() else "cpu"
 
     with tempfile.TemporaryDirectory() as folder:

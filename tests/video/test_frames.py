@@ -106,11 +106,12 @@ def test_a_recording_that_starts_in_mid_stream(codec, tmp_path):
     assert_exact(remux(whole, tmp_path / "late.ts", lambda n, _: n > 4), decoded(whole)[0][12:])
 
 
-def test_b_frames_whose_times_were_lost(tmp_path):
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_b_frames_whose_times_were_lost(codec, tmp_path):
     def forget(_, packet):
         packet.pts = packet.dts = packet.dts + 2 * packet.duration
 
-    whole = write(tmp_path / "whole.mp4")
+    whole = write(tmp_path / "whole.mp4", codec=codec)
     assert_exact(remux(whole, tmp_path / "lost.mp4", forget), decoded(whole)[0])
 
 

@@ -90,7 +90,12 @@ fn from_folder(folder: &Path) -> Result<Option<Api>, String> {
     for release in &RELEASES {
         let files = LIBRARIES.into_iter().zip(release.majors()).map(file);
         if let Some(files) = files.collect::<Option<Vec<_>>>() {
-            return load(&files, release).map(Some);
+            let loaded = load(&files, release).or_else(|fault| {
+                folder.ends_with("av.libs").then_some(()).ok_or(fault)?;
+                let _needed = open_all(folder, &names);
+                load(&files, release)
+            });
+            return loaded.map(Some);
         }
     }
     match names.iter().find_map(|name| major_in(name, "avcodec")) {
@@ -99,6 +104,18 @@ fn from_folder(folder: &Path) -> Result<Option<Api>, String> {
             folder.display()
         )),
         None => Ok(None),
+    }
+}
+
+/// In older wheels, a library finds those beside it only if they are loaded already.
+fn open_all(folder: &Path, names: &[String]) -> Vec<Library> {
+    let (mut left, mut opened) = (Vec::from_iter(names), Vec::new());
+    loop {
+        let before = left.len();
+        left.retain(|name| open(&folder.join(name)).map(|library| opened.push(library)).is_err());
+        if left.len() == before {
+            return opened;
+        }
     }
 }
 

@@ -16,15 +16,23 @@ pub fn is_hidden_vp8(packet: &[u8]) -> bool {
     packet.first().is_some_and(|tag| tag & 0x10 == 0)
 }
 
-/// Whether a packet of H.264, as MP4 and Matroska store it, holds a B-frame.
-pub fn is_h264_b_frame(mut packet: &[u8], extradata: &[u8]) -> bool {
-    let [1, _, _, _, sizes, ..] = extradata else { return false };
+/// Whether a packet of H.264 or HEVC, as MP4 and Matroska store them, holds the kind of frame that
+/// is usually shown before the one decoded ahead of it.
+pub fn is_b_frame(mut packet: &[u8], parameters: &Parameters) -> bool {
+    let is_h264 = parameters.codec() == "h264";
+    let record = Some(parameters.extradata()).filter(|record| record.first() == Some(&1));
+    let Some(sizes) = record.and_then(|it| it.get(if is_h264 { 4 } else { 21 })) else {
+        return false;
+    };
     while let Some((length, rest)) = packet.split_at_checked(usize::from(sizes & 3) + 1) {
-        // A first slice starts with the Exp-Golomb codes of 0, and of its type: 1 or 6 for B.
-        if let [header, codes, ..] = rest
-            && header & 0x1f == 1
-        {
-            return codes >> 4 == 0b1010 || codes >> 2 == 0b10_0111;
+        match rest {
+            // A first slice starts with the Exp-Golomb codes of 0, and of its type: 1 or 6 for B.
+            [header, codes, ..] if is_h264 && header & 0x1f == 1 => {
+                return codes >> 4 == 0b1010 || codes >> 2 == 0b10_0111;
+            }
+            // These types are the unreferenced pictures and the leading ones.
+            [header, ..] if !is_h264 && matches!(header >> 1, 0 | 2 | 4 | 6..=9) => return true,
+            _ => {}
         }
         let length = length.iter().fold(0, |length, &byte| length << 8 | usize::from(byte));
         packet = rest.get(length..).unwrap_or_default();

@@ -3,6 +3,8 @@
 //! Timestamps tell that in a well-made MP4 or Matroska file. Where they cannot be trusted, as in
 //! AVI, the video is decoded once to see.
 
+use std::ops::Range;
+
 use headrace_engine::Result;
 
 use super::scan::Scan;
@@ -22,6 +24,10 @@ pub fn settle(
     stream: usize,
 ) -> Result<bool> {
     let count = scan.entries.len();
+    let first_key = scan.entries.iter().position(|entry| entry.is_key);
+    // Some decoders make up the frames before the first key frame. MP4 may just not list it.
+    let start = first_key.filter(|_| scan.container != "mov").unwrap_or(0);
+    scan.entries[..start].iter_mut().for_each(|entry| entry.is_shown = false);
     let may_pair_fields = parameters.codec() == "h264" && parameters.is_interlaced();
     let order = if scan.entries.iter().all(|entry| entry.is_key) && !may_pair_fields {
         Some((0..count).collect())
@@ -29,7 +35,7 @@ pub fn settle(
         order_by_stamps(scan).filter(|_| !may_pair_fields)
     };
     let Some(order) = order else {
-        let decoded = survey(parameters, input, stream, count)?;
+        let decoded = survey(parameters, input, stream, start..count)?;
         keep_only(scan, &decoded, count);
         rank_as_decoded(scan, &decoded);
         return Ok(true);
@@ -43,11 +49,11 @@ pub fn settle(
     };
     parameters.raise_delay((0..shown.len()).map(overtaken).max().unwrap_or(0));
     // A recording that starts in mid-stream has frames whose references are not in the file.
-    let first_key = scan.entries.iter().position(|entry| entry.is_key).unwrap_or(count);
+    let first_key = first_key.unwrap_or(count);
     let key_rank = scan.entries.get(first_key).map_or(u32::MAX, |key| key.rank);
     if scan.entries.iter().any(|entry| entry.is_shown && entry.rank < key_rank) {
         let end = (first_key + 1..count).find(|&at| scan.entries[at].is_key).unwrap_or(count);
-        keep_only(scan, &survey(parameters, input, stream, end)?, end);
+        keep_only(scan, &survey(parameters, input, stream, start..end)?, end);
     }
     Ok(false)
 }
@@ -70,18 +76,19 @@ fn order_by_stamps(scan: &Scan) -> Option<Vec<usize>> {
     (are_distinct && keys_are_in_order).then_some(order)
 }
 
-/// Decodes the first `count` packets, and lists those that make frames, in the order of showing.
+/// Decodes some `packets`, and lists those that make frames, in the order of showing.
 /// A damaged frame is listed, so that reading it fails and later frames keep their numbers.
 fn survey(
     parameters: &Parameters,
     input: &Input,
     stream: usize,
-    count: usize,
+    packets: Range<usize>,
 ) -> Result<Vec<usize>> {
     let (mut demuxer, mut decoder) = (Demuxer::open(input, stream)?, Decoder::new(parameters)?);
     decoder.neglect_pixels();
-    let mut decoded = Vec::new();
-    for at in 0..=count {
+    (0..packets.start).try_for_each(|_| demuxer.read().map(drop))?;
+    let (mut decoded, count) = (Vec::new(), packets.end);
+    for at in packets.start..=count {
         check_wanted()?;
         let sent = match if at < count { demuxer.read()? } else { None } {
             Some(packet) => decoder.send(packet, at, false),

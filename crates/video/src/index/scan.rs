@@ -37,7 +37,7 @@ pub fn scan(demuxer: &mut Demuxer, parameters: &Parameters) -> Result<Scan> {
         return Err(cut());
     }
     let sampled = match codec {
-        "h264" => SAMPLED,
+        "h264" | "hevc" => SAMPLED,
         "vp8" => usize::MAX,
         _ => 0,
     };
@@ -64,9 +64,9 @@ pub fn scan(demuxer: &mut Demuxer, parameters: &Parameters) -> Result<Scan> {
                 _ => starts = None,
             }
         }
-        starts_with_b_frames |= codec == "h264"
+        starts_with_b_frames |= matches!(codec, "h264" | "hevc")
             && entries.len() < SAMPLED
-            && bitstream::is_h264_b_frame(packet.data(), parameters.extradata());
+            && bitstream::is_b_frame(packet.data(), parameters);
         ends_incomplete = packet.is_incomplete();
         let is_hidden = codec == "vp8" && bitstream::is_hidden_vp8(packet.data());
         entries.push(Entry {
