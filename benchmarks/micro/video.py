@@ -62,10 +62,13 @@ def make_long_video(footage: list[Path], path: Path, job: str) -> None:
 def pyav_clip(path: str, _: int) -> Any:
     import av
 
+    converter = av.video.reformatter.VideoReformatter()
     with av.open(path) as file:
+        file.streams.video[0].thread_count = 1
         frames = zip(range(CLIP.stop), file.decode(video=0), strict=False)
         kept = (frame for index, frame in frames if index in CLIP)
-        return np.stack([f.to_ndarray(width=SIDE, height=SIDE, format="rgb24") for f in kept])
+        small = (converter.reformat(frame, SIDE, SIDE, "rgb24", threads=1) for frame in kept)
+        return np.stack([frame.to_ndarray() for frame in small])
 
 
 def pyav_frames() -> Callable[[str, int], Any]:
