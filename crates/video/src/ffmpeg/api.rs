@@ -22,7 +22,7 @@ macro_rules! functions {
         #[allow(non_snake_case, reason = "the names are FFmpeg's")]
         pub struct Api {
             pub release: &'static Release,
-            /// FFmpeg 7 keeps a stream's side data with its codec's parameters instead.
+            /// FFmpeg 6.1 and later keep a stream's side data with its codec's parameters instead.
             pub av_stream_get_side_data:
                 Option<unsafe extern "C" fn(Object, c_int, *mut usize) -> *const u8>,
             $($(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*)*

@@ -21,6 +21,8 @@ const PROTOCOLS: &CStr = c"none";
 const BUFFER_BYTES: usize = 32 << 10;
 const COVER_PICTURE: c_int = 1024;
 const DISPLAY_MATRIX: c_int = 5;
+/// The version of avcodec that moved side data from streams to their parameters.
+const SIDE_DATA_MOVED: u32 = 60 << 16 | 30 << 8;
 const SEEK_BACKWARD: c_int = 1;
 const SEEK_BYTE: c_int = 2;
 
@@ -187,19 +189,20 @@ impl Demuxer {
 
     pub fn stream(&self) -> Result<Stream> {
         let (fields, stream) = (&self.api.release.stream, self.streams()[self.stream]);
+        let codec = &self.api.release.codec;
         let ratio = |[a, b]: Rational| (a > 0 && b > 0).then(|| f64::from(a) / f64::from(b));
         // SAFETY: the stream, its parameters and their side data are live. A matrix is read only
         // where there are bytes enough.
         unsafe {
             let (parameters, mut size) = (fields.parameters.get(stream), 0);
             let matrix = match self.api.av_stream_get_side_data {
-                Some(find) if self.api.release.number < 7 => {
+                Some(find) if (self.api.avcodec_version)() < SIDE_DATA_MOVED => {
                     find(stream, DISPLAY_MATRIX, &mut size)
                 }
                 _ => {
                     let all = items(
-                        CODEC_SIDE_DATA.get(parameters),
-                        CODEC_SIDE_DATA_COUNT.get(parameters),
+                        codec.side_data.get(parameters),
+                        codec.side_data_count.get(parameters),
                     );
                     let found = all.iter().find(|entry| entry.kind == DISPLAY_MATRIX);
                     size = found.map_or(0, |entry| entry.size);

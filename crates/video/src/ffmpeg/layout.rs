@@ -47,9 +47,6 @@ pub const CODEC_TYPE: Field<c_int> = at(0);
 pub const CODEC_ID: Field<c_int> = at(4);
 pub const CODEC_EXTRADATA: Field<*const u8> = at(16);
 pub const CODEC_EXTRADATA_SIZE: Field<c_int> = at(24);
-/// These two are in FFmpeg 7 and later.
-pub const CODEC_SIDE_DATA: Field<*const SideData> = at(32);
-pub const CODEC_SIDE_DATA_COUNT: Field<c_int> = at(40);
 pub const FRAME_PLANES: Field<[*const u8; 4]> = at(0);
 pub const FRAME_STRIDES: Field<[c_int; 4]> = at(64);
 /// Width and height.
@@ -96,6 +93,9 @@ pub struct CodecFields {
     pub range: Field<c_int>,
     pub matrix: Field<c_int>,
     pub delay: Field<c_int>,
+    /// These two are there from FFmpeg 6.1 on.
+    pub side_data: Field<*const SideData>,
+    pub side_data_count: Field<c_int>,
 }
 
 /// `AVFrame`.
@@ -132,13 +132,15 @@ const fn stream(parameters: usize, time_base: usize) -> StreamFields {
     }
 }
 
-const fn codec(size: usize, range: usize) -> CodecFields {
+const fn codec(size: usize, range: usize, side_data: usize) -> CodecFields {
     CodecFields {
         size: at(size),
         field_order: at(range - 4),
         range: at(range),
         matrix: at(range + 12),
         delay: at(range + 20),
+        side_data: at(side_data),
+        side_data_count: at(side_data + 8),
     }
 }
 
@@ -154,9 +156,34 @@ const fn frame(flags: usize, errors: usize) -> FrameFields {
 
 /// The newest first.
 pub static RELEASES: [Release; 5] = [
-    Release { number: 9, stream: stream(16, 32), codec: codec(72, 100), frame: frame(276, 320) },
-    Release { number: 8, stream: stream(16, 32), codec: codec(72, 100), frame: frame(276, 320) },
-    Release { number: 7, stream: stream(16, 32), codec: codec(72, 100), frame: frame(292, 344) },
-    Release { number: 6, stream: stream(16, 32), codec: codec(56, 76), frame: frame(316, 376) },
-    Release { number: 5, stream: stream(208, 16), codec: codec(56, 76), frame: frame(316, 376) },
+    Release {
+        number: 9,
+        stream: stream(16, 32),
+        codec: codec(72, 100, 32),
+        frame: frame(276, 320),
+    },
+    Release {
+        number: 8,
+        stream: stream(16, 32),
+        codec: codec(72, 100, 32),
+        frame: frame(276, 320),
+    },
+    Release {
+        number: 7,
+        stream: stream(16, 32),
+        codec: codec(72, 100, 32),
+        frame: frame(292, 344),
+    },
+    Release {
+        number: 6,
+        stream: stream(16, 32),
+        codec: codec(56, 76, 176),
+        frame: frame(316, 376),
+    },
+    Release {
+        number: 5,
+        stream: stream(208, 16),
+        codec: codec(56, 76, 176),
+        frame: frame(316, 376),
+    },
 ];
