@@ -136,7 +136,7 @@ impl Meter {
     }
 
     fn cause_of_wait(&self, plan: &Plan) -> String {
-        let (ledgers, steps) = (self.run.books.snapshot(), plan.steps());
+        let (ledgers, steps) = (self.run.ledgers.snapshot(), plan.steps());
         let find = |uid: u64| steps.iter().find(|step| step.step.uid == uid);
         let name = |uid: u64| find(uid).map_or_else(|| unplanned(uid).into(), |step| step.label());
         let notes = ledgers.iter().filter_map(|ledger| ledger.note.as_ref());
@@ -198,7 +198,7 @@ impl Meter {
             ((now - first).as_secs_f64(), (times.waited + open_wait).as_secs_f64());
         drop(times);
         let per_second = |amount: f64| if seconds > 0.0 { amount / seconds } else { 0.0 };
-        let totals = totals(&self.run.books.snapshot(), plan);
+        let totals = totals(&self.run.ledgers.snapshot(), plan);
         let step_stats = |(id, step): (u64, String)| {
             let own = || {
                 let of_step = totals.range((id, "")..).take_while(move |((uid, _), _)| *uid == id);
@@ -253,7 +253,7 @@ impl Meter {
         let timed = |((uid, part), start, length): ((u64, &'static str), Instant, Duration)| {
             (uid, part, (start - self.started).as_secs_f64(), length.as_secs_f64())
         };
-        let threads = self.run.books.snapshot().into_iter();
+        let threads = self.run.ledgers.snapshot().into_iter();
         threads
             .map(|ledger| {
                 ledger

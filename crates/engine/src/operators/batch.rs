@@ -45,7 +45,7 @@ impl Batch {
         pass: &Pass,
     ) -> Result<Vec<Task>> {
         let size = plan.step.input_pace.piece_of_batch(positions.len());
-        if input.is_undivided() {
+        if input.limits_parallelism() {
             let chunk = input.fetch(&positions, pass)?;
             // Only lazy arrays and large copies are left to do.
             if size >= chunk.len() || !(chunk.column.has_lazy() || chunk.held_bytes() > 1 << 20) {

@@ -152,11 +152,11 @@ impl Caller {
     /// The function's results for the elements of the step's input at `positions`.
     pub fn fetch(&self, plan: &Plan, positions: &[u64], pass: &Pass) -> Result<Chunk> {
         let input = &plan.inputs[0];
-        if !plan.is_undivided() {
+        if !plan.limits_parallelism() {
             return self.call_here(plan, input.fetch(positions, pass)?, pass);
         }
         // Nothing above has cut this fetch into pieces, so each side of the function does.
-        let chunk = if input.is_undivided() {
+        let chunk = if input.limits_parallelism() {
             input.fetch(positions, pass)?
         } else {
             let pace = &plan.step.input_pace;

@@ -110,7 +110,11 @@ impl Operator for Unbatch {
     }
 
     fn stream(&self, plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        staged::on_forced(plan, pass, Rows { width: width(&plan.inputs[0]), plan: plan.clone() })
+        staged::on_forced(
+            plan,
+            pass,
+            Unbatching { width: width(&plan.inputs[0]), plan: plan.clone() },
+        )
     }
 
     fn spec(&self, plan: &Plan) -> Spec {
@@ -118,12 +122,12 @@ impl Operator for Unbatch {
     }
 }
 
-struct Rows {
+struct Unbatching {
     width: Option<u64>,
     plan: Plan,
 }
 
-impl Stage for Rows {
+impl Stage for Unbatching {
     fn push(&mut self, chunk: Chunk, out: &mut Outbox) -> Result<()> {
         if let Some((offsets, column)) = merged(&chunk.column) {
             let elements = chunk.ids.iter().zip(offsets.lengths());

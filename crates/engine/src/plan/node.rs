@@ -34,7 +34,7 @@ pub struct Node {
     written: Option<Plan>,
     depth: u64,
     serial: bool,
-    undivided: bool,
+    limits_parallelism: bool,
     sequential: bool,
     cardinality: OnceLock<Cardinality>,
     indexed: OnceLock<bool>,
@@ -138,9 +138,9 @@ impl Plan {
         }
         Self(Arc::new(Node {
             depth: 1 + inputs.iter().map(|input| input.depth).max().unwrap_or(0),
-            undivided: serial
+            limits_parallelism: serial
                 || calls().any(|calls| calls != Concurrency::Pure)
-                || inputs.iter().any(|input| input.undivided),
+                || inputs.iter().any(|input| input.limits_parallelism),
             sequential: properties.sequential
                 || (!properties.scatters && inputs.iter().any(|input| input.sequential)),
             cardinality: OnceLock::new(),
@@ -280,8 +280,8 @@ impl Plan {
     }
 
     /// Whether it limits its own parallelism, so that a fetch must not be cut into pieces.
-    pub fn is_undivided(&self) -> bool {
-        self.undivided
+    pub fn limits_parallelism(&self) -> bool {
+        self.limits_parallelism
     }
 
     /// Whether it would rather not be indexed unless that is needed.

@@ -95,7 +95,7 @@ pub fn count_varies(rows: &Plan) -> bool {
     let is_random =
         |plan: &Plan| plan.steps().iter().any(|step| step.properties.random || step.has_drawn());
     rows.steps().into_iter().any(|step| {
-        !keeps_count(step) && is_random(step) || step.properties.drops && step.is_undivided()
+        !keeps_count(step) && is_random(step) || step.properties.drops && step.limits_parallelism()
     })
 }
 

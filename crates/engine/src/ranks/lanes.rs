@@ -250,7 +250,13 @@ impl Operator for Joined {
             None => None,
         };
         let filler = filler.map(Chunk::force);
-        Ok(Box::new(Rows { running, quota: quota.clone(), filler, step: 0, due: VecDeque::new() }))
+        Ok(Box::new(LaneStream {
+            running,
+            quota: quota.clone(),
+            filler,
+            step: 0,
+            due: VecDeque::new(),
+        }))
     }
 
     fn spec(&self, _plan: &Plan) -> Spec {
@@ -265,7 +271,7 @@ struct Running {
 }
 
 /// It is skipped and sought only by whole batches.
-struct Rows {
+struct LaneStream {
     running: Vec<Running>,
     quota: Quota,
     filler: Option<Chunk>,
@@ -280,7 +286,7 @@ fn ended_early() -> Error {
         .remedy("Keep the files unchanged, and let filters draw from headrace.random only")
 }
 
-impl Rows {
+impl LaneStream {
     fn filler(&self, count: usize) -> Result<Chunk> {
         self.filler.as_ref().ok_or_else(ended_early)?.gather(&vec![0; count])
     }
@@ -296,7 +302,7 @@ fn pass_steps(lane: &mut Running, quota: &Quota, steps: Range<u64>) -> Result<()
     if skipped < end - start { Err(ends_early()) } else { Ok(()) }
 }
 
-impl Stream for Rows {
+impl Stream for LaneStream {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
         if self.due.is_empty() {
             let (quota, step) = (&self.quota, self.step);

@@ -82,12 +82,12 @@ impl Ledger {
 
 /// The ledgers of one pass.
 #[derive(Default)]
-pub struct Books {
+pub struct Ledgers {
     pub(super) traced: bool,
     ledgers: Mutex<Vec<(ThreadId, Arc<Mutex<Ledger>>)>>,
 }
 
-impl Books {
+impl Ledgers {
     pub(super) fn new(traced: bool) -> Self {
         Self { traced, ledgers: Mutex::default() }
     }
@@ -127,7 +127,7 @@ thread_local! {
 impl Thread {
     fn record(&self, next: Option<Account>) {
         if let Some((run, ledger)) = &self.serving {
-            ledger.lock().switch(next, run.books.traced);
+            ledger.lock().switch(next, run.ledgers.traced);
         }
     }
 
@@ -143,7 +143,7 @@ impl Thread {
     fn swap_context(&mut self, context: Context) -> Context {
         let outer = self.context();
         self.record(None);
-        self.serving = context.run.map(|run| (run.clone(), run.books.own()));
+        self.serving = context.run.map(|run| (run.clone(), run.ledgers.own()));
         self.account = context.account;
         self.record(Some(context.account));
         outer

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
-use super::activity::{Books, Context};
+use super::activity::{Context, Ledgers};
 use super::pool::Pool;
 use super::positions::Turn;
 use super::{default_threads, memory_limit};
@@ -76,7 +76,7 @@ pub struct Run {
     pub(super) budget: usize,
     /// Bytes read ahead or being made.
     pub buffered: AtomicUsize,
-    pub books: Books,
+    pub ledgers: Ledgers,
     /// Steps that are newer than this belong to nested datasets.
     pub(super) newest_step: u64,
     /// How long the consumer waits before it is told why.
@@ -104,7 +104,7 @@ impl Run {
             window: 0,
             budget: 0,
             buffered: AtomicUsize::new(0),
-            books: Books::default(),
+            ledgers: Ledgers::default(),
             newest_step: u64::MAX,
             patience: Duration::MAX,
             cancelled: Arc::default(),
@@ -171,7 +171,7 @@ impl Pass {
             shows: purpose == Purpose::Show,
             window: 2 * threads + 2 + waiting_calls.max().unwrap_or(0),
             budget: options.memory.map_or(default_budget, |memory| memory - pooled),
-            books: Books::new(purpose == Purpose::Profile),
+            ledgers: Ledgers::new(purpose == Purpose::Profile),
             newest_step: plan.as_written().step.uid,
             patience: patience(),
             ..Run::new(options, Pool::shared(threads))

@@ -24,7 +24,7 @@ impl Positions {
         let turns = plan.is_serial().then(Arc::default);
         let positions =
             Box::new(Self { plan: plan.clone(), pass: pass.clone(), next: 0, end, turns });
-        if plan.is_undivided() {
+        if plan.limits_parallelism() {
             // Later steps may hold tasks back or run them in any order; these must not be.
             return Ok(Box::new(ReadAhead::new(positions, plan.step.output_pace.clone(), pass)));
         }
@@ -56,7 +56,7 @@ impl Stream for Positions {
         if self.skip(wanted.next)? < wanted.next {
             return Err(ends_early());
         }
-        let size = if self.plan.is_undivided() { usize::MAX } else { 256 };
+        let size = if self.plan.limits_parallelism() { usize::MAX } else { 256 };
         let fetch = |piece| check_cancelled().and_then(|()| self.plan.fetch(piece, &self.pass));
         join(
             pool::map(wanted.earlier.chunks(size).collect(), fetch)

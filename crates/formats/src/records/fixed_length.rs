@@ -6,7 +6,7 @@ use std::sync::Arc;
 use headrace_engine::{Column, Error, LeafType, Result, Spec, Value, limits};
 use serde::Deserialize;
 
-use crate::source::{Access, Format, Index, IndexStore, Records, Rows};
+use crate::source::{Access, Format, Index, IndexStore, PendingRecords, Records};
 use crate::storage::{Compression, File, Reader, Window};
 
 #[derive(Clone, Copy, Deserialize)]
@@ -77,14 +77,14 @@ struct Reading {
 }
 
 impl Records for Reading {
-    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
         let (size, footer) = (self.format.record_bytes.get(), self.format.footer_bytes as usize);
         if !self.window.fill(size + footer)? {
             return self.format.misfit(self.window.reader().position()).map_or(Ok(None), Err);
         }
         let count = want.min((self.window.data().len() - footer) / size);
         let block = self.window.take(count * size);
-        Ok(Some(Rows::new(count, move || {
+        Ok(Some(PendingRecords::new(count, move || {
             let rows = block.chunks(size).map(|record| Value::bytes(block.slice_ref(record)));
             Ok(Column::Rows(rows.collect()))
         })))

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use headrace_engine::{Column, Error, LeafType, Result, Spec, Value, limits};
 use serde::Deserialize;
 
-use crate::source::{Access, Format, Index, IndexStore, Offsets, Records, Rows};
+use crate::source::{Access, Format, Index, IndexStore, Offsets, PendingRecords, Records};
 use crate::storage::{Compression, File, Reader, TextEncoding, Window};
 
 /// Lines end in LF or CRLF. If there is no LF within this many bytes of the start, they end in CR.
@@ -152,10 +152,10 @@ struct Reading {
 }
 
 impl Records for Reading {
-    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
         let format = self.format.clone();
         Ok(self.lines.next_block(want)?.map(|block| {
-            Rows::new(block.ends.len(), move || {
+            PendingRecords::new(block.ends.len(), move || {
                 Ok(Column::Rows(
                     block.lines().map(|line| format.value(&block.text, line)).collect(),
                 ))

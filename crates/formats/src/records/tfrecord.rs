@@ -7,7 +7,7 @@ use bytes::Bytes;
 use headrace_engine::{Column, Error, LeafType, Result, Spec, Value, limits};
 use serde::Deserialize;
 
-use crate::source::{Access, Format, Index, IndexStore, Offsets, Records, Rows};
+use crate::source::{Access, Format, Index, IndexStore, Offsets, PendingRecords, Records};
 use crate::storage::{Compression, File, Reader, Window, Writer};
 
 const HEADER: usize = 12;
@@ -170,7 +170,7 @@ impl Scanner {
     }
 
     /// Large records, which are passed over here and read later.
-    fn spans(&mut self, first: usize, want: usize) -> Result<Rows> {
+    fn spans(&mut self, first: usize, want: usize) -> Result<PendingRecords> {
         let (mut spans, mut next) = (Vec::new(), Some(first));
         while let Some(size) = next {
             let start = self.0.position();
@@ -180,11 +180,11 @@ impl Scanner {
             next = if spans.len() < want { self.next_size().ok().flatten() } else { None };
         }
         let file = self.0.reader().file().clone();
-        Ok(Rows::new(spans.len(), move || read_spans(&file, &spans)))
+        Ok(PendingRecords::new(spans.len(), move || read_spans(&file, &spans)))
     }
 
     /// The records that lie wholly in the window.
-    fn block(&mut self, first: usize, want: usize) -> Rows {
+    fn block(&mut self, first: usize, want: usize) -> PendingRecords {
         let (data, mut ends, mut end) = (self.0.data(), vec![first], first);
         let most = limits::RECORD_BYTES.get().saturating_add((HEADER + FOOTER) as u64);
         while ends.len() < want
@@ -195,7 +195,7 @@ impl Scanner {
             ends.push(end);
         }
         let (offset, block) = (self.0.position(), self.0.take(end));
-        Rows::new(ends.len(), move || {
+        PendingRecords::new(ends.len(), move || {
             let mut next = 0;
             let row = |end| {
                 let start = std::mem::replace(&mut next, end);
@@ -208,7 +208,7 @@ impl Scanner {
 }
 
 impl Records for Scanner {
-    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
         let Some(size) = self.next_size()? else { return Ok(None) };
         if size >= LARGE && size > self.0.data().len() && self.0.reader().can_seek() {
             return self.spans(size, want).map(Some);

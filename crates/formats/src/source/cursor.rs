@@ -7,7 +7,7 @@ use headrace_engine::runtime::check_cancelled;
 use headrace_engine::{Error, Result, Stream, Task};
 
 use super::files::{Shard, too_few};
-use super::{Format, Index, Records, Rows};
+use super::{Format, Index, PendingRecords, Records};
 use crate::storage::File;
 
 /// Fewer records than this are passed over more quickly than their file is indexed.
@@ -97,7 +97,7 @@ impl<F: Format> Cursor<F> {
             .and_then(|rows| if rows.is_none() { self.end().map(|()| None) } else { Ok(rows) })
         {
             Ok(None) => Ok(None),
-            Ok(Some(Rows { count, work })) => {
+            Ok(Some(PendingRecords { count, work })) => {
                 self.record += count as u64;
                 let chunk = move || origin.chunk(first..first + count as u64, work());
                 Ok(Some(Piece::Records(Task::new(count, chunk))))
@@ -182,14 +182,14 @@ struct ByIndex {
 }
 
 impl Records for ByIndex {
-    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
         let (index, first) = (self.index.clone(), self.next);
         let count = self.skip(want as u64)?;
         if count == 0 {
             return index.damage().cloned().map_or(Ok(None), Err);
         }
         let fetch = move || index.fetch(&Vec::from_iter(first..first + count));
-        Ok(Some(Rows::new(count as usize, fetch)))
+        Ok(Some(PendingRecords::new(count as usize, fetch)))
     }
 
     fn skip(&mut self, count: u64) -> Result<u64> {

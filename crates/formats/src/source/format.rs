@@ -86,10 +86,10 @@ impl Access {
 }
 
 /// One file being read in order. One thread at a time calls it, so it should only find where
-/// records begin, and leave checksums and parsing to its [`Rows`].
+/// records begin, and leave checksums and parsing to its [`PendingRecords`].
 pub trait Records: Send {
     /// The next 1 to `want` records, or `None` at the end. It is not called after that or an error.
-    fn next(&mut self, want: usize) -> Result<Option<Rows>>;
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>>;
 
     /// Passes over up to `count` records more quickly than `next` would, and returns how many.
     /// The rest are taken from `next`, and dropped unmade.
@@ -113,12 +113,12 @@ pub trait Index: Send + Sync {
 }
 
 /// A promise of an exact number of records. An `Err` from its work fails each of them.
-pub struct Rows {
+pub struct PendingRecords {
     pub(super) count: usize,
     pub(super) work: Box<dyn FnOnce() -> Result<Column> + Send>,
 }
 
-impl Rows {
+impl PendingRecords {
     pub fn new(count: usize, work: impl FnOnce() -> Result<Column> + Send + 'static) -> Self {
         Self { count, work: Box::new(work) }
     }

@@ -13,7 +13,7 @@ mod streams;
 mod witness;
 
 pub use cursor::by_index;
-pub use format::{Access, Format, Index, Records, Rows};
+pub use format::{Access, Format, Index, PendingRecords, Records};
 pub use offsets::{IndexStore, Offsets, cache_folder};
 pub use operator::{FileSource, parts};
 

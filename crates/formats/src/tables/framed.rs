@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::folders;
-use crate::source::{Access, Format, Index, IndexStore, Offsets, Records, Rows};
+use crate::source::{Access, Format, Index, IndexStore, Offsets, PendingRecords, Records};
 use crate::storage::{File, Reader, Window};
 
 /// How much text the types of columns are taken from.
@@ -354,13 +354,15 @@ struct Reading<F: Framing> {
 }
 
 impl<F: Framing> Records for Reading<F> {
-    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
         let (opened, first) = (self.opened.clone(), self.record);
         let found = self.cutter.next(&opened.format.0, want);
         let found = found.map_err(|error| opened.locate(error, first, false))?;
         Ok(found.map(|(block, ends)| {
             self.record += ends.len() as u64;
-            Rows::new(ends.len(), move || opened.parse(&Spans::Joined(block, ends), first.., false))
+            PendingRecords::new(ends.len(), move || {
+                opened.parse(&Spans::Joined(block, ends), first.., false)
+            })
         }))
     }
 }

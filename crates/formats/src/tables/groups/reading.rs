@@ -11,7 +11,7 @@ use super::lanes::Lanes;
 use super::listing::Succession;
 use super::partitions::{self, Partition};
 use super::table::Options;
-use crate::source::{Format, Records, Rows};
+use crate::source::{Format, PendingRecords, Records};
 use crate::storage::File;
 
 #[derive(Deserialize)]
@@ -53,14 +53,14 @@ impl<F: TableFormat> Format for Reading<F> {
 }
 
 impl Records for Lanes {
-    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
         let Some(task) = Stream::next(self, want)? else { return Ok(None) };
         if let Task::Ready(chunk) = &task
             && let Some((_, gap)) = chunk.column.failures().next()
         {
             return Err(gap.clone());
         }
-        Ok(Some(Rows::new(task.rows(), || Ok(task.run()?.column))))
+        Ok(Some(PendingRecords::new(task.rows(), || Ok(task.run()?.column))))
     }
 
     fn skip(&mut self, count: u64) -> Result<u64> {

@@ -14,7 +14,9 @@ pub use sample::WebDataset;
 use self::apart::{Met, Scattered};
 use self::sample::column_name;
 use super::fields::{first_repeat, quoted};
-use crate::source::{Access, Format, Index, IndexStore, Offsets, Records, Rows, by_index};
+use crate::source::{
+    Access, Format, Index, IndexStore, Offsets, PendingRecords, Records, by_index,
+};
 use crate::storage::{File, Reader, Window};
 
 impl WebDataset {
@@ -100,13 +102,13 @@ impl Reading {
 }
 
 impl Records for Reading {
-    fn next(&mut self, want: usize) -> Result<Option<Rows>> {
+    fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
         let Some(first) = self.cut(true)? else { return Ok(None) };
         // An error is met again by the next call.
         let others = std::iter::from_fn(|| self.cut(false).ok()?).take(want - 1);
         let spans: Vec<_> = [first].into_iter().chain(others).collect();
         let (format, name) = (self.format.clone(), self.name.clone());
-        Ok(Some(Rows::new(spans.len(), move || Ok(format.samples(&name, &spans)))))
+        Ok(Some(PendingRecords::new(spans.len(), move || Ok(format.samples(&name, &spans)))))
     }
 }
 
