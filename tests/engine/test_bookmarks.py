@@ -128,10 +128,45 @@ def test_files_that_are_past_are_not_opened(tmp_path):
     assert list(second) == [b"22", b"23", b"24"]
 
 
-def test_a_filter_that_remembers_is_run_again():
+def is_new(seen, key):
+    return not (key in seen or seen.add(key))
+
+
+def remembering_filters():
+    """Each keeps the first element of each remainder by ten."""
+    seen, calls, count = set(), [], 0
+
+    def by_alias(x):
+        known = seen
+        return not (x % 10 in known or known.add(x % 10))
+
+    def is_known(x):
+        return x % 10 in seen
+
+    def read_elsewhere(x):
+        keep = not is_known(x)
+        seen.add(x % 10)
+        return keep
+
+    def by_number(x):
+        nonlocal count
+        count = now = count + 1
+        return now <= 10
+
+    return {
+        "directly": lambda x: not (x % 10 in seen or seen.add(x % 10)),
+        "by an alias": by_alias,
+        "in a helper": lambda x: is_new(seen, x % 10),
+        "beside a log": lambda x: calls.append(x) or is_new(seen, x % 10),
+        "read elsewhere": read_elsewhere,
+        "by number": by_number,
+    }
+
+
+@pytest.mark.parametrize("name", remembering_filters())
+def test_a_filter_that_remembers_is_run_again(name):
     def build():
-        seen = set()
-        return Dataset.range(30).filter(lambda x: not (x % 10 in seen or seen.add(x % 10)))
+        return Dataset.range(30).filter(remembering_filters()[name])
 
     first = iter(build())
     lists(first, 6)
@@ -139,9 +174,26 @@ def test_a_filter_that_remembers_is_run_again():
     assert "resuming runs the stream again" in build().explain()
 
 
+class Counting:
+    def __init__(self):
+        self.count, self.by_kind = 0, [0, 0]
+
+    def __call__(self, x):
+        self.count += 1
+        self.by_kind[x % 2] += 1
+        return x % 2 == 0
+
+
 def test_a_filter_that_only_counts_is_not():
-    calls = []
+    calls, count, counting = [], 0, Counting()
+
+    def counted(x):
+        nonlocal count
+        count += 1
+        return x % 2 == 0
+
     dataset = Dataset.range(900).filter(lambda x: calls.append(int(x)) or x % 2 == 0)
+    dataset = dataset.filter(counted).filter(counting)
     first = iter(dataset)
     lists(first, 400)
     state = first.state_dict()
