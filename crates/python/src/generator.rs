@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use headrace_engine::resume::Journal;
 use headrace_engine::runtime::activity::{self, Context};
-use headrace_engine::runtime::spawn_feeder;
+use headrace_engine::runtime::{generation, spawn_feeder};
 use headrace_engine::sync::Mutex;
 use headrace_engine::{
     Cardinality, Error, ErrorKind, Function, Json, Operator, Parts, Pass, Plan, Result, Spec,
@@ -168,8 +168,12 @@ fn produce(
 ) -> PyResult<()> {
     // If the dataset goes first, the iterator still ends on this thread.
     let (left, closing) = (Arc::new(Mutex::new(None)), channel.clone());
-    let heir = Arc::downgrade(&left);
+    let (heir, process) = (Arc::downgrade(&left), generation());
     let hand_back = PyCFunction::new_closure(py, None, None, move |arguments, _| {
+        // The child of a fork has no such thread, and may have got the channel locked.
+        if generation() != process {
+            return;
+        }
         let iterator = arguments.clone().unbind();
         heir.upgrade()
             .into_iter()

@@ -67,7 +67,7 @@ def test_null_and_absent_are_none_or_the_default(write):
         ('{"x": 01}', "bad JSON at character 7"),
         ('{"x": 1', "bad JSON"),
         ('{"x": 1}{"x": 2}', "expected the line's end"),
-        ('{"pad": "\\ud800"}', "expected an escape"),
+        ('{"pad": "\\ud800"}', "lone surrogate"),
         ("[1]", "holds a list, not an object"),
     ],
 )

@@ -54,14 +54,13 @@ impl Queue {
 }
 
 impl Channel {
-    /// Tells whether the reader is still there. It wakes now and then, to leave Python if that is
-    /// exiting.
+    /// Tells whether to go on. It wakes now and then, to leave Python if that is exiting.
     pub fn wait_for_room(&self) -> bool {
         let mut queue = self.queue.lock();
         while queue.is_full() && !queue.closed && !interpreter::should_stop() {
             pool::waiting(|| self.changed.wait_for(&mut queue, SLICE));
         }
-        !queue.closed
+        !queue.closed && !interpreter::should_stop()
     }
 
     /// Tells whether the next is wanted at once.
