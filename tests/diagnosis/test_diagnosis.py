@@ -64,7 +64,7 @@ def test_stats_see_inside_fused_steps(jpegs):
 
 
 def test_a_waiting_function_is_told_to_use_threads():
-    report = Dataset.range(10_000).map(nap).batch(4).profile(0.3).to_dict()
+    report = Dataset.range(10_000).map(nap, processes=0).batch(4).profile(0.3).to_dict()
     assert (report["bound"], report["bottleneck"]) == ("python", "map(nap)")
     assert {advice["change"] for advice in report["advice"]} == {"threads", "cache"}
     cache = next(advice for advice in report["advice"] if advice["change"] == "cache")
