@@ -18,7 +18,7 @@ fn index(body: &[u8]) -> Option<()> {
 
 /// The state is given the pipeline's own hashes, so that the rest of it is used.
 fn state(text: &[u8]) -> Option<()> {
-    let state = accepted(State::from_json(&serde_json::from_slice(text).ok()?))?;
+    let mut state = accepted(State::from_json(&serde_json::from_slice(text).ok()?))?;
     let steps = [
         ("range", json!({"start": 0, "stop": 50, "step": 1, "output_type": "int64"})),
         ("shuffle", json!({"reshuffle_each_iteration": true})),
@@ -30,8 +30,9 @@ fn state(text: &[u8]) -> Option<()> {
         Some(registry().plan(name, parts).unwrap())
     });
     let mut iter = Iter::new(plan?);
-    let State { pipeline, data, .. } = iter.state().unwrap();
-    accepted(iter.restore(&State { pipeline, data, ..state }))?;
+    let own = iter.state().unwrap();
+    (state.pipeline, state.data) = (own.pipeline, own.data);
+    accepted(iter.restore(&state))?;
     accepted(iter.next()?)?;
     accepted(iter.state()).map(drop)
 }
