@@ -5,6 +5,8 @@ from typing import Any, Self
 __version__: str
 VIDEO_EXTENSIONS: list[str]
 RESULTS_AS_OF: str
+SIMD_LEVEL: str
+SIMD_LEVELS: list[str]
 
 class Plan:
     def __init__(

@@ -228,6 +228,7 @@ impl Iter {
     }
 
     fn start(&mut self) -> Result<Running> {
+        crate::simd::check_setting()?;
         let place = match &mut self.place {
             Some(place) => place,
             unset => {

@@ -4,6 +4,9 @@
 //! sources and [`Chunk`]s back up; any other as a [`Stream`] of [`Task`]s. Either way the steps
 //! fuse into pieces that one pool of threads runs ahead of the consumer's [`Iter`].
 
+// For the expansion of `simd::multiversion`.
+extern crate self as headrace_engine;
+
 pub mod cache;
 pub mod data;
 mod error;
@@ -25,6 +28,7 @@ mod registry;
 pub mod resume;
 mod rules;
 pub mod runtime;
+pub mod simd;
 pub mod stats;
 pub mod sync;
 

@@ -1,8 +1,8 @@
 //! Conversions between grey, grey with alpha, RGB and RGBA.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Lazy, Result, Tensor, Value};
-use multiversion::multiversion;
 
 use crate::convert::{cast_rounding, from_f64s, full_scale};
 use crate::lazy::Image;
@@ -35,7 +35,7 @@ pub fn with_channels(image: Image, wanted: usize) -> Result<Image> {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn grey_bytes(pixels: &Raster, out: &mut [u8]) {
     // Whole words vectorise, where three bytes would not.
     let (spread, mut words) = (Shuffle::new(3, 1, Some(&[0, 1, 2, 2]), false), [0u32; 1024]);

@@ -1,7 +1,7 @@
 //! Changes of an image's dtype, and other functions of each item.
 
+use headrace_engine::simd::multiversion;
 use headrace_engine::{Buffer, DType, Error, Lazy, Result, Scalar, Tensor, Value, with_scalar};
-use multiversion::multiversion;
 use num_traits::AsPrimitive;
 
 use crate::lazy::Image;
@@ -47,7 +47,7 @@ fn tensor_of(value: &Value) -> Result<Tensor> {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 pub fn map<A: Scalar, B: Scalar, F: Fn(A) -> B>(tensor: &Tensor, function: F) -> Result<Tensor> {
     let from = tensor.items::<A>()?;
     let mut buffer = Buffer::new(Tensor::size_for(B::DTYPE, tensor.shape())?)?;
@@ -160,7 +160,7 @@ pub fn cast(image: Image, dtype: DType) -> Result<Image> {
 }
 
 /// Makes floats by applying `change` to each item with its channel's setting.
-#[multiversion(targets = "simd")]
+#[multiversion]
 pub fn map_per_channel<S: Copy, F: Fn(f32, S) -> f32>(
     tensor: &Tensor,
     settings: &[S],

@@ -25,10 +25,15 @@ mod waiting;
 mod worker_memory;
 mod writer;
 
+use headrace_engine::simd::{self, Level};
+use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    simd::check_setting().map_err(|error| PyImportError::new_err(error.to_string()))?;
+    module.add("SIMD_LEVEL", Level::in_use().name())?;
+    module.add("SIMD_LEVELS", Vec::from_iter(Level::supported().map(Level::name)))?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("RESULTS_AS_OF", headrace_engine::cache::RESULTS_AS_OF)?;
     module.add("VIDEO_EXTENSIONS", headrace::video::EXTENSIONS)?;

@@ -4,8 +4,8 @@
 //! `resize`. So the planes go through the image crate's filter, and the loop here does the rest.
 
 use headrace_engine::Result;
+use headrace_engine::simd::multiversion;
 use headrace_image::custom::{Raster, Rect, Weights, convolve_rows};
-use multiversion::multiversion;
 
 use crate::ffmpeg::{Frame, Plane, coefficients};
 
@@ -75,7 +75,7 @@ impl Matrix {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn convert(y: &[u8], u: &[u8], v: &[u8], matrix: Matrix, out: &mut [u8]) {
     let Matrix { black, gain, chroma: [red_v, blue_u, green_u, green_v] } = matrix;
     for (((pixel, &y), &u), &v) in out.as_chunks_mut::<3>().0.iter_mut().zip(y).zip(u).zip(v) {

@@ -324,6 +324,17 @@ pub(super) fn prefetch(bytes: &[u8]) {
         // SAFETY: a prefetch has no effect but on timing.
         unsafe { _mm_prefetch::<_MM_HINT_NTA>(std::ptr::from_ref(byte).cast()) };
     }
+    #[cfg(target_arch = "aarch64")]
+    for byte in bytes.iter().step_by(64) {
+        // SAFETY: as above.
+        unsafe {
+            std::arch::asm!(
+                "prfm pldl1strm, [{}]",
+                in(reg) std::ptr::from_ref(byte),
+                options(nostack, readonly, preserves_flags),
+            );
+        }
+    }
     _ = bytes;
 }
 

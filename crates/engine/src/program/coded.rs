@@ -67,8 +67,7 @@ impl Register {
             Self::Plain(Column::Dense(codes))
                 if codes.dtype() == DType::U8
                     && codes.count() >= FEWEST_ITEMS
-                    && !codes.origin().is_mark()
-                    && Table::is_vectorized() =>
+                    && !codes.origin().is_mark() =>
             {
                 let table = Tensor::from_slice(&[256], &Table::IDENTITY).ok()?;
                 Some(Coded { codes: codes.clone(), table })
@@ -121,7 +120,8 @@ impl KernelCall {
         let codes = shared?;
         // A failure may come from a value that the column does not hold, so it only declines.
         let table = self.kernel.call(&tables, &mut call).ok()?.to_tensor().ok()?;
-        Some(Coded { codes, table })
+        let has_begun = operands.iter().any(|operand| matches!(operand, Register::Coded(_)));
+        (has_begun || Table::beats_arithmetic(table.dtype())).then_some(Coded { codes, table })
     }
 
     fn run_on_codes(

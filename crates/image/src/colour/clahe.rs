@@ -1,7 +1,7 @@
 //! Contrast-limited adaptive histogram equalisation, as in OpenCV.
 
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Lazy, Result, Scalar, Tensor};
-use multiversion::multiversion;
 use num_traits::AsPrimitive;
 
 use super::lightness::Lab;
@@ -132,7 +132,7 @@ impl Tiles {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn blend<T: Level>(corners: &[[T; 4]], across: &[f32], down: f32, to: &mut [T]) {
     for ((to, corners), &across) in to.iter_mut().zip(corners).zip(across) {
         let level = |corner: usize| Into::<f32>::into(corners[corner]);

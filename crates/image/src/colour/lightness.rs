@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
+use headrace_engine::simd::multiversion;
 use headrace_engine::{Result, Tensor};
-use multiversion::multiversion;
 
 use crate::convert::truncate_to_byte;
 
@@ -88,7 +88,7 @@ fn steps(matrix: &[[f32; 3]; 3], planes: &[[f32; RUN]; 3]) -> [[u32; RUN]; 3] {
     steps
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn split(curves: &Curves, from: &[u8], to: &mut [u8]) -> [[f32; RUN]; 2] {
     let mut planes = [[0.0; RUN]; 3];
     for (i, rgb) in (0..RUN).zip(from.as_chunks::<3>().0) {
@@ -105,7 +105,7 @@ fn split(curves: &Curves, from: &[u8], to: &mut [u8]) -> [[f32; RUN]; 2] {
     chroma
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn join(curves: &Curves, lightness: &[u8], chroma: &[[f32; RUN]; 2], to: &mut [u8]) {
     let cube = |root: f32| match root > KNEE {
         true => root * root * root,

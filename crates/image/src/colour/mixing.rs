@@ -1,8 +1,8 @@
 //! Changes that mix a pixel's channels, or its neighbours.
 
 use bytemuck::cast_slice;
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Lazy, Result, Scalar, Tensor};
-use multiversion::multiversion;
 
 use crate::channels::LUMA;
 use crate::convert::{cast, full_scale, truncate_to_byte};
@@ -71,7 +71,7 @@ impl<C: PixelChange> RowChange for C {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn change_pixels<C: PixelChange, T: Level>(change: &C, from: &[T], to: &mut [T]) {
     for (to, from) in to.as_chunks_mut::<3>().0.iter_mut().zip(from.as_chunks::<3>().0) {
         let [red, green, blue] = change.pixel([from[0].into(), from[1].into(), from[2].into()]);
@@ -175,7 +175,7 @@ impl RowChange for Sharpness {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn sharpen<T: Level>(blend: Blend, step: usize, rows: [&[T]; 3], to: &mut [T]) {
     let len = to.len();
     let shifts =

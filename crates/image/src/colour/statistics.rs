@@ -1,14 +1,14 @@
 //! Measures of a whole image.
 
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Result, Scalar, Tensor};
-use multiversion::multiversion;
 
 use crate::channels::LUMA;
 use crate::convert::cast_rounding;
 
 /// Folds each channel's items, in many lanes so that it vectorises, and gives each lane's result.
 /// Lane `i` belongs to channel `i % channels`.
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn fold_lanes<T: Scalar, A: Copy, F: Fn(A, T) -> A>(
     items: &[T],
     channels: usize,

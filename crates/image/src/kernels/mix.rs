@@ -1,11 +1,11 @@
 //! `mixup` and `cutmix`, which mix each image of a batch with the one before it.
 
 use headrace_engine::random::Rng;
+use headrace_engine::simd::multiversion;
 use headrace_engine::{
     Call, DType, Error, Kernel, Layout, LeafType, Result, Scalar, Spec, Tensor, Value, input,
     parameters,
 };
-use multiversion::multiversion;
 use rand::RngExt;
 
 use super::arguments::{POSITIVE, require};
@@ -97,7 +97,7 @@ fn mix_rows<T: Scalar>(
     })
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn blend<T: Copy + Into<f32>, F: Fn(f32) -> T>(
     own: &[T],
     other: &[T],

@@ -7,6 +7,7 @@ use std::arch::x86_64::*;
 use std::ops::Range;
 
 use bytemuck::{cast, pod_read_unaligned};
+use headrace_engine::simd::Level;
 
 use crate::pixels::Raster;
 
@@ -32,12 +33,9 @@ pub struct Across {
 impl Across {
     /// Gives nothing if the processor lacks the instructions, or the image shrinks too much.
     pub fn new(runs: &[Range<usize>], mut weights: &[i32], channels: usize) -> Option<Self> {
-        let has_instructions = is_x86_feature_detected!("avx512vbmi")
-            && is_x86_feature_detected!("avx512vnni")
-            && is_x86_feature_detected!("avx512bw");
         let longest = runs.iter().map(Range::len).max()?;
         let fit = weights.iter().all(|weight| weight.abs() < 127 << 16);
-        if !(has_instructions && fit && longest * channels <= WINDOW) {
+        if !(Level::Avx512Vbmi.is_allowed() && fit && longest * channels <= WINDOW) {
             return None;
         }
         let firsts = (0..runs.len() * channels).step_by(LANES);

@@ -1,7 +1,7 @@
 //! Blending and turning hues, as in Pillow.
 
 use headrace_engine::Result;
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 
 use super::{Picture, require};
 use crate::convert::truncate_to_byte;
@@ -33,7 +33,7 @@ impl Picture {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn blend_row(from: &[u8], towards: &[u8], share: f32, to: &mut [u8]) {
     for ((to, &from), &towards) in to.iter_mut().zip(from).zip(towards) {
         *to = truncate_to_byte(f32::from(from) + share * (f32::from(towards) - f32::from(from)));
@@ -58,7 +58,7 @@ fn hue_and_saturation([red, green, blue]: [f32; 3], most: f32, least: f32) -> (f
     (hue.floor() as f32, if most > least { saturation.floor() as f32 } else { 0.0 })
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn turn_row(from: &[u8], turn: u8, to: &mut [u8]) {
     for (to, from) in to.as_chunks_mut::<3>().0.iter_mut().zip(from.as_chunks::<3>().0) {
         let [red, green, blue] = *from;

@@ -1,7 +1,7 @@
 //! Filters of three by three pixels, and Gaussian blur, as in Pillow.
 
 use headrace_engine::Result;
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 
 use super::{Picture, require};
 use crate::convert::truncate_to_byte;
@@ -45,7 +45,7 @@ impl Picture {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn filter_row(rows: [&[u8]; 3], step: usize, weights: &[f32; 9], start: f32, to: &mut [u8]) {
     let len = to.len() - 2 * step;
     let to = &mut to[step..][..len];
@@ -86,7 +86,7 @@ impl BoxFilter {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn box_down(filter: &BoxFilter, from: &[u8], row_size: usize, to: &mut [u8]) {
     let BoxFilter { radius, weight, outer_weight } = *filter;
     let last = from.len() / row_size - 1;

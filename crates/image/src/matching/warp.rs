@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use bytemuck::pod_read_unaligned;
 use headrace_engine::Result;
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 
 use super::{Picture, Size, require};
 use crate::pixels::Raster;
@@ -239,7 +239,7 @@ fn write_run<const C: usize, const TAPS: usize>(warp: &Warp<'_>, places: &Places
     to.copy_from_slice(&pixels.as_flattened()[..to.len()]);
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn interpolate(warp: &Warp<'_>, how: Interpolation, width: usize, out: &mut [u8]) {
     let size = warp.fill.len();
     for (y, row) in out.chunks_exact_mut(width * size).enumerate() {

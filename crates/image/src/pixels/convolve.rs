@@ -7,7 +7,7 @@ use std::ops::{Add, Mul, Range};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use headrace_engine::Result;
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 
 use super::transpose::transpose;
 use super::weights::Weights;
@@ -112,7 +112,7 @@ pub fn convolve_rows<T: Sample>(
 }
 
 /// Writes one row for each run, and returns the weights that are left.
-#[multiversion(targets = "simd")]
+#[multiversion]
 pub fn sum_rows<'a, T: Sample>(
     from: &[T],
     stride: usize,

@@ -1,6 +1,7 @@
 //! Mirrors a row and picks its channels, several pixels to one byte shuffle.
 
-use headrace_engine::Table;
+#[cfg(target_arch = "x86_64")]
+use headrace_engine::simd::Level;
 use smallvec::SmallVec;
 use wide::u8x16;
 
@@ -37,7 +38,10 @@ impl Shuffle {
             }
             None => (0..pixel_size).collect(),
         };
-        let vector = if Table::is_vectorized() { WIDE } else { VECTOR };
+        let vector = cfg_select! {
+            target_arch = "x86_64" => { if Level::Avx512Vbmi.is_allowed() { WIDE } else { VECTOR } }
+            _ => { VECTOR }
+        };
         let (group, mut pattern) = (vector / pixel_size.max(places.len()), [0; WIDE]);
         for (pixel, pattern) in (0..group).zip(pattern.chunks_mut(places.len())) {
             let start =
@@ -79,10 +83,11 @@ impl Shuffle {
     /// Does as many pixels as vectors can reach, and returns their number.
     fn whole_groups(&self, from: &[u8], to: &mut [u8]) -> usize {
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("ssse3") {
-            // SAFETY: the processor has just been found to support SSSE3.
+        if Level::Sse4.is_allowed() {
+            // SAFETY: that level has SSSE3.
             return unsafe { self.with_ssse3(from, to) };
         }
+        // On Arm this is one NEON instruction.
         let pattern = load(&self.pattern, 0);
         self.each_group(from, to, |bytes| bytes.shuffle_wrapping(pattern))
     }

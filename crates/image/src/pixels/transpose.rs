@@ -1,6 +1,6 @@
 //! Exchanges rows and columns.
 
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 use wide::u8x16;
 
 use super::with_size;
@@ -51,7 +51,7 @@ pub fn transpose(
     )
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn transpose_bytes(from: &[u8], stride: usize, rows: usize, columns: usize, to: &mut [u8]) {
     // The last tile of each axis overlaps the one before.
     for column in (0..columns).step_by(TILE).map(|column| column.min(columns - TILE)) {

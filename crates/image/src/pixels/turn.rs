@@ -1,5 +1,9 @@
 //! Quarter turns of RGB bytes, in one pass.
 
+use bytemuck::cast;
+use headrace_engine::simd::Level;
+use wide::{u8x16, u32x4};
+
 use super::{Orientation, Raster};
 
 const PIXEL: usize = 3;
@@ -10,27 +14,43 @@ const BAND: usize = 64;
 
 /// Transposes and then flips into packed rows, or declines if it knows no quick way.
 pub fn turn(input: &Raster, orientation: Orientation, out: &mut [u8]) -> bool {
+    if input.pixel_size != PIXEL || input.height.min(input.width) < TILE {
+        return false;
+    }
     #[cfg(target_arch = "x86_64")]
-    if input.pixel_size == PIXEL
-        && input.height.min(input.width) >= TILE
-        && is_x86_feature_detected!("ssse3")
-    {
-        // SAFETY: the processor has just been found to support SSSE3.
+    if Level::Sse4.is_allowed() {
+        // SAFETY: that level has SSSE3.
         unsafe { with_ssse3(input, orientation, out) };
         return true;
     }
-    let _ = (input, orientation, out, PIXEL, TILE, BAND);
+    #[cfg(target_arch = "aarch64")]
+    if Level::Neon.is_allowed() {
+        each_tile(input, orientation, out, u8x16::shuffle_wrapping);
+        return true;
+    }
     false
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "ssse3")]
 fn with_ssse3(input: &Raster, orientation: Orientation, out: &mut [u8]) {
-    use std::arch::x86_64::*;
+    each_tile(input, orientation, out, |bytes, pattern| {
+        cast(std::arch::x86_64::_mm_shuffle_epi8(cast(bytes), cast(pattern)))
+    });
+}
+
+/// Spreads each pixel to a word, transposes tiles of words, and packs them again.
+#[inline(always)]
+fn each_tile(
+    input: &Raster,
+    orientation: Orientation,
+    out: &mut [u8],
+    shuffle: impl Fn(u8x16, u8x16) -> u8x16,
+) {
     let (from, (rows, columns)) = (input.bytes(), input.size());
     assert!(out.len() == rows * columns * PIXEL && rows >= TILE && columns >= TILE);
-    let spread = _mm_setr_epi8(0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1);
-    let pack = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1);
+    let spread = u8x16::from_array([0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0]);
+    let pack = u8x16::from_array([0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0]);
     // Where the first row starts, and the step to the next, which goes back if they are flipped.
     let walk = |count: usize, stride: usize, flipped: bool| match flipped {
         true => (((count - 1) * stride) as isize, -(stride as isize)),
@@ -45,41 +65,38 @@ fn with_ssse3(input: &Raster, orientation: Orientation, out: &mut [u8]) {
             // A load of 16 bytes takes 4 more than the tile's: those after it, or those before.
             let has_room = (column + TILE + 2 <= columns, column >= 2);
             for row in (band..rows.min(band + BAND)).step_by(TILE).map(|row| row.min(rows - TILE)) {
-                // SAFETY: the tile lies within both images, whose sizes were checked above. Each
-                // load and store keeps to the tile's 12 bytes, or to the row that has room for more.
-                unsafe {
-                    let load = |i: usize| {
+                let mut tile = [u32x4::splat(0); TILE];
+                for (i, words) in tile.iter_mut().enumerate() {
+                    // SAFETY: the tile lies within the input. Each load keeps to the tile's 12
+                    // bytes, or to the row that has room for more.
+                    let (bytes, skipped) = unsafe {
                         let at = from.offset(first_in + (row + i) as isize * step_in);
                         let at = at.add(column * PIXEL);
-                        let bytes = match has_room {
-                            (true, _) => _mm_loadu_si128(at.cast()),
-                            (_, true) => _mm_srli_si128::<4>(_mm_loadu_si128(at.sub(4).cast())),
-                            _ => _mm_unpacklo_epi64(
-                                _mm_loadl_epi64(at.cast()),
-                                _mm_cvtsi32_si128(at.add(8).cast::<i32>().read_unaligned()),
-                            ),
-                        };
-                        _mm_shuffle_epi8(bytes, spread)
-                    };
-                    let store = |i: usize, pixels| {
-                        let at = to.offset(first_out + (column + i) as isize * step_out);
-                        let (at, bytes) = (at.add(row * PIXEL), _mm_shuffle_epi8(pixels, pack));
-                        if row + TILE + 2 <= rows {
-                            // The next tile writes over the spare bytes.
-                            _mm_storeu_si128(at.cast(), bytes);
-                        } else {
-                            _mm_storel_epi64(at.cast(), bytes);
-                            let last = _mm_cvtsi128_si32(_mm_srli_si128::<8>(bytes));
-                            at.add(8).cast::<i32>().write_unaligned(last);
+                        match has_room {
+                            (true, _) => (at.cast::<u8x16>().read_unaligned(), 0),
+                            (_, true) => (at.sub(4).cast::<u8x16>().read_unaligned(), 4),
+                            _ => {
+                                let [a, b, c] = at.cast::<[u32; 3]>().read_unaligned();
+                                (cast([a, b, c, 0]), 0)
+                            }
                         }
                     };
-                    let (a, b, c, d) = (load(0), load(1), load(2), load(3));
-                    let (low, high) = (_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b));
-                    let (lower, higher) = (_mm_unpacklo_epi32(c, d), _mm_unpackhi_epi32(c, d));
-                    store(0, _mm_unpacklo_epi64(low, lower));
-                    store(1, _mm_unpackhi_epi64(low, lower));
-                    store(2, _mm_unpacklo_epi64(high, higher));
-                    store(3, _mm_unpackhi_epi64(high, higher));
+                    *words = cast(shuffle(bytes, spread + u8x16::splat(skipped)));
+                }
+                for (i, words) in u32x4::transpose(tile).into_iter().enumerate() {
+                    let bytes = shuffle(cast(words), pack);
+                    // SAFETY: likewise for the output, whose size was checked above.
+                    unsafe {
+                        let at = to.offset(first_out + (column + i) as isize * step_out);
+                        let at = at.add(row * PIXEL);
+                        if row + TILE + 2 <= rows {
+                            // The next tile writes over the spare bytes.
+                            at.cast::<u8x16>().write_unaligned(bytes);
+                        } else {
+                            let [a, b, c, _]: [u32; 4] = cast(bytes);
+                            at.cast::<[u32; 3]>().write_unaligned([a, b, c]);
+                        }
+                    }
                 }
             }
         }

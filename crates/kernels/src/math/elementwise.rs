@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Error, Result, Tensor, Value};
-use multiversion::multiversion;
 use smallvec::SmallVec;
 
 use crate::array::{Array, ArrayKernel, dims, repeat_into, rows_of};
@@ -92,7 +92,7 @@ pub fn defer(kernel: &dyn ArrayKernel, inputs: &[Value]) -> Option<Value> {
 }
 
 /// The loop of a function of one item that also says whether its result is sound.
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 pub fn try_map1<A: Pod, R: Pod>(
     runs: &[&[u8]],
     out: &mut [u8],
@@ -108,7 +108,7 @@ pub fn try_map1<A: Pod, R: Pod>(
 }
 
 /// Like [`try_map1`], for a function of two items.
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 pub fn try_map2<A: Pod, R: Pod>(
     runs: &[&[u8]],
     out: &mut [u8],
@@ -123,7 +123,7 @@ pub fn try_map2<A: Pod, R: Pod>(
     unsound == 0
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 pub fn map1<A: Pod, R: Pod>(runs: &[&[u8]], out: &mut [u8], f: impl Fn(A) -> R) -> bool {
     for (out, &a) in cast_slice_mut(out).iter_mut().zip(cast_slice(runs[0])) {
         *out = f(a);
@@ -131,7 +131,7 @@ pub fn map1<A: Pod, R: Pod>(runs: &[&[u8]], out: &mut [u8], f: impl Fn(A) -> R) 
     true
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 pub fn map2<A: Pod, R: Pod>(runs: &[&[u8]], out: &mut [u8], f: impl Fn(A, A) -> R) -> bool {
     let pairs = cast_slice(runs[0]).iter().zip(cast_slice(runs[1]));
     for (out, (&a, &b)) in cast_slice_mut(out).iter_mut().zip(pairs) {
@@ -140,7 +140,7 @@ pub fn map2<A: Pod, R: Pod>(runs: &[&[u8]], out: &mut [u8], f: impl Fn(A, A) -> 
     true
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 pub fn map3<A: Pod, R: Pod>(runs: &[&[u8]], out: &mut [u8], f: impl Fn(A, R, R) -> R) -> bool {
     let triples = cast_slice(runs[0]).iter().zip(cast_slice(runs[1])).zip(cast_slice(runs[2]));
     for (out, ((&a, &b), &c)) in cast_slice_mut(out).iter_mut().zip(triples) {

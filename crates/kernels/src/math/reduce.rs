@@ -1,8 +1,8 @@
 //! Reductions over axes. Floats are added in NumPy's order for a C-contiguous array.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Error, Result, Shape, Spec, input, with_word};
-use multiversion::multiversion;
 use num_traits::Float;
 use serde::Deserialize;
 
@@ -165,7 +165,7 @@ fn walk(groups: &[Group], items: &[u8], out: &mut [u8], matrix: &dyn Fn(&[u8], &
     }
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 fn reduce_matrix<T: Copy>(
     inner: Group,
     items: &[T],
@@ -189,7 +189,7 @@ fn reduce_matrix<T: Copy>(
     }
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 fn fold_in_lanes<T: Copy>(start: T, items: &[T], combine: impl Fn(T, T) -> T) -> T {
     let (blocks, rest) = items.as_chunks::<32>();
     let mut lanes = [start; 32];

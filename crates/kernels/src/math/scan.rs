@@ -1,8 +1,8 @@
 //! Passes along one axis in which order matters.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Error, Result, Shape, Spec, input, with_word};
-use multiversion::multiversion;
 use serde::Deserialize;
 
 use super::cast::widen;
@@ -44,7 +44,7 @@ impl ArrayKernel for ArgExtreme {
     }
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 fn find<T: Pod + PartialOrd>(
     items: &[T],
     len: usize,

@@ -6,7 +6,7 @@
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E, LOG10_E, PI};
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 
 use super::elementwise::Loop;
 use super::loops::Op;
@@ -74,7 +74,7 @@ pub fn inner_loop(op: Op) -> Option<Loop> {
 }
 
 /// Applies `series` to one operand or two, and `otherwise` wherever it does not hold.
-#[multiversion(targets("x86_64+avx512f+avx512dq+avx512vl+avx512vbmi2", "x86_64+avx2+fma"))]
+#[multiversion(Avx512Vbmi, Avx2)]
 fn map(
     runs: &[&[u8]],
     out: &mut [u8],

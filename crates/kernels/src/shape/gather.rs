@@ -1,7 +1,7 @@
 //! Advanced indexing: by arrays of integers, and by masks.
 
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Error, ErrorKind, ItemUse, Result, Shape, Spec, input, shape_text};
-use multiversion::multiversion;
 use serde::Deserialize;
 
 use super::index::fit;
@@ -58,7 +58,7 @@ fn copy_runs<const RUN: usize>(items: &[u8], positions: &[usize], run: usize, ou
     }
 }
 
-#[multiversion(targets("x86_64+avx2+fma"))]
+#[multiversion(Avx2)]
 fn are_below(positions: &[usize], size: usize) -> bool {
     positions.iter().fold(true, |all, position| all & (*position < size))
 }

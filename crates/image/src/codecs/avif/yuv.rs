@@ -1,8 +1,8 @@
 //! Planes of 8 bits to RGB, with the arithmetic of libyuv, which Pillow's libavif is built with.
 //! Without that library, libavif converts in floats, and takes longer than the decoding did.
 
+use headrace_engine::simd::multiversion;
 use libavif_sys as sys;
-use multiversion::multiversion;
 
 /// The factors of a conversion, in 64ths.
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ impl<'a> Plane<'a> {
 }
 
 /// Blends two rows three to one, at twice their width.
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn double(near: &[u8], far: &[u8], out: &mut [u8]) {
     let blend = |near: u8, far: u8| 3 * u16::from(near) + u16::from(far);
     let (left, right) = (near.iter().zip(far), near[1..].iter().zip(&far[1..]));
@@ -85,7 +85,7 @@ fn double(near: &[u8], far: &[u8], out: &mut [u8]) {
     }
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn convert_row(matrix: Matrix, yuv: [&[u8]; 3], alpha: Option<&[u8]>, out: &mut [u8]) {
     let pixels = yuv[0].iter().zip(yuv[1].iter().zip(yuv[2]));
     let Some(alpha) = alpha else {

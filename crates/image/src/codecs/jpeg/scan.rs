@@ -3,7 +3,7 @@
 //! This is most of the work of decoding a crop. The blocks before and beside it are passed over
 //! several symbols at a time, or jumped where there is a restart marker or a seek point.
 
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 
 use super::ffi::{Coefficients, Fault, MOST_BLOCKS, ReadScan, Scan};
 use super::huffman::{AcTables, END, Entry, Singles};
@@ -313,7 +313,7 @@ impl ReadScan for Reader {
     }
 }
 
-#[multiversion(targets("x86_64+avx2+bmi1+bmi2+movbe"))]
+#[multiversion(Avx2)]
 fn read_blocks(
     reader: &mut Reader,
     mut out: Option<&mut [&mut Coefficients]>,

@@ -4,7 +4,7 @@
 //! its length. But if each row runs one pixel behind the row above, sixteen rows are independent.
 //! Tiles of them are transposed, so that each lane of a vector follows one row.
 
-use multiversion::multiversion;
+use headrace_engine::simd::multiversion;
 use wide::u8x16;
 
 use crate::pixels::transpose::{TILE, load, store, transpose_tile};
@@ -30,7 +30,7 @@ pub fn unfilter(
     with_size!(pixel_size, N => unfilter_rows::<N>(from, height, row_size, to, stride), _ => false)
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn unfilter_rows<const PIXEL: usize>(
     from: &[u8],
     height: usize,
@@ -92,7 +92,12 @@ fn shift_in(vector: u8x16, first: u8) -> u8x16 {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE2.
     let shifted = unsafe { std::arch::x86_64::_mm_slli_si128::<1>(bytemuck::cast(vector)) };
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every 64-bit Arm processor has NEON.
+    let shifted = unsafe {
+        std::arch::aarch64::vextq_u8::<15>(bytemuck::cast([0u8; TILE]), bytemuck::cast(vector))
+    };
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let shifted: [u8; TILE] =
         std::array::from_fn(|lane| lane.checked_sub(1).map_or(0, |lane| vector.to_array()[lane]));
     bytemuck::cast::<_, u8x16>(shifted)

@@ -1,8 +1,8 @@
 //! Blends the four pixels round the centre of each pixel of the result.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use headrace_engine::simd::multiversion;
 use headrace_engine::{DType, Lazy, Result, Tensor};
-use multiversion::multiversion;
 
 use super::points::{Points, RUN, Span, offset};
 use crate::pixels::shuffle::Shuffle;
@@ -21,7 +21,7 @@ pub fn sample(mapping: &Mapping, region: Rect, out: &mut [u8]) -> Result<()> {
     Ok(())
 }
 
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn blend(mapping: &Mapping, framed: &Raster, seen: Rect, region: Rect, out: &mut [u8]) {
     let (from, stride, size) = (framed.bytes(), framed.stride, framed.pixel_size);
     let rows = Span::new(seen.top, seen.bottom() + 1);

@@ -1,7 +1,7 @@
 //! Gives each pixel of the result the one that its centre falls in.
 
+use headrace_engine::simd::multiversion;
 use headrace_engine::{Result, Tensor};
-use multiversion::multiversion;
 
 use super::points::{Points, RUN, Span, offset};
 use crate::pixels::{Raster, Rect, with_size};
@@ -16,7 +16,7 @@ pub fn sample(mapping: &Mapping, region: Rect, out: &mut [u8]) -> Result<()> {
 
 /// First finds the address of each pixel of a run, which vectorises, and then copies them. Vector
 /// instructions that gather are slower than that.
-#[multiversion(targets = "simd")]
+#[multiversion]
 fn copy_pixels(mapping: &Mapping, input: &Raster, seen: Rect, region: Rect, out: &mut [u8]) {
     let (from, stride, size) = (input.bytes(), input.stride, input.pixel_size);
     let rows = Span::new(seen.top + 1, seen.bottom());
