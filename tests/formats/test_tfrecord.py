@@ -296,3 +296,45 @@ for index in [True, False]:
     assert len(list(hr.TFRecordDataset("{tmp_path}/a*", index=index).shuffle(9).batch(400))) == 1
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def aged(folder, seconds):
+    """Only files that are not new are read by blocks the second time."""
+    for path in folder.glob("*.tfrecord"):
+        os.utime(path, (seconds, seconds))
+
+
+@pytest.mark.parametrize("index", [None, False])
+def test_later_passes_give_what_the_first_gave(tmp_path, index):
+    rng = random.Random(0)
+    sizes = [0, 1, 50, 700, 9000]
+    lists = [[rng.randbytes(rng.choice(sizes)) for _ in range(count)] for count in [700, 1, 300]]
+    pattern, records = shards(tmp_path, *lists), [record for one in lists for record in one]
+    data = bytearray(framed(lists[0]))
+    offset = len(framed(lists[0][:600]))
+    data[len(framed(lists[0][:601])) - 1] ^= 1
+    (tmp_path / "0.tfrecord").write_bytes(data)
+    aged(tmp_path, 1000)
+    for _ in range(3):
+        dataset = hr.TFRecordDataset(pattern, index=index)
+        found = outcomes(dataset)
+        assert f"record 600: the checksum of the record at byte {offset}" in str(found.pop(600))
+        assert found == records[:600] + records[601:]
+        assert list(dataset.skip(650)) == records[650:]
+        assert sorted(dataset.shuffle(9).ignore_errors()) == sorted(found)
+        batches = dataset.skip(601).batch(77, collate_fn=list)
+        assert [record for batch in batches for record in batch] == records[601:]
+        iterator = iter(dataset)
+        assert [next(iterator) for _ in range(333)] == records[:333]
+        resumed = iter(dataset)
+        resumed.load_state_dict(iterator.state_dict())
+        assert next(resumed) == records[333]
+
+
+def test_a_later_pass_follows_a_file_that_was_written_again(tmp_path):
+    for seconds, records in enumerate([[b"a", b"bcd"], [b"abc", b"d"]]):
+        pattern = shards(tmp_path, records)
+        aged(tmp_path, seconds)
+        assert list(hr.TFRecordDataset(pattern, index=False).repeat(3)) == records * 3
+    with pytest.raises(hr.DataError, match="compression_type says"):
+        list(hr.TFRecordDataset(pattern, "GZIP"))

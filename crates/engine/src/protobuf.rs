@@ -102,6 +102,7 @@ pub fn fixed_run(field: Field<'_>, size: usize) -> Result<&[u8], Malformed> {
     }
 }
 
+#[inline]
 pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -110,11 +111,13 @@ pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+#[inline]
 pub fn put_integer(out: &mut Vec<u8>, number: u64, value: u64) {
     put_varint(out, number << 3);
     put_varint(out, value);
 }
 
+#[inline]
 pub fn put_bytes(out: &mut Vec<u8>, number: u64, bytes: &[u8]) {
     put_varint(out, number << 3 | 2);
     put_varint(out, bytes.len() as u64);
@@ -122,6 +125,7 @@ pub fn put_bytes(out: &mut Vec<u8>, number: u64, bytes: &[u8]) {
 }
 
 /// Adds a field that holds whatever `fill` appends.
+#[inline]
 pub fn put_nested<T>(out: &mut Vec<u8>, number: u64, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     put_varint(out, number << 3 | 2);
     // Most lengths take one byte, and then nothing has to move.

@@ -86,6 +86,11 @@ impl File {
         is_remote(&self.path)
     }
 
+    /// Whether a local file is known to be out of the page cache, going by its middle.
+    pub fn waits_for_disk(&self) -> bool {
+        !self.is_remote() && self.open_local().is_ok_and(|file| file.would_wait(self.size() / 2))
+    }
+
     /// A hash of where the file is, whatever the working folder.
     pub fn address(&self) -> u64 {
         match std::path::absolute(local::os_path(&self.path)) {

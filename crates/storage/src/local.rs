@@ -108,7 +108,7 @@ impl Handle {
         Ok(())
     }
 
-    fn would_wait(&self, offset: u64) -> bool {
+    pub fn would_wait(&self, offset: u64) -> bool {
         read_cached(&self.file, &mut [0], offset)
             .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }

@@ -90,6 +90,22 @@ def test_long_integers_are_never_rounded(write):
     ]
 
 
+def test_nested_numbers_share_a_dtype_only_if_it_holds_them_all(write):
+    (batch,) = hr.JsonLinesDataset(write([{"m": {"v": 1}}, {"m": {"v": 0.5}}])).batch(2)
+    assert repr(batch["m"]["v"].tolist()) == "[1.0, 0.5]"
+    for a, b in [(2**53 + 1, 0.5), (2**64 - 1, -1)]:
+        table = [{"m": {"v": a, "list": [a, b]}}, {"m": {"v": b, "list": [b]}}]
+        assert repr(rows(write(table))) == repr(table)
+
+
+@pytest.mark.parametrize(("usual", "late"), [(1, 0.5), (0.5, 2**53 + 1), (1, 2**63)])
+def test_a_late_nested_number_that_does_not_fit_has_a_remedy_that_works(write, usual, late):
+    table = [{"m": {"v": v, "pad": "p" * 1000}} for v in [usual] * 1100 + [late]]
+    with pytest.raises(hr.DataError, match=r"line 1101: .*record_defaults=\{'m': object\}"):
+        rows(write(table))
+    assert repr(rows(write(table), record_defaults={"m": object})) == repr(table)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -37,4 +37,4 @@ pub use route::{Route, Visit};
 pub use schedule::{Order, Turn};
 pub(crate) use tracker::{Mark, Tracker};
 pub use wanted::{Wanted, count_to, ends_early, in_pieces, join};
-pub use weaver::Weaver;
+pub use weaver::{Weaver, Woven};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Bookmark, History, Order, Turn, Wanted, Weaver, count_to, ends_early};
+use super::{Bookmark, History, Order, Turn, Visit, Wanted, Weaver, Woven, ends_early};
 use crate::{Chunk, Result, Stream, Task};
 
 pub trait Numbered: Send + Sync + 'static {
@@ -103,18 +103,24 @@ impl<N: Numbered> Stream for Sequence<N> {
     }
 
     fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
-        let Some(route) = self.weaver.seek(bookmark, wanted)? else {
-            return count_to(self, 0, wanted);
-        };
-        let (mut visits, mut chunks) = (route.visits(bookmark), Vec::new());
-        visits.pop();
-        for visit in &visits {
+        self.seek_woven(bookmark, wanted)
+    }
+}
+
+impl<N: Numbered> Woven for Sequence<N> {
+    fn weaver(&mut self) -> &mut Weaver {
+        &mut self.weaver
+    }
+
+    fn seek_inputs(&mut self, visits: &[Visit]) -> Result<Vec<Chunk>> {
+        let mut chunks = Vec::new();
+        for visit in visits {
             let mut stream = self.open(visit.input, 0)?.ok_or_else(ends_early)?;
             let earlier = stream.seek(visit.bookmark, &visit.wanted)?;
             chunks.push(self.streams.branch(visit.input, earlier));
             self.current = self.weaver.is_open(visit.input).then_some(stream);
         }
         self.fruitful = self.weaver.count_opened();
-        route.pick(&visits, chunks)
+        Ok(chunks)
     }
 }

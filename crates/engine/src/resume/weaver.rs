@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 
 use super::route::{Finder, Router, SUPPLY, Trail};
 use super::schedule::Schedule;
-use super::{Bookmark, History, Journal, Order, Route, Turn, Wanted};
-use crate::Result;
+use super::{Bookmark, History, Journal, Order, Route, Turn, Visit, Wanted, count_to};
+use crate::{Chunk, Result, Stream};
 
 /// What the schedule cannot know by itself.
 #[derive(Clone, Copy, PartialEq)]
@@ -116,6 +116,13 @@ impl Weaver {
         self.schedule.open(exists);
     }
 
+    /// How far a seek must read a visit's input. One that has ended is read only as far as it is
+    /// wanted.
+    pub fn end_of(&self, visit: &Visit) -> u64 {
+        let last = visit.wanted.earlier.last().filter(|_| !self.is_open(visit.input));
+        last.map_or(visit.wanted.next, |last| last + 1)
+    }
+
     /// Keeps the history of an input, which is asked for only if the stream keeps one.
     pub fn watch(&self, input: u64, history: impl FnOnce() -> History) {
         if let Some(history) = self.journal.is_kept().then(history).filter(History::is_kept) {
@@ -169,5 +176,25 @@ impl Weaver {
         self.position = wanted.next;
         self.schedule.load(&route.note);
         Ok(Some(route))
+    }
+}
+
+/// A stream whose [`Weaver`] is all of its place, since its inputs follow from their numbers.
+pub trait Woven: Stream {
+    fn weaver(&mut self) -> &mut Weaver;
+
+    /// Takes each visit's input to its place, keeps those that the weaver has open, and gives the
+    /// earlier elements that are wanted of each.
+    fn seek_inputs(&mut self, visits: &[Visit]) -> Result<Vec<Chunk>>;
+
+    /// The stream's [`Stream::seek`].
+    fn seek_woven(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
+        let Some(route) = self.weaver().seek(bookmark, wanted)? else {
+            return count_to(self, 0, wanted);
+        };
+        let mut visits = route.visits(bookmark);
+        visits.retain(|visit| visit.input != SUPPLY);
+        let chunks = self.seek_inputs(&visits)?;
+        route.pick(&visits, chunks)
     }
 }

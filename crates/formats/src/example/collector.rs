@@ -1,5 +1,7 @@
 //! Gathering one feature of many records into a column.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,9 +12,10 @@ use headrace_engine::{
 };
 
 use super::description::{Description, ItemType, Presence};
-use super::wire::List;
+use super::integers::{append_integers, only_integer};
+use super::wire::{Kind, List, is_short_run};
 use crate::raw::stored_array;
-use headrace_engine::protobuf::{Field, Malformed, fixed_run, for_each_varint};
+use headrace_engine::protobuf::{Field, Malformed, fixed_run};
 
 /// From this many floats, a feature stays in its record until it is copied into a batch.
 const MANY_FLOATS: usize = 1024;
@@ -64,6 +67,59 @@ impl<'a> Collector<'a> {
         };
     }
 
+    /// Adds a row for each record, from its `feature`. Fails with the number of the first bad one.
+    #[inline(always)]
+    pub fn add_all<'r>(
+        &mut self,
+        records: &[Cow<'_, Bytes>],
+        feature: impl Fn(usize) -> Option<&'r [u8]>,
+    ) -> Result<(), (usize, Error)> {
+        let mut row = 0;
+        loop {
+            row = self.add_singles(row..records.len(), &feature);
+            let Some(record) = records.get(row) else { return Ok(()) };
+            self.add(record, feature(row)).map_err(|error| (row, error))?;
+            row += 1;
+        }
+    }
+
+    /// Adds rows for as long as each is a single value in its usual spelling, and returns the row
+    /// that it stopped at.
+    #[inline(always)]
+    fn add_singles<'r>(
+        &mut self,
+        rows: Range<usize>,
+        feature: &impl Fn(usize) -> Option<&'r [u8]>,
+    ) -> usize {
+        let Description { default, presence, dtype, .. } = self.description;
+        if self.width != Some(1) || *presence != Presence::Fixed {
+            return rows.start;
+        }
+        let default = default.as_deref().unwrap_or_default();
+        let single =
+            |row, kind| Some(feature(row).unwrap_or(default)).filter(|it| is_short_run(it, kind));
+        let count = match &mut self.items {
+            Items::Integers(all) => {
+                extend_while(all, rows.clone(), |row| only_integer(single(row, Kind::Integers)?))
+            }
+            Items::Floats(all) => extend_while(all, rows.clone(), |row| {
+                single(row, Kind::Floats)?[4..].try_into().ok().map(f32::from_le_bytes)
+            }),
+            Items::Joined(all) => {
+                let is_sound = |it: &&[u8]| {
+                    *dtype == ItemType::Bytes || it.is_ascii() || str::from_utf8(it).is_ok()
+                };
+                let string = |row| Some(&single(row, Kind::Bytes)?[4..]).filter(is_sound);
+                let before = all.len();
+                rows.clone().map_while(string).for_each(|string| all.push(string));
+                all.len() - before
+            }
+            Items::Strings(_) | Items::Runs(_) => 0,
+        };
+        self.rows += count;
+        rows.start + count
+    }
+
     /// Adds a row from `feature`, which is a part of `record`.
     #[inline(always)]
     pub fn add(&mut self, record: &Bytes, feature: Option<&[u8]>) -> Result<()> {
@@ -94,9 +150,9 @@ impl<'a> Collector<'a> {
             return Err(self.wrong_kind(list));
         }
         let count = match &mut self.items {
-            Items::Integers(all) => appended(all, |all| {
-                list.for_each(|field| for_each_varint(field, |value| all.push(value as i64)))
-            })?,
+            Items::Integers(all) => {
+                appended(all, |all| list.for_each(|field| append_integers(field, all)))?
+            }
             Items::Floats(all) => appended(all, |all| {
                 list.for_each(|field| {
                     match fixed_run(field, 4)?.as_chunks().0 {
@@ -285,8 +341,26 @@ fn appended<T, E>(
     append(all).map(|()| all.len() - before)
 }
 
+/// Appends the item of each row up to the first that has none, and returns how many there were.
+#[inline(always)]
+fn extend_while<T: Copy + Default>(
+    all: &mut Vec<T>,
+    rows: Range<usize>,
+    item: impl Fn(usize) -> Option<T>,
+) -> usize {
+    let (before, mut count) = (all.len(), 0);
+    // Unlike `push`, this stores the length only once.
+    all.resize(before + rows.len(), T::default());
+    for (out, row) in all[before..].iter_mut().zip(rows) {
+        let Some(item) = item(row) else { break };
+        (*out, count) = (item, count + 1);
+    }
+    all.truncate(before + count);
+    count
+}
+
 /// Some rows of an array of strings.
-fn part(all: &Objects, rows: std::ops::Range<usize>) -> Value {
+fn part(all: &Objects, rows: Range<usize>) -> Value {
     let (mut shape, width) = (all.shape.clone(), all.shape[1..].iter().product::<usize>());
     shape[0] = rows.len();
     let items = all.items[rows.start * width..rows.end * width].to_vec();

@@ -1,5 +1,7 @@
 //! Writing Examples and SequenceExamples.
 
+use std::borrow::Cow;
+
 use headrace_engine::{
     Call, Column, DType, Error, Kernel, LeafType, Result, Spec, Tensor, Value, input,
 };
@@ -10,20 +12,34 @@ use headrace_engine::protobuf::{put_bytes, put_nested, put_varint};
 
 enum Leaf<'a> {
     String(&'a [u8]),
-    Numbers(Tensor),
+    Numbers(Cow<'a, Tensor>),
+}
+
+impl Leaf<'_> {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::String(_) => Kind::Bytes,
+            Self::Numbers(numbers) if numbers.dtype().is_float() => Kind::Floats,
+            Self::Numbers(_) => Kind::Integers,
+        }
+    }
 }
 
 fn flatten<'a>(value: &'a Value, leaves: &mut Vec<Leaf<'a>>) -> Result<()> {
     match value {
         Value::None => {}
         Value::Bytes(_) | Value::Str(_) => leaves.push(Leaf::String(value.as_bytes()?)),
+        Value::Tensor(numbers) => leaves.push(Leaf::Numbers(Cow::Borrowed(numbers))),
         Value::Objects(objects) => {
             objects.items.iter().try_for_each(|item| present(item, leaves))?
         }
         Value::Nest(layout, items) if layout.keys().is_none() => {
             items.iter().try_for_each(|item| present(item, leaves))?;
         }
-        other => leaves.push(Leaf::Numbers(other.to_tensor().map_err(|_| unsupported(other))?)),
+        other => {
+            let numbers = other.to_tensor().map_err(|_| unsupported(other))?;
+            leaves.push(Leaf::Numbers(Cow::Owned(numbers)));
+        }
     }
     Ok(())
 }
@@ -39,24 +55,32 @@ fn unsupported(value: &Value) -> Error {
 
 /// Appends the Feature for `value`. `None` and an empty tuple have no kind, unless one is given.
 pub(super) fn put_feature(out: &mut Vec<u8>, value: &Value, kind: Option<Kind>) -> Result<()> {
-    let mut leaves = Vec::new();
-    flatten(value, &mut leaves)?;
-    let kinds = leaves.iter().map(|leaf| match leaf {
-        Leaf::String(_) => Kind::Bytes,
-        Leaf::Numbers(numbers) if numbers.dtype().is_float() => Kind::Floats,
-        Leaf::Numbers(_) => Kind::Integers,
-    });
+    match value {
+        Value::Tensor(numbers) => put_leaves(out, &[Leaf::Numbers(Cow::Borrowed(numbers))], kind),
+        Value::Bytes(_) | Value::Str(_) => {
+            put_leaves(out, &[Leaf::String(value.as_bytes()?)], kind)
+        }
+        _ => {
+            let mut leaves = Vec::new();
+            flatten(value, &mut leaves)?;
+            put_leaves(out, &leaves, kind)
+        }
+    }
+}
+
+fn put_leaves(out: &mut Vec<u8>, leaves: &[Leaf], kind: Option<Kind>) -> Result<()> {
     // Integers among floats become floats.
-    let Some(kind) = kind.or(kinds.min_by_key(|&kind| kind as u8)) else { return Ok(()) };
+    let found = leaves.iter().map(Leaf::kind).min_by_key(|&kind| kind as u8);
+    let Some(kind) = kind.or(found) else { return Ok(()) };
     put_nested(out, kind as u64, |out| {
-        let mut put_all = |out: &mut Vec<u8>| {
-            leaves.drain(..).try_for_each(|leaf| match (leaf, kind) {
+        let put_all = |out: &mut Vec<u8>| {
+            leaves.iter().try_for_each(|leaf| match (leaf, kind) {
                 (Leaf::String(bytes), _) => {
                     put_bytes(out, 1, bytes);
                     Ok(())
                 }
-                (Leaf::Numbers(numbers), Kind::Floats) => put_floats(out, &numbers),
-                (Leaf::Numbers(numbers), Kind::Integers) => put_integers(out, &numbers),
+                (Leaf::Numbers(numbers), Kind::Floats) => put_floats(out, numbers),
+                (Leaf::Numbers(numbers), Kind::Integers) => put_integers(out, numbers),
                 (Leaf::Numbers(_), Kind::Bytes) => {
                     Err(Error::wrong_type("strings and numbers are mixed"))
                 }
@@ -80,7 +104,11 @@ fn put_floats(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
         out.extend_from_slice(numbers.bytes());
         return Ok(());
     }
-    for number in numbers.to_f64s() {
+    let wide = match numbers.dtype() {
+        DType::F64 => Cow::Borrowed(numbers.items()?),
+        _ => Cow::Owned(numbers.to_f64s()),
+    };
+    for &number in &*wide {
         if number.is_finite() != (number as f32).is_finite() {
             return Err(Error::data(format!("{number:e} does not fit float32")));
         }
@@ -90,23 +118,32 @@ fn put_floats(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
 }
 
 fn put_integers(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
-    numbers.to_i64s()?.into_iter().for_each(|number| put_varint(out, number as u64));
+    let wide = match numbers.dtype() {
+        DType::I64 => Cow::Borrowed(numbers.items()?),
+        _ => Cow::Owned(numbers.to_i64s()?),
+    };
+    wide.iter().for_each(|&number| put_varint(out, number as u64));
     Ok(())
 }
 
-fn put_map(
-    out: &mut Vec<u8>,
-    number: u64,
-    features: &Value,
-    put_value: impl Fn(&mut Vec<u8>, &Value) -> Result<()>,
-) -> Result<()> {
+fn entries(features: &Value) -> Result<impl Iterator<Item = (&str, &Value)>> {
     let entries = match features {
-        Value::Nest(layout, values) => layout.keys().map(|names| names.iter().zip(values)),
+        Value::Nest(layout, values) => layout.keys().zip(Some(values)),
         _ => None,
     };
-    let entries = entries.ok_or_else(|| features.is_not("a dict of features"))?;
+    let (names, values) = entries.ok_or_else(|| features.is_not("a dict of features"))?;
+    Ok(names.iter().map(|name| &**name).zip(values))
+}
+
+fn put_map<'a>(
+    out: &mut Vec<u8>,
+    number: u64,
+    entries: impl Iterator<Item = (&'a str, &'a Value)>,
+    put_value: impl Fn(&mut Vec<u8>, &Value) -> Result<()>,
+) -> Result<()> {
     // A feature that is there but has no kind is an empty list.
-    let mut entries = entries.filter(|(_, value)| number != FEATURES || **value != Value::None);
+    let mut entries =
+        entries.filter(|(_, value)| number != FEATURES || !matches!(value, Value::None));
     put_nested(out, number, |out| {
         entries.try_for_each(|(name, value)| {
             let entry = put_nested(out, 1, |out| {
@@ -124,7 +161,15 @@ fn put_map(
 /// The Example for a dict. Arrays are flattened; floats are stored as float32, and integers and
 /// booleans as int64.
 pub fn encode_example(features: &Value) -> Result<Vec<u8>> {
-    let mut out = Vec::new();
+    encode_features(entries(features)?)
+}
+
+/// Like [`encode_example`], for names, which must differ, and their values.
+pub fn encode_features<'a>(
+    features: impl Iterator<Item = (&'a str, &'a Value)>,
+) -> Result<Vec<u8>> {
+    const USUAL_FEATURE_BYTES: usize = 32;
+    let mut out = Vec::with_capacity(USUAL_FEATURE_BYTES * features.size_hint().0);
     put_map(&mut out, FEATURES, features, |out, value| put_feature(out, value, None))?;
     Ok(out)
 }
@@ -132,7 +177,7 @@ pub fn encode_example(features: &Value) -> Result<Vec<u8>> {
 /// The SequenceExample for two dicts. Each value of the second is a tuple or an array of steps.
 pub fn encode_sequence_example(context: &Value, feature_lists: &Value) -> Result<Vec<u8>> {
     let mut out = encode_example(context)?;
-    put_map(&mut out, FEATURE_LISTS, feature_lists, |out, steps| {
+    put_map(&mut out, FEATURE_LISTS, entries(feature_lists)?, |out, steps| {
         let steps = match steps {
             Value::Nest(layout, steps) if layout.keys().is_none() => steps.clone(),
             array => Column::unstack(array.clone())?.into_rows(),

@@ -7,11 +7,13 @@
 mod collector;
 mod description;
 mod encode;
+mod integers;
+mod names;
 mod parse;
 mod tensor_proto;
 mod wire;
 
 pub use description::{Description, ItemType, Presence};
-pub use encode::{EncodeExample, encode_example, encode_sequence_example};
+pub use encode::{EncodeExample, encode_example, encode_features, encode_sequence_example};
 pub use parse::{ParseExample, ParseSequenceExample, parse_example, parse_sequence_example};
 pub use tensor_proto::{ParseTensor, SerializeTensor, parse_tensor, serialize_tensor};

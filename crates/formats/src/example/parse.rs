@@ -13,7 +13,8 @@ use serde::Deserialize;
 
 use super::collector::Collector;
 use super::description::{Description, Presence};
-use super::wire::{FEATURE_LISTS, FEATURES, Finder, Kind, List, Slots, for_each_entry};
+use super::names::Slots;
+use super::wire::{FEATURE_LISTS, FEATURES, Kind, List, find, for_each_entry};
 use crate::raw::shared_bytes;
 use headrace_engine::protobuf::{Malformed, next_bytes};
 
@@ -61,13 +62,25 @@ impl Schema {
         if joins_strings {
             collectors.iter_mut().for_each(|collector| collector.join_strings(records.len()));
         }
-        let mut finder = Finder::new(&self.slots);
-        for (row, record) in records.iter().enumerate() {
-            let found = finder.find(record, FEATURES).map_err(|error| (row, error.into()))?;
-            for (collector, feature) in collectors.iter_mut().zip(found) {
-                if let Err(error) = collector.add(record, *feature) {
-                    return Err((row, suggest(error, record, FEATURES, "a default_value")));
+        // A few records are searched, and then gathered one feature at a time while they are cached.
+        const GROUP: usize = 16;
+        let width = self.slots.count();
+        let mut found = vec![None; width * GROUP.min(records.len())];
+        for (first, mut group) in (0..).step_by(GROUP).zip(records.chunks(GROUP)) {
+            // After a failure, only the records before it can hold an earlier one.
+            let mut failure = group.iter().enumerate().find_map(|(row, record)| {
+                let found = &mut found[row * width..][..width];
+                Some((row, Error::from(find(&self.slots, record, FEATURES, found).err()?)))
+            });
+            for (slot, collector) in collectors.iter_mut().enumerate() {
+                group = failure.as_ref().map_or(group, |(row, _)| &group[..*row]);
+                if let Err(earlier) = collector.add_all(group, |row| found[row * width + slot]) {
+                    failure = Some(earlier);
                 }
+            }
+            if let Some((row, error)) = failure {
+                let row = first + row;
+                return Err((row, suggest(error, &records[row], FEATURES, "a default_value")));
             }
         }
         Ok(collectors)
@@ -98,7 +111,8 @@ impl Schema {
     }
 
     fn lists(&self, record: &Bytes) -> Result<Value> {
-        let mut finder = Finder::new(&self.slots);
+        let mut found = vec![None; self.slots.count()];
+        find(&self.slots, record, FEATURE_LISTS, &mut found)?;
         let list = |((name, feature), steps): ((_, &Description), &Option<&[u8]>)| {
             if steps.is_none() && !feature.allow_missing && feature.presence != Presence::Variable {
                 let error = Error::new(ErrorKind::Key, format!("feature list '{name}' is missing"));
@@ -106,7 +120,7 @@ impl Schema {
             }
             parse_steps(name, feature, record, steps.unwrap_or_default())
         };
-        let lists = self.features().zip(finder.find(record, FEATURE_LISTS)?).map(list);
+        let lists = self.features().zip(&found).map(list);
         Ok(Value::Nest(self.layout(), lists.collect::<Result<_>>()?))
     }
 
@@ -143,7 +157,7 @@ fn suggest(error: Error, record: &[u8], map: u64, option: &str) -> Error {
 
 fn entries(record: &[u8], map: u64) -> Result<BTreeMap<&str, &[u8]>, Malformed> {
     let mut entries = Vec::new();
-    for_each_entry(record, map, |name, value| entries.push((name, value)))?;
+    for_each_entry(record, map, |entry| entries.push((entry.name(), entry.value)))?;
     let named = entries.into_iter().map(|(name, value)| Ok((str::from_utf8(name)?, value)));
     named.collect::<Result<_, std::str::Utf8Error>>().map_err(|_| Malformed)
 }

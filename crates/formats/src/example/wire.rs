@@ -1,10 +1,8 @@
 //! Finding the features of a message.
 
-use std::collections::HashMap;
-
-use headrace_engine::Keys;
-
 use headrace_engine::protobuf::{Field, Malformed, next_bytes, next_field};
+
+use super::names::Slots;
 
 /// The fields of a message that hold its two maps.
 pub const FEATURES: u64 = 1;
@@ -75,80 +73,112 @@ impl<'a> List<'a> {
     }
 }
 
-/// Visits the name and value of each entry of the map in field `number`.
+/// Whether `feature` is four bytes of framing and then one short string, or one run of packed
+/// numbers, of this kind. That is how writers spell a single value.
+#[inline(always)]
+pub fn is_short_run(feature: &[u8], kind: Kind) -> bool {
+    let Some((framing, run)) = feature.split_first_chunk() else { return false };
+    let length = run.len() as u32;
+    let expected = u32::from_le_bytes([(kind as u8) << 3 | 2, 2, FIELD_1, 0]);
+    run.len() < 126 && u32::from_le_bytes(*framing) == expected + (length << 8) + (length << 24)
+}
+
+/// The tags of fields that hold bytes or a message.
+const FIELD_1: u8 = 1 << 3 | 2;
+const FIELD_2: u8 = 2 << 3 | 2;
+
+/// An entry of a map.
+pub struct Entry<'a> {
+    /// The name and perhaps more, so that it can be loaded as a whole word.
+    from_name: &'a [u8],
+    name_length: usize,
+    pub value: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    pub fn name(&self) -> &'a [u8] {
+        &self.from_name[..self.name_length]
+    }
+
+    /// Takes the first entry off a map, if it is a name and then a value, and all its lengths take
+    /// one byte.
+    #[inline(always)]
+    fn take_short(map: &mut &'a [u8]) -> Option<Self> {
+        let (&[FIELD_1, length @ ..0x80, FIELD_1, name_length], from_name) =
+            map.split_first_chunk()?
+        else {
+            return None;
+        };
+        let (entry, rest) = map.split_at_checked(2 + usize::from(length))?;
+        let name_length = usize::from(name_length);
+        match entry.get(4 + name_length..)? {
+            [FIELD_2, length, value @ ..] if usize::from(*length) == value.len() => {
+                *map = rest;
+                Some(Self { from_name, name_length, value })
+            }
+            _ => None,
+        }
+    }
+
+    /// The first entry of a map however it is spelled, and the rest of the map.
+    #[inline(never)]
+    fn split_off(mut map: &'a [u8]) -> Result<Option<(Self, &'a [u8])>, Malformed> {
+        let Some(mut entry) = next_bytes(&mut map, 1)? else { return Ok(None) };
+        let (mut name, mut value) = (&[][..], &[][..]);
+        while let Some(field) = next_field(&mut entry)? {
+            match field {
+                (1, Field::Bytes(bytes)) => name = bytes,
+                (2, Field::Bytes(bytes)) => value = bytes,
+                (1 | 2, _) => return Err(Malformed),
+                _ => {}
+            }
+        }
+        Ok(Some((Self { from_name: name, name_length: name.len(), value }, map)))
+    }
+}
+
+/// Takes the next entry off a map.
+#[inline(always)]
+fn next_entry<'a>(map: &mut &'a [u8]) -> Result<Option<Entry<'a>>, Malformed> {
+    if map.is_empty() {
+        return Ok(None);
+    }
+    if let Some(entry) = Entry::take_short(map) {
+        return Ok(Some(entry));
+    }
+    Ok(Entry::split_off(map)?.map(|(entry, rest)| {
+        *map = rest;
+        entry
+    }))
+}
+
+/// Visits each entry of the map in field `number`.
 #[inline(always)]
 pub fn for_each_entry<'a>(
     mut message: &'a [u8],
     number: u64,
-    mut visit: impl FnMut(&'a [u8], &'a [u8]),
+    mut visit: impl FnMut(Entry<'a>),
 ) -> Result<(), Malformed> {
     while let Some(mut map) = next_bytes(&mut message, number)? {
-        while let Some(mut entry) = next_bytes(&mut map, 1)? {
-            let (mut name, mut value) = (&[][..], &[][..]);
-            while let Some(field) = next_field(&mut entry)? {
-                match field {
-                    (1, Field::Bytes(bytes)) => name = bytes,
-                    (2, Field::Bytes(bytes)) => value = bytes,
-                    (1 | 2, _) => return Err(Malformed),
-                    _ => {}
-                }
-            }
-            visit(name, value);
+        while let Some(entry) = next_entry(&mut map)? {
+            visit(entry);
         }
     }
     Ok(())
 }
 
-/// The place of each wanted name.
-#[derive(Default)]
-pub struct Slots(HashMap<Box<[u8]>, usize>);
-
-impl Slots {
-    pub fn new(names: &Keys) -> Self {
-        Self(names.iter().enumerate().map(|(slot, name)| (name.as_bytes().into(), slot)).collect())
-    }
-}
-
-/// Finds the wanted entries of one message after another. Writers mostly keep to one order, so it
-/// expects the names of the last message, and looks a name up only when that fails.
-pub struct Finder<'a> {
-    slots: &'a Slots,
-    expected: Vec<(&'a [u8], Option<usize>)>,
-    found: Vec<Option<&'a [u8]>>,
-}
-
-impl<'a> Finder<'a> {
-    pub fn new(slots: &'a Slots) -> Self {
-        Self { slots, expected: Vec::new(), found: vec![None; slots.0.len()] }
-    }
-
-    /// The value for each slot. Of two entries with one name, the later counts.
-    pub fn find(&mut self, message: &'a [u8], map: u64) -> Result<&[Option<&'a [u8]>], Malformed> {
-        self.found.fill(None);
-        let mut position = 0;
-        for_each_entry(message, map, |name, value| {
-            let slot = match self.expected.get_mut(position) {
-                Some((expected, slot)) if is_same(expected, name) => *slot,
-                known => {
-                    let entry = (name, self.slots.0.get(name).copied());
-                    match known {
-                        Some(known) => *known = entry,
-                        None => self.expected.push(entry),
-                    }
-                    entry.1
-                }
-            };
-            if let Some(slot) = slot {
-                self.found[slot] = Some(value);
-            }
-            position += 1;
-        })?;
-        Ok(&self.found)
-    }
-}
-
-/// For short names, a call to `memcmp` costs more than the comparison.
-#[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && if a.len() <= 8 { a.iter().zip(b).all(|(a, b)| a == b) } else { a == b }
+/// Sets `found` to the value for each slot. Of two entries with one name, the later counts.
+#[inline(never)]
+pub fn find<'a>(
+    slots: &Slots,
+    message: &'a [u8],
+    map: u64,
+    found: &mut [Option<&'a [u8]>],
+) -> Result<(), Malformed> {
+    found.fill(None);
+    for_each_entry(message, map, |entry| {
+        if let Some(slot) = slots.find(entry.from_name, entry.name_length) {
+            found[slot] = Some(entry.value);
+        }
+    })
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use headrace_engine::random::{Permutation, mix};
 use headrace_engine::resume::{
-    Bookmark, History, Order, Turn, Wanted, Weaver, count_to, ends_early,
+    Bookmark, History, Order, Turn, Visit, Wanted, Weaver, Woven, count_to, ends_early,
 };
 use headrace_engine::runtime::{Elements, check_cancelled, pool, replay};
 use headrace_engine::{Chunk, Result, Stream, Task};
@@ -237,17 +237,24 @@ impl<F: Format> Stream for Reading<F> {
     }
 
     fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
-        let Some(route) = self.weaver.seek(bookmark, wanted)? else {
-            return count_to(self, 0, wanted);
-        };
-        let (mut visits, mut files, mut passed) = (route.visits(bookmark), Vec::new(), 0);
-        visits.pop();
-        for visit in &visits {
+        self.seek_woven(bookmark, wanted)
+    }
+}
+
+impl<F: Format> Woven for Reading<F> {
+    fn weaver(&mut self) -> &mut Weaver {
+        &mut self.weaver
+    }
+
+    fn seek_inputs(&mut self, visits: &[Visit]) -> Result<Vec<Chunk>> {
+        let (mut files, mut passed) = (Vec::new(), 0);
+        for visit in visits {
             self.upcoming
                 .pass_over(visit.input - std::mem::replace(&mut passed, visit.input + 1))?;
             let cursor = self.upcoming.next()?.ok_or_else(ends_early)?;
             let indexed = self.upcoming.indexed(&cursor.shard, visit.wanted.next)?.cloned();
-            files.push((cursor, indexed, &visit.wanted, self.weaver.is_open(visit.input)));
+            let wanted = Wanted { next: self.weaver.end_of(visit), ..visit.wanted.clone() };
+            files.push((cursor, indexed, wanted, self.weaver.is_open(visit.input)));
         }
         self.upcoming.pass_over(self.weaver.count_opened() - passed)?;
         self.upcoming.has_given_records = true;
@@ -257,10 +264,7 @@ impl<F: Format> Stream for Reading<F> {
                 cursor.read_by(index);
             }
             cursor.prefetch();
-            // A file that has ended is read only as far as it is wanted.
-            let end =
-                wanted.earlier.last().filter(|_| !is_open).map_or(wanted.next, |last| last + 1);
-            let earlier = count_to(&mut cursor, 0, &Wanted { next: end, ..wanted.clone() })?;
+            let earlier = count_to(&mut cursor, 0, &wanted)?;
             Ok((earlier, is_open.then_some(cursor)))
         });
         let mut chunks = Vec::new();
@@ -269,6 +273,6 @@ impl<F: Format> Stream for Reading<F> {
             chunks.push(earlier);
             self.open.extend(cursor.map(|cursor| (visit.input, cursor)));
         }
-        route.pick(&visits, chunks)
+        Ok(chunks)
     }
 }

@@ -1,9 +1,11 @@
 //! Records as the flat features of an Example, with nothing lost unasked.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::io::Write;
 
 use headrace_engine::{DType, Error, Result, Tensor, Value};
-use headrace_formats::example::{encode_example, serialize_tensor};
+use headrace_formats::example::{encode_features, serialize_tensor};
 
 use super::unpacking::entries;
 
@@ -20,39 +22,64 @@ pub enum Float64 {
 
 /// The Example for a dict.
 pub fn encode(record: &Value, float64: Float64) -> Result<Vec<u8>> {
-    let mut flat = Flat { features: Vec::new(), float64 };
+    let room = entries(record).count();
+    let mut flat = Flat { features: Vec::with_capacity(room), float64 };
     // The archive that a sample came from is no part of it.
     let mut wanted = entries(record).filter(|(name, _)| *name != "__url__");
     wanted.try_for_each(|(name, value)| flat.add(name.into(), value))?;
-    let mut names = HashSet::new();
-    if let Some((name, _)) = flat.features.iter().find(|(name, _)| !names.insert(name)) {
-        return Err(Error::data(format!("two features would be named {name:?}")).remedy(LEAVE_OUT));
-    }
-    encode_example(&Value::dict(flat.features))
+    flat.check_names()?;
+    encode_features(flat.features.iter().map(|(name, value)| (&**name, &**value)))
 }
 
 const LEAVE_OUT: &str = "Choose other columns with --arg columns=A,B";
 
-struct Flat {
-    features: Vec<(String, Value)>,
+struct Flat<'a> {
+    features: Vec<(Cow<'a, str>, Cow<'a, Value>)>,
     float64: Float64,
 }
 
 fn survives_float32(number: f64) -> bool {
     let narrow = number as f32;
-    number.is_nan() || f64::from(narrow) == number || narrow.to_string().parse() == Ok(number)
+    if number.is_nan() || f64::from(narrow) == number || has_six_digits(number) {
+        return true;
+    }
+    let mut text = [0; 32];
+    let mut unused = &mut text[..];
+    write!(unused, "{narrow:e}").expect("a float32 has few digits");
+    let length = 32 - unused.len();
+    str::from_utf8(&text[..length]).is_ok_and(|text| text.parse() == Ok(number))
 }
 
-impl Flat {
-    fn add(&mut self, name: String, value: &Value) -> Result<()> {
+/// Whether it is a decimal of at most six digits, which a float32 always prints again.
+fn has_six_digits(number: f64) -> bool {
+    const SCALES: [f64; 10] = [1e10, 1e9, 1e8, 1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1];
+    let size = number.abs();
+    let scale = SCALES.into_iter().find(|scale| size * scale < 1e6);
+    scale.is_some_and(|scale| f64::from((size * scale + 0.5) as u32) / scale == size)
+}
+
+impl<'a> Flat<'a> {
+    fn check_names(&self) -> Result<()> {
+        // A dict's own keys differ.
+        if self.features.iter().all(|(name, _)| matches!(name, Cow::Borrowed(_))) {
+            return Ok(());
+        }
+        let mut names = HashSet::new();
+        self.features.iter().find(|(name, _)| !names.insert(name)).map_or(Ok(()), |(name, _)| {
+            Err(Error::data(format!("two features would be named {name:?}")).remedy(LEAVE_OUT))
+        })
+    }
+
+    fn add(&mut self, name: Cow<'a, str>, value: &'a Value) -> Result<()> {
         match value {
             Value::None => return Ok(()),
             Value::Nest(layout, items) => {
                 let key =
                     |at: usize| layout.keys().map_or(at.to_string(), |keys| keys[at].to_string());
                 let mut items = items.iter().enumerate();
-                return items
-                    .try_for_each(|(at, item)| self.add(format!("{name}/{}", key(at)), item));
+                return items.try_for_each(|(at, item)| {
+                    self.add(format!("{name}/{}", key(at)).into(), item)
+                });
             }
             Value::Objects(objects) => match objects.items.first() {
                 Some(Value::Nest(..)) => return self.add_records(&name, &objects.items),
@@ -79,7 +106,8 @@ impl Flat {
 
     fn add_sizes(&mut self, name: String, sizes: impl Iterator<Item = usize>) -> Result<()> {
         let sizes: Vec<_> = sizes.map(|size| size as i64).collect();
-        self.features.push((name, Tensor::from_slice(&[sizes.len()], &sizes)?.into()));
+        let sizes = Tensor::from_slice(&[sizes.len()], &sizes)?;
+        self.features.push((name.into(), Cow::Owned(sizes.into())));
         Ok(())
     }
 
@@ -92,22 +120,25 @@ impl Flat {
             let items = layout.arrange(theirs, items.clone()).map_err(|_| too_deep(name))?;
             lists.iter_mut().zip(items).for_each(|(list, item)| list.push(item));
         }
-        self.add(
-            name.into(),
-            &Value::Nest(layout.clone(), lists.into_iter().map(Value::objects).collect()),
-        )
+        let lists = Value::Nest(layout.clone(), lists.into_iter().map(Value::objects).collect());
+        let mut inner = Flat { features: Vec::new(), float64: self.float64 };
+        inner.add(name.into(), &lists)?;
+        for (name, value) in inner.features {
+            self.features.push((name.into_owned().into(), Cow::Owned(value.into_owned())));
+        }
+        Ok(())
     }
 
-    fn floats(&self, name: &str, value: &Value) -> Result<Value> {
+    fn floats<'v>(&self, name: &str, value: &'v Value) -> Result<Cow<'v, Value>> {
         match (value, self.float64) {
             (Value::Objects(objects), _) => objects
                 .items
                 .iter()
-                .map(|item| self.floats(name, item))
+                .map(|item| self.floats(name, item).map(Cow::into_owned))
                 .collect::<Result<_>>()
-                .map(Value::objects),
+                .map(|items| Cow::Owned(Value::objects(items))),
             (Value::Tensor(tensor), Float64::Keep) if tensor.dtype() == DType::F64 => {
-                serialize_tensor(value).map(Value::bytes)
+                serialize_tensor(value).map(|bytes| Cow::Owned(Value::bytes(bytes)))
             }
             (Value::Tensor(tensor), Float64::Check) if tensor.dtype() == DType::F64 => {
                 match tensor.items::<f64>()?.iter().find(|&&number| !survives_float32(number)) {
@@ -115,10 +146,10 @@ impl Flat {
                         "{name:?} holds {number:?}, which an Example's float32 would change"
                     ))
                     .remedy("Pass --float64 round, or --float64 keep to store it exactly")),
-                    None => Ok(value.clone()),
+                    None => Ok(Cow::Borrowed(value)),
                 }
             }
-            _ => Ok(value.clone()),
+            _ => Ok(Cow::Borrowed(value)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use headrace_engine::resume::{
-    self, Bookmark, History, Order, Turn, Wanted, Weaver, count_to, ends_early,
+    self, Bookmark, History, Order, Turn, Visit, Wanted, Weaver, Woven, ends_early,
 };
 use headrace_engine::runtime::{check_cancelled, pool};
 use headrace_engine::{Chunk, Column, Error, Result, Stream, Task, Value};
@@ -289,28 +289,33 @@ impl Stream for Lanes {
     }
 
     fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
-        let Some(route) = self.weaver.seek(bookmark, wanted)? else {
-            return count_to(self, 0, wanted);
-        };
-        let mut visits = route.visits(bookmark);
-        visits.pop();
+        self.seek_woven(bookmark, wanted)
+    }
+}
+
+impl Woven for Lanes {
+    fn weaver(&mut self) -> &mut Weaver {
+        &mut self.weaver
+    }
+
+    fn seek_inputs(&mut self, visits: &[Visit]) -> Result<Vec<Chunk>> {
         self.begun = self.weaver.count_opened() as usize;
         if self.begun > self.parts.len() {
             return Err(ends_early());
         }
         let (table, parts, step) = (&*self.table, &self.parts, self.step);
-        let groups = visits.iter().map(|visit| (visit, self.weaver.is_open(visit.input)));
-        let sought = pool::map(groups.collect(), |(visit, is_open)| {
-            let (part, Wanted { earlier, next }) = (&parts[visit.input as usize], &visit.wanted);
+        let groups = visits
+            .iter()
+            .map(|visit| (visit, self.weaver.end_of(visit), self.weaver.is_open(visit.input)));
+        let sought = pool::map(groups.collect(), |(visit, end, is_open)| {
+            let (part, earlier) = (&parts[visit.input as usize], &visit.wanted.earlier);
             let stored = part::fetch(table, &[part], Purpose::Rows).remove(0);
             let mut lane = Lane::new(visit.input, part, stored, table);
-            // A group that has ended is decoded only as far as it is wanted.
-            let end = earlier.last().filter(|_| !is_open).map_or(*next, |last| last + 1);
             Ok((lane.seek(earlier, end, table, step)?, is_open.then_some(lane)))
         });
         let (chunks, lanes): (_, Vec<_>) =
             sought.into_iter().collect::<Result<Vec<_>>>()?.into_iter().unzip();
         self.open.extend(lanes.into_iter().flatten());
-        route.pick(&visits, chunks)
+        Ok(chunks)
     }
 }

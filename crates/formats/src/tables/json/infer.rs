@@ -81,16 +81,17 @@ impl Seen {
     }
 
     /// Where kinds are mixed, a column takes its commonest, and the other rows are errors. Within
-    /// a list or an object, mixing is ordinary.
+    /// a list or an object, mixing is ordinary, and so are numbers that no one dtype holds exactly.
     pub fn form(&self, is_column: bool) -> Form {
         let kinds = [Kind::Object, Kind::List, Kind::String, Kind::Bool, Kind::Number];
         let count = |kind: &Kind| self.counts[*kind as usize];
         let kind = kinds.into_iter().max_by_key(count);
         match kind.filter(|kind| count(kind) > 0 && (is_column || count(kind) == self.values())) {
             Some(Kind::Bool) => Form::Leaf(Leaf::Array(DType::Bool)),
-            Some(Kind::Number) => {
-                Form::Leaf(Leaf::Array(self.numbers.dtype().unwrap_or(DType::F64)))
-            }
+            Some(Kind::Number) => match self.numbers.dtype() {
+                None if !is_column => Form::ANY,
+                dtype => Form::Leaf(Leaf::Array(dtype.unwrap_or(DType::F64))),
+            },
             Some(Kind::String) => Form::Leaf(Leaf::Str),
             Some(Kind::List) => {
                 Form::List(self.items.as_ref().map_or(Form::ANY, |items| items.form(false)).into())

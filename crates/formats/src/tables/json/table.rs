@@ -9,7 +9,7 @@ use super::infer::{Seen, spelling};
 use super::scanner::{Kind, Scanner};
 use crate::tables::cells::{self, Cells, Items, Lists};
 use crate::tables::fields::{self, ColumnRef, Field, Fill, Form, Hint, Leaf, quoted};
-use crate::tables::number;
+use crate::tables::number::{self, Fault};
 
 pub struct Table {
     layout: Layout,
@@ -251,7 +251,7 @@ impl JsonColumn {
             _ => return Err(self.mismatch(scanner, kind, dtype.name())),
         };
         number::store(word, dtype, self.field.guessed, out)
-            .map_err(|fault| self.field.refuse(word, dtype, fault))
+            .map_err(|fault| self.refuse(word, dtype, fault))
     }
 
     fn value(&self, scanner: &mut Scanner, form: &Form, scratch: &mut Vec<u8>) -> Result<Value> {
@@ -275,7 +275,7 @@ impl JsonColumn {
                 let (word, mut numbers) = (scanner.word()?, number::Numbers::default());
                 numbers.add(word);
                 let dtype = numbers.dtype().unwrap_or(DType::I64);
-                fields::scalar(word, dtype, true).map_err(|f| self.field.refuse(word, dtype, f))
+                fields::scalar(word, dtype, true).map_err(|fault| self.refuse(word, dtype, fault))
             }
             (Kind::List, Form::List(items)) => self.list(scanner, items, scratch),
             (Kind::List, Form::Leaf(Leaf::Object)) => self.list(scanner, &Form::ANY, scratch),
@@ -332,6 +332,26 @@ impl JsonColumn {
         Ok(Value::Nest(Layout::Dict(keys), values))
     }
 
+    /// The numbers in a dict cannot be given a type, so the remedy for them is another.
+    #[cold]
+    fn refuse(&self, word: &[u8], dtype: DType, fault: Fault) -> Error {
+        let error = self.field.refuse(word, dtype, fault);
+        if self.field.leaf != Leaf::Object {
+            return error;
+        }
+        let mut numbers = number::Numbers::default();
+        numbers.add(word);
+        Error::data(error.message()).remedy(match numbers.dtype() {
+            Some(_) => self.remedy_for_mixing(),
+            None => "Write it as a string, or leave its column out with columns=".into(),
+        })
+    }
+
+    fn remedy_for_mixing(&self) -> String {
+        let argument = self.field.argument("object");
+        format!("Correct the value, or pass {argument} to take each row as it is")
+    }
+
     #[cold]
     fn mismatch(&self, scanner: &mut Scanner, kind: Kind, wanted: &str) -> Error {
         let (name, rest) = (quoted(&*self.field.name), scanner.rest());
@@ -340,11 +360,7 @@ impl JsonColumn {
         }
         let (kind, value) = (kind.name(), quoted(&rest[..rest.len() - scanner.rest().len()]));
         let who = if self.field.guessed { "other rows have" } else { "record_defaults says" };
-        Error::data(format!("column {name} holds {kind}, {value}, where {who} {wanted}")).remedy(
-            format!(
-                "Correct the value, or pass {} to take each row as it is",
-                self.field.argument("object")
-            ),
-        )
+        Error::data(format!("column {name} holds {kind}, {value}, where {who} {wanted}"))
+            .remedy(self.remedy_for_mixing())
     }
 }

@@ -35,9 +35,11 @@ fn damaged(message: &str) -> Error {
 }
 
 fn header(block: &[u8; BLOCK]) -> Result<&Header> {
-    let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
-    let (header, sum) =
-        (Header::from_byte_slice(block), sum(block) - sum(&block[148..156]) + 8 * 32);
+    // Half a block adds up within 16 bits, of which a vector holds twice as many.
+    let sum = |bytes: &[u8]| u32::from(bytes.iter().map(|&byte| u16::from(byte)).sum::<u16>());
+    let (first, second) = block.split_at(BLOCK / 2);
+    let sum = sum(first) + sum(second) - sum(&block[148..156]) + 8 * 32;
+    let header = Header::from_byte_slice(block);
     if header.cksum().is_ok_and(|stated| stated == sum) {
         return Ok(header);
     }

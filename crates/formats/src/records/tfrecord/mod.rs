@@ -1,5 +1,7 @@
 //! TFRecord files. A record is a length, its checksum, the payload and its checksum.
 
+mod blocks;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,6 +9,7 @@ use bytes::Bytes;
 use headrace_engine::{Column, Error, LeafType, Result, Spec, Value, limits};
 use serde::Deserialize;
 
+use self::blocks::{Blocks, Notes};
 use crate::source::{Access, Format, Index, IndexStore, Offsets, PendingRecords, Records};
 use crate::storage::{Compression, File, Reader, Window, Writer};
 
@@ -49,6 +52,31 @@ pub fn write_record(writer: &mut Writer, payload: &[u8]) -> Result<()> {
     header[..8].copy_from_slice(&length);
     header[8..].copy_from_slice(&checksum(&length));
     [&header[..], payload, &checksum(payload)].into_iter().try_for_each(|part| writer.write(part))
+}
+
+/// The bounds of up to `most` records that lie wholly in `data`: zero, and then where each ends.
+fn whole_records(data: &[u8], most: usize) -> Vec<usize> {
+    let (mut bounds, mut end) = (Vec::with_capacity(1 + most.min(1024)), 0);
+    let largest = limits::RECORD_BYTES.get().saturating_add((HEADER + FOOTER) as u64);
+    bounds.push(0);
+    while bounds.len() <= most
+        && let Some(size) = record_size(&data[end..])
+        && size <= largest.min((data.len() - end) as u64)
+    {
+        end += size as usize;
+        bounds.push(end);
+    }
+    bounds
+}
+
+/// One row for the record between each two `bounds` of a block that was found at byte `offset`.
+fn payloads(block: &Bytes, offset: u64, bounds: &[usize]) -> Column {
+    let row = |&[start, end]: &[usize; 2]| match payload(&block[start..end], offset + start as u64)
+    {
+        Ok(within) => Value::bytes(block.slice(start + within.start..start + within.end)),
+        Err(error) => Value::Failed(error),
+    };
+    Column::Rows(bounds.array_windows().map(row).collect())
 }
 
 fn read_spans(file: &File, spans: &[Range<u64>]) -> Result<Column> {
@@ -95,7 +123,14 @@ impl Format for TfRecord {
     }
 
     fn open(self: &Arc<Self>, file: &File) -> Result<Box<dyn Records>> {
-        Ok(Box::new(Scanner(Window::new(self.reader(file)?))))
+        if matches!(self.compression_type, None | Some(Compression::None))
+            && let Some(blocks) = Blocks::of(file)
+        {
+            return Ok(Box::new(blocks));
+        }
+        let reader = self.reader(file)?;
+        let notes = Notes::begin(file).filter(|_| reader.can_seek());
+        Ok(Box::new(Scanner { window: Window::new(reader), notes }))
     }
 
     fn access(&self, file: &File) -> Result<Access> {
@@ -104,11 +139,11 @@ impl Format for TfRecord {
 
     fn index(self: &Arc<Self>, file: &File, store: &IndexStore) -> Result<Box<dyn Index>> {
         let offsets = store.offsets(file, Self::NAME, |offsets| {
-            let mut scanner = Scanner(Window::new(Reader::raw(file)?));
+            let mut scanner = Scanner { window: Window::new(Reader::raw(file)?), notes: None };
             offsets.push(0);
             while let Some(size) = scanner.next_size()? {
-                scanner.0.skip(size as u64)?;
-                offsets.push(scanner.0.position());
+                scanner.window.skip(size as u64)?;
+                offsets.push(scanner.window.position());
             }
             Ok(())
         })?;
@@ -136,21 +171,25 @@ impl Index for Indexed {
 }
 
 /// Finds records by their headers. Payloads are checked by whoever makes the rows.
-struct Scanner(Window);
+struct Scanner {
+    window: Window,
+    /// Absent if the file is not to be read by [`Blocks`] the next time.
+    notes: Option<Notes>,
+}
 
 impl Scanner {
     fn cut(&self) -> Error {
-        damaged(format!("the file is cut inside the record at byte {}", self.0.position()))
+        damaged(format!("the file is cut inside the record at byte {}", self.window.position()))
     }
 
     /// The size of the next record, without moving on. In a raw file, all of it is known to be there.
     fn next_size(&mut self) -> Result<Option<usize>> {
-        if !self.0.fill(HEADER)? {
-            return if self.0.data().is_empty() { Ok(None) } else { Err(self.cut()) };
+        if !self.window.fill(HEADER)? {
+            return if self.window.data().is_empty() { Ok(None) } else { Err(self.cut()) };
         }
-        let (reader, position) = (self.0.reader(), self.0.position());
-        let Some(size) = record_size(self.0.data()) else {
-            return Err(match Compression::detect(self.0.data()) {
+        let (reader, position) = (self.window.reader(), self.window.position());
+        let Some(size) = record_size(self.window.data()) else {
+            return Err(match Compression::detect(self.window.data()) {
                 _ if position > 0 => {
                     damaged(format!("the length of the record at byte {position} is damaged"))
                 }
@@ -173,49 +212,38 @@ impl Scanner {
     fn spans(&mut self, first: usize, want: usize) -> Result<PendingRecords> {
         let (mut spans, mut next) = (Vec::new(), Some(first));
         while let Some(size) = next {
-            let start = self.0.position();
-            self.0.skip(size as u64)?;
-            spans.push(start..self.0.position());
+            let start = self.window.position();
+            self.window.skip(size as u64)?;
+            spans.push(start..self.window.position());
             // An error is met again by the next call.
             next = if spans.len() < want { self.next_size().ok().flatten() } else { None };
         }
-        let file = self.0.reader().file().clone();
+        let file = self.window.reader().file().clone();
         Ok(PendingRecords::new(spans.len(), move || read_spans(&file, &spans)))
     }
 
     /// The records that lie wholly in the window.
-    fn block(&mut self, first: usize, want: usize) -> PendingRecords {
-        let (data, mut ends, mut end) = (self.0.data(), vec![first], first);
-        let most = limits::RECORD_BYTES.get().saturating_add((HEADER + FOOTER) as u64);
-        while ends.len() < want
-            && let Some(size) = record_size(&data[end..])
-            && size <= most.min((data.len() - end) as u64)
-        {
-            end += size as usize;
-            ends.push(end);
-        }
-        let (offset, block) = (self.0.position(), self.0.take(end));
-        PendingRecords::new(ends.len(), move || {
-            let mut next = 0;
-            let row = |end| {
-                let start = std::mem::replace(&mut next, end);
-                let within = payload(&block[start..end], offset + start as u64)?;
-                Ok(Value::bytes(block.slice(start + within.start..start + within.end)))
-            };
-            Ok(Column::Rows(ends.into_iter().map(row).map(Value::from).collect()))
-        })
+    fn block(&mut self, want: usize) -> PendingRecords {
+        let (bounds, offset) = (whole_records(self.window.data(), want), self.window.position());
+        let (count, block) = (bounds.len() - 1, self.window.take(bounds[bounds.len() - 1]));
+        self.notes.iter_mut().for_each(|notes| notes.add(offset, &bounds));
+        PendingRecords::new(count, move || Ok(payloads(&block, offset, &bounds)))
     }
 }
 
 impl Records for Scanner {
     fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
-        let Some(size) = self.next_size()? else { return Ok(None) };
-        if size >= LARGE && size > self.0.data().len() && self.0.reader().can_seek() {
+        let Some(size) = self.next_size()? else {
+            self.notes.take().into_iter().for_each(|notes| notes.keep(self.window.reader().file()));
+            return Ok(None);
+        };
+        if size >= LARGE && size > self.window.data().len() && self.window.reader().can_seek() {
+            self.notes = None;
             return self.spans(size, want).map(Some);
         }
-        if !self.0.fill(size)? {
+        if !self.window.fill(size)? {
             return Err(self.cut());
         }
-        Ok(Some(self.block(size, want)))
+        Ok(Some(self.block(want)))
     }
 }
