@@ -123,10 +123,13 @@ class Function:
         """What to call for each element that does not run natively."""
         from headrace._compiler.reading.tokenizer_calls import one_at_a_time
 
-        call = self._with_seeds or _errstate.applied(self.pitfalls.guard(self.call))
+        call = self._with_seeds or _errstate.applied(self.pitfalls.guard(self._bare_call()))
         return (
             one_at_a_time(call) if self._reviewed_last().effects.captured.calls_tokenizer else call
         )
+
+    def _bare_call(self) -> Callable[..., Any]:
+        return self.call
 
     @property
     def pitfalls(self) -> Pitfalls:

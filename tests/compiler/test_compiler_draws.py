@@ -1,11 +1,14 @@
 """Draws from `np.random` are split off where that is sound, and the numbers stay the same."""
 
+import itertools
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import headrace as hr
+from headrace._compiler.analysis import hoisting
 
 ROWS = np.random.default_rng(0).integers(0, 256, (300, 4), np.uint8)
 SPLIT = "only its draws are interpreted"
@@ -81,6 +84,67 @@ def test_results_are_those_of_calling_the_function(function, is_split):
     assert repr(found[0]) == repr(expected[0])
     assert (SPLIT in dataset.explain()) == is_split
     assert "Python: " in dataset.explain()
+
+
+config = SimpleNamespace(width=np.float32(0.1), shape=(2, 3), generator=generator)
+IN_BULK = (
+    lambda: np.random.uniform(-scale, high=config.width * 3),
+    lambda: (np.random.rand(), np.random.uniform(2, 5, config.shape), np.random.random(0)),
+    lambda: (np.random.random_sample(), np.random.rand(2, 2)),
+    lambda: np.random.randn(3),
+    lambda: (np.random.standard_normal(), np.random.normal(1, scale, size=2)),
+    lambda: np.random.randint(5),
+    lambda: (np.random.randint(-4, 5), np.random.randint(1), np.random.randint(0, 70_000, 3)),
+    lambda: (np.random.beta(scale, 0.2), np.random.beta(2, 3)),
+    lambda: (np.random.gamma(scale), np.random.gamma(3, 2)),
+    lambda: (np.random.exponential(), np.random.exponential(4, 2)),
+    lambda: np.random.lognormal(sigma=scale),
+    lambda: (generator.random(), config.generator.uniform(1, 2, 2)),
+    lambda: (generator.standard_normal(2), generator.normal(3)),
+    lambda: (generator.beta(scale, 0.2), generator.beta(2, 3)),
+    lambda: generator.gamma(scale),
+    lambda: generator.exponential(),
+    lambda: generator.lognormal(),
+)
+ONE_BY_ONE = (
+    lambda: (np.random.rand(), np.random.randn()),
+    lambda: (np.random.rand(), generator.random()),
+    lambda: np.random.randint(0, 5, 3, np.uint8),
+    lambda: np.random.randint(0, 1099511627776),
+    lambda: generator.random(dtype=np.float32),
+    lambda: np.random.uniform((0, 1), (2, 3)),
+)
+
+
+@pytest.mark.parametrize("function", IN_BULK + ONE_BY_ONE)
+def test_draws_in_bulk_are_the_single_draws_and_leave_the_same_state(function, monkeypatch):
+    in_bulk, outcomes = hoisting.draw_in_bulk, []
+    monkeypatch.setattr(
+        hoisting, "draw_in_bulk", lambda *args: outcomes.append(in_bulk(*args)) or outcomes[-1]
+    )
+    reseed()
+    found = [values for values, _ in hoisting.split(function, True).draw(101)]
+    found.append(np.array([np.random.randn(), generator.random()]))
+    reseed()
+    rounds = [function() for _ in range(101)]
+    expected = list(zip(*rounds, strict=True)) if type(rounds[0]) is tuple else [rounds]
+    expected.append([np.random.randn(), generator.random()])
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours, np.array(theirs), strict=True)
+    assert (outcomes[0] is not None) == (function in IN_BULK)
+
+
+def test_an_argument_that_is_computed_is_computed_for_each_element():
+    class Schedule:
+        steps = itertools.count(1)
+        limit = property(lambda self: next(self.steps))
+
+    schedule = Schedule()
+    dataset = hr.Dataset.range(300).map(lambda x: x + np.random.uniform(0, schedule.limit))
+    reseed()
+    found = list(dataset)
+    reseed()
+    assert found == [x + np.random.uniform(0, x + 1) for x in range(300)]
 
 
 def test_changed_arguments_are_seen_and_errors_are_the_functions(monkeypatch):

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{Call, Column, Json, Result, Spec, Value};
+use crate::{Call, Column, ColumnBuilder, Json, Result, Spec, Value};
 
 /// How many calls of a function may run at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,8 +117,13 @@ where
     }
 
     fn apply(&self, input: Column, calls: &mut [Call]) -> Column {
-        let rows = input.into_rows().into_iter().zip(calls);
-        Column::from_rows(rows.map(|(row, call)| self.0(row, call).into()).collect())
+        let len = calls.len();
+        let mut results = ColumnBuilder::new(len);
+        let mut rows = input.into_iter().zip(calls);
+        match rows.try_for_each(|(row, call)| results.push(self.0(row, call).into())) {
+            Ok(()) => results.finish(),
+            Err(error) => Column::Rows(vec![Value::Failed(error); len]),
+        }
     }
 
     fn concurrency(&self) -> Concurrency {

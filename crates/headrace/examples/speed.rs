@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use headrace::ndarray::{Array3, Ix3, s};
 use headrace::{
-    DType, Dataset, Error, Feature, Result, Tensor, TensorExt, Value, image, io, one_hot,
+    DType, Dataset, Error, Expr, Feature, Result, Tensor, TensorExt, Value, image, io, one_hot,
 };
 
 fn photos(folder: &Path) -> Result<Dataset> {
@@ -46,16 +46,27 @@ fn rows(folder: &Path) -> Result<Dataset> {
     Dataset::tfrecords(folder.join("*.tfrecord"))?.parse_examples(features)
 }
 
-fn arrays(folder: &Path) -> Result<Dataset> {
+fn images_and_labels(folder: &Path) -> Result<Dataset> {
     let read = |name| io::decode_npy(std::fs::read(folder.join(name)).map(headrace::Bytes::from)?);
+    Dataset::from_tensor_slices((read("images.npy")?, read("labels.npy")?))
+}
+
+fn arrays(folder: &Path) -> Result<Dataset> {
+    let scale_and_pad = |(image, label): (Expr, Expr)| {
+        ((image.cast(DType::F32) / 255).pad(&[[2, 2], [2, 2], [0, 0]]), label.one_hot(10))
+    };
+    images_and_labels(folder)?.map_expr(scale_and_pad)?.shuffle(1)
+}
+
+/// The same work, one element at a time.
+fn arrays_by_closure(folder: &Path) -> Result<Dataset> {
     let scale_and_pad = |(image, label): (Tensor, i64)| {
         let mut padded = Array3::zeros((32, 32, 1));
         let mut middle = padded.slice_mut(s![2..30, 2..30, ..]);
         middle.zip_mut_with(&image.view::<u8, Ix3>()?, |to, &from| *to = f32::from(from) / 255.0);
         Ok((padded, one_hot(label, 10)?))
     };
-    let source = Dataset::from_tensor_slices((read("images.npy")?, read("labels.npy")?))?;
-    source.map(scale_and_pad)?.shuffle(1)
+    images_and_labels(folder)?.map(scale_and_pad)?.shuffle(1)
 }
 
 fn main() -> Result<()> {
@@ -70,6 +81,7 @@ fn main() -> Result<()> {
         "floats" => (floats(folder)?, 32),
         "rows" => (rows(folder)?, 1024),
         "arrays" => (arrays(folder)?, 128),
+        "arrays-closure" => (arrays_by_closure(folder)?, 128),
         _ => return Err(Error::plan(format!("{name} is not a workload"))),
     };
     let mut batches = dataset.batch(size)?.repeat(None)?.iter::<Value>();

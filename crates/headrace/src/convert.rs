@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use headrace_engine::half::{bf16, f16};
-use headrace_engine::{Layout, Scalar, shape_text};
+use headrace_engine::{Layout, Scalar, Shape, shape_text};
 use ndarray::{Array, ArrayView, Dimension};
 
 use crate::{Bytes, DType, Dataset, Error, Result, Tensor, Value};
@@ -29,16 +29,18 @@ pub trait TensorExt {
 
 impl TensorExt for Tensor {
     fn view<T: Scalar, D: Dimension>(&self) -> Result<ArrayView<'_, T, D>> {
-        let view = ArrayView::from_shape(self.shape(), self.items()?)
-            .and_then(ArrayView::into_dimensionality);
-        view.map_err(|_| {
-            Error::wrong_type(format!(
-                "expected {} axes, found shape {}",
-                D::NDIM.unwrap_or(0),
-                shape_text(self.shape())
-            ))
-        })
+        let (items, rank) = (self.items()?, D::NDIM.unwrap_or(self.shape().len()));
+        if rank != self.shape().len() {
+            return Err(wrong_rank(rank, self.shape()));
+        }
+        let mut shape = D::zeros(rank);
+        self.shape().iter().enumerate().for_each(|(axis, &size)| shape[axis] = size);
+        ArrayView::from_shape(shape, items).map_err(Error::wrong_type)
     }
+}
+
+fn wrong_rank(rank: usize, found: &[usize]) -> Error {
+    Error::wrong_type(format!("expected {rank} axes, found shape {}", shape_text(found)))
 }
 
 impl FromValue for Value {
@@ -48,8 +50,12 @@ impl FromValue for Value {
 }
 
 impl FromValue for Tensor {
+    #[inline]
     fn from_value(value: Value) -> Result<Self> {
-        value.to_tensor()
+        match value {
+            Value::Tensor(tensor) => Ok(tensor),
+            other => other.to_tensor(),
+        }
     }
 }
 
@@ -166,7 +172,11 @@ macro_rules! numbers {
 
         impl FromValue for $type {
             fn from_value(value: Value) -> Result<Self> {
-                Ok(*value.to_tensor()?.view::<$type, ndarray::Ix0>()?.into_scalar())
+                let tensor = Tensor::from_value(value)?;
+                match (tensor.shape(), tensor.items::<$type>()?) {
+                    ([], &[number]) => Ok(number),
+                    (shape, _) => Err(wrong_rank(0, shape)),
+                }
             }
         }
 
@@ -178,7 +188,7 @@ macro_rules! numbers {
 
         impl IntoValue for Vec<$type> {
             fn into_value(self) -> Result<Value> {
-                Tensor::from_slice(&[self.len()], &self).map(Value::from)
+                Tensor::from_vec(&[self.len()], self).map(Value::from)
             }
         }
     )*};
@@ -235,7 +245,16 @@ impl IntoValue for Vec<String> {
 
 impl<T: Scalar, D: Dimension> IntoValue for Array<T, D> {
     fn into_value(self) -> Result<Value> {
-        self.view().into_value()
+        if !self.is_standard_layout() {
+            return self.view().into_value();
+        }
+        let (shape, count) = (Shape::from_slice(self.shape()), self.len());
+        let (items, start) = self.into_raw_vec_and_offset();
+        let tensor = match items.len() == count {
+            true => Tensor::from_vec(&shape, items),
+            false => Tensor::from_slice(&shape, &items[start.unwrap_or(0)..][..count]),
+        };
+        tensor.map(Value::from)
     }
 }
 

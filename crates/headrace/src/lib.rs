@@ -57,6 +57,7 @@ mod aspect_ratio;
 pub mod cli;
 mod convert;
 mod dataset;
+mod expr;
 mod functions;
 mod iter;
 
@@ -65,6 +66,7 @@ use std::sync::LazyLock;
 pub use bytes::Bytes;
 pub use convert::{FromValue, IntoValue, TensorExt};
 pub use dataset::{Dataset, Feature, Source};
+pub use expr::{Expr, Exprs};
 pub use functions::{
     audio, call, cast, image, io, one_hot, random, reshape, text, transpose, video,
 };

@@ -29,6 +29,9 @@ impl OneHot {
     }
 
     fn item(&self, name: &str, value: f64) -> Result<Array> {
+        if self.dtype == DType::F32 {
+            return Ok(Tensor::scalar(value as f32).into());
+        }
         let item = cast(&Tensor::scalar(value).into(), self.dtype).ok();
         item.filter(|item| self.dtype.is_float() || item.tensor().to_f64s() == [value])
             .ok_or_else(|| Error::plan(format!("{name}={value} cannot be held in {}", self.dtype)))

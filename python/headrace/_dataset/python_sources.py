@@ -181,6 +181,10 @@ class Items(Function):
         self._source = source
         self._witness: str | None = None
 
+    def _bare_call(self) -> Callable[..., Any]:
+        """The engine hands it Python's integers, which saves each item a frame."""
+        return functools.partial(operator.getitem, self._source)
+
     def refresh(self, in_passing: bool = False) -> Any:
         self._witness = None
         return super().refresh(in_passing)

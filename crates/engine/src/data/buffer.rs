@@ -18,6 +18,8 @@ pub const ALIGNMENT: usize = 64;
 pub const POOL_BYTES: usize = 256 << 20;
 /// Below this size the system allocator is as quick as the pool.
 const SMALLEST_POOLED: usize = 16 << 10;
+/// Up to this size, glibc's `malloc` takes from a cache of the thread's own, and `calloc` locks.
+const LARGEST_TINY: usize = 1024 - ALIGNMENT;
 /// A larger block does not stay in a core's cache.
 const LARGEST_CACHED: usize = 1 << 20;
 const MOST_BLOCKS: usize = 1024;
@@ -125,8 +127,19 @@ impl Block {
     }
 
     fn allocate(capacity: usize) -> Option<Self> {
-        // SAFETY: the layout is at least `ALIGNMENT` bytes, so never empty.
-        let base = NonNull::new(unsafe { alloc::alloc_zeroed(Self::layout(capacity)?) })?;
+        let layout = Self::layout(capacity)?;
+        // SAFETY: the layout is at least `ALIGNMENT` bytes, so never empty, and no more than those
+        // it has are written.
+        let base = unsafe {
+            if capacity <= LARGEST_TINY {
+                // The compiler would fuse the two calls into `calloc`.
+                let base = NonNull::new(std::hint::black_box(alloc::alloc(layout)))?;
+                base.write_bytes(0, layout.size());
+                base
+            } else {
+                NonNull::new(alloc::alloc_zeroed(layout))?
+            }
+        };
         #[cfg(target_os = "linux")]
         if capacity >= 4 << 20 {
             let skip = base.as_ptr().align_offset(4096);

@@ -5,10 +5,11 @@ use crate::{Buffer, Column, DType, Layout, Origin, Result, Shape, Tensor, Value}
 /// A column of more than this is not set aside on the word of its first row.
 const MOST_BYTES: usize = 256 << 20;
 
-/// Takes values that view memory which is about to change, and copies each array once: into its
-/// row of a dense column for as long as the values agree in form.
+/// Copies each array once: into its row of a dense column for as long as the values agree in form.
 pub struct ColumnBuilder {
     len: usize,
+    /// Whether the values view memory that is about to change, so that none can be kept as it is.
+    are_views: bool,
     gathered: Gathered,
 }
 
@@ -20,9 +21,19 @@ enum Gathered {
 }
 
 impl ColumnBuilder {
-    /// A builder for up to `len` rows.
+    /// A builder for up to `len` rows that view memory which is about to change.
+    pub fn of_views(len: usize) -> Self {
+        Self { are_views: true, ..Self::new(len) }
+    }
+
+    /// A builder for up to `len` rows. It copies only small arrays, whose memory can then be used
+    /// again while it is in the cache. Lazy arrays stay lazy.
     pub fn new(len: usize) -> Self {
-        Self { len, gathered: Gathered::Rows(Vec::new()) }
+        Self { len, are_views: false, gathered: Gathered::Rows(Vec::new()) }
+    }
+
+    fn empty_like(&self) -> Self {
+        Self { are_views: self.are_views, ..Self::new(self.len) }
     }
 
     /// After an error the builder is of no further use.
@@ -30,10 +41,12 @@ impl ColumnBuilder {
         if matches!(&self.gathered, Gathered::Rows(rows) if rows.is_empty()) {
             self.shape_for(&value)?;
         }
+        let are_views = self.are_views;
+        let kept = |value: Value| if are_views { value.into_exclusive() } else { Ok(value) };
         match (&mut self.gathered, value) {
             (Gathered::Dense(dtype, origin, shape, buffer), Value::Tensor(row))
                 if (row.dtype(), row.origin()) == (*dtype, *origin)
-                    && row.shape() == &shape[1..] =>
+                    && row.shape().iter().eq(&shape[1..]) =>
             {
                 let bytes = row.bytes();
                 buffer[shape[0] * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
@@ -44,10 +57,10 @@ impl ColumnBuilder {
             {
                 parts.iter_mut().zip(items).try_for_each(|(part, item)| part.push(item))?;
             }
-            (Gathered::Rows(rows), value) => rows.push(value.into_exclusive()?),
+            (Gathered::Rows(rows), value) => rows.push(kept(value)?),
             (_, value) => {
-                let mut rows = std::mem::replace(self, Self::new(self.len)).finish().into_rows();
-                rows.push(value.into_exclusive()?);
+                let mut rows = std::mem::replace(self, self.empty_like()).finish().into_rows();
+                rows.push(kept(value)?);
                 self.gathered = Gathered::Rows(rows);
             }
         }
@@ -55,8 +68,12 @@ impl ColumnBuilder {
     }
 
     fn shape_for(&mut self, first: &Value) -> Result<()> {
+        let is_copied = |size: usize| {
+            (self.are_views || size < Column::LARGE_ROW)
+                && size.saturating_mul(self.len) <= MOST_BYTES
+        };
         match first {
-            Value::Tensor(row) if row.bytes().len().saturating_mul(self.len) <= MOST_BYTES => {
+            Value::Tensor(row) if is_copied(row.bytes().len()) => {
                 let shape = std::iter::once(0).chain(row.shape().iter().copied()).collect();
                 self.gathered = Gathered::Dense(
                     row.dtype(),
@@ -68,7 +85,7 @@ impl ColumnBuilder {
             Value::Nest(layout, items) if !items.is_empty() && *layout != Layout::List => {
                 self.gathered = Gathered::Nest(
                     layout.clone(),
-                    items.iter().map(|_| Self::new(self.len)).collect(),
+                    items.iter().map(|_| self.empty_like()).collect(),
                 );
             }
             _ => {}
@@ -78,7 +95,8 @@ impl ColumnBuilder {
 
     pub fn finish(self) -> Column {
         match self.gathered {
-            Gathered::Rows(rows) => Column::Rows(rows),
+            Gathered::Rows(rows) if self.are_views => Column::Rows(rows),
+            Gathered::Rows(rows) => Column::from_rows(rows),
             Gathered::Dense(dtype, origin, shape, mut buffer) => {
                 buffer.truncate(shape.iter().product::<usize>() * dtype.size());
                 Column::Dense(Tensor::from_buffer(dtype, &shape, buffer).with_origin(origin))
@@ -110,9 +128,10 @@ mod tests {
 
         #[test]
         fn rows_come_back_as_they_went_in(rows in prop::collection::vec(value(), 0..5)) {
-            let mut builder = ColumnBuilder::new(rows.len());
-            rows.iter().for_each(|row| builder.push(row.clone()).unwrap());
-            prop_assert_eq!(builder.finish().into_rows(), rows.clone());
+            for mut builder in [ColumnBuilder::new(rows.len()), ColumnBuilder::of_views(rows.len())] {
+                rows.iter().for_each(|row| builder.push(row.clone()).unwrap());
+                prop_assert_eq!(builder.finish().into_rows(), rows.clone());
+            }
             prop_assert_eq!(Column::from_rows(rows.clone()).into_rows(), rows);
         }
     }

@@ -121,20 +121,7 @@ impl Column {
         match self {
             Self::Rows(rows) => rows,
             Self::Dictionary(dictionary) => dictionary.rows(),
-            Self::Nest(layout, columns) => {
-                let len = columns[0].len();
-                let mut columns: Vec<_> =
-                    columns.into_iter().map(|column| column.into_rows().into_iter()).collect();
-                (0..len)
-                    .map(|_| {
-                        Value::Nest(
-                            layout.clone(),
-                            columns.iter_mut().filter_map(Iterator::next).collect(),
-                        )
-                    })
-                    .collect()
-            }
-            other => (0..other.len()).map(|row| other.get(row)).collect(),
+            other => other.into_iter().collect(),
         }
     }
 

@@ -13,7 +13,6 @@ use crate::{DType, Error, ErrorKind, Origin, Result, Scalar, with_scalar};
 
 pub type Shape = SmallVec<[usize; 4]>;
 
-#[derive(Clone)]
 pub struct Tensor {
     dtype: DType,
     origin: Origin,
@@ -47,12 +46,33 @@ pub fn shape_text<T: fmt::Display>(shape: impl IntoIterator<Item = T>) -> String
     format!("({}{})", dims.join(", "), if dims.len() == 1 { "," } else { "" })
 }
 
+/// `Shape::from` and `clone` push one size after another, which shows on tiny arrays.
+#[inline]
+fn shape_of(sizes: &[usize]) -> Shape {
+    match *sizes {
+        [] => Shape::new(),
+        [a] => Shape::from_buf_and_len([a, 0, 0, 0], 1),
+        [a, b] => Shape::from_buf_and_len([a, b, 0, 0], 2),
+        [a, b, c] => Shape::from_buf_and_len([a, b, c, 0], 3),
+        _ => Shape::from_slice(sizes),
+    }
+}
+
+impl Clone for Tensor {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { shape: shape_of(&self.shape), memory: self.memory.clone(), ..*self }
+    }
+}
+
 impl Tensor {
+    #[inline]
     fn new(dtype: DType, shape: &[usize], memory: Memory) -> Self {
-        Self { dtype, origin: Origin::Native, shape: shape.into(), memory }
+        Self { dtype, origin: Origin::Native, shape: shape_of(shape), memory }
     }
 
     /// The bytes that an array of this type and shape takes.
+    #[inline]
     pub fn size_for(dtype: DType, shape: &[usize]) -> Result<usize> {
         shape.iter().try_fold(dtype.size(), |size, &dim| size.checked_mul(dim)).ok_or_else(|| {
             Error::new(ErrorKind::Memory, format!("shape {} is too large", shape_text(shape)))
@@ -110,6 +130,16 @@ impl Tensor {
         Self::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(items))
     }
 
+    /// Takes over `items` without a copy.
+    pub fn from_vec<T: Scalar>(shape: &[usize], items: Vec<T>) -> Result<Self> {
+        if shape.is_empty() || Self::size_for(T::DTYPE, shape)? != size_of_val(&items[..]) {
+            return Self::from_slice(shape, &items);
+        }
+        let start = NonNull::from(&items[..]).cast();
+        // SAFETY: the size was just checked, and moving a `Vec` leaves its items where they are.
+        Ok(unsafe { Self::from_foreign(T::DTYPE, shape, start, items) })
+    }
+
     pub fn scalar<T: Scalar>(item: T) -> Self {
         let mut word = 0;
         bytemuck::bytes_of_mut(&mut word)[..size_of::<T>()]
@@ -156,19 +186,23 @@ impl Tensor {
         self.origin
     }
 
+    #[inline]
     pub fn with_origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
     }
 
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The number of items.
+    #[inline]
     pub fn count(&self) -> usize {
         self.shape.iter().product()
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         let size = self.count() * self.dtype.size();
         match &self.memory {
@@ -225,6 +259,7 @@ impl Tensor {
     }
 
     /// Bytes per position of the first axis.
+    #[inline]
     pub fn row_size(&self) -> usize {
         self.shape[1..].iter().product::<usize>() * self.dtype.size()
     }
@@ -255,9 +290,13 @@ impl Tensor {
                 .copy_from_slice(&self.bytes()[row * size..][..size]);
             return Self::new(self.dtype, &[], Memory::Inline(word)).with_origin(self.origin);
         }
-        let mut view = self.rows(row..row + 1);
-        view.shape.remove(0);
-        view
+        assert!(row < self.shape[0]);
+        let mut memory = self.memory.clone();
+        if let Memory::Shared { start, .. } = &mut memory {
+            // SAFETY: the row lies within the array, as asserted.
+            *start = unsafe { start.add(row * self.row_size()) };
+        }
+        Self { shape: shape_of(&self.shape[1..]), memory, ..*self }
     }
 
     /// Copies the given positions of the first axis.

@@ -1,16 +1,18 @@
 //! The transformations. Closures run on many threads at once, in any order.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use headrace_engine::{Json, Parts};
 
 use super::{function, positive};
 use crate::convert::path_text;
+use crate::expr::ExprFunction;
 use crate::steps::{
     Distribute, Enumerate, IgnoreErrors, Interleave, Repeat, Resample, Shard, Shuffle, Skip, Split,
     Take, WeightedShuffle,
 };
-use crate::{Dataset, FromValue, IntoValue, Options, Result, Value, json};
+use crate::{Dataset, Expr, Exprs, FromValue, IntoValue, Options, Result, Value, json};
 
 impl Dataset {
     /// The result of `change` for each element. Take images as [`Value`], which leaves them undecoded.
@@ -19,6 +21,22 @@ impl Dataset {
         change: impl Fn(T) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Self> {
         self.then_calling("map", function(change))
+    }
+
+    /// Like [`Dataset::map`], for arithmetic on small arrays. `change` is called once, to write
+    /// down what to compute, and each operation then runs on many elements at a time.
+    ///
+    /// ```
+    /// # use headrace::{DType, Dataset, Expr};
+    /// # fn main() -> headrace::Result<()> {
+    /// let dataset = Dataset::from_tensor_slices((vec![0u8, 255], vec![2i64, 0]))?
+    ///     .map_expr(|(x, label): (Expr, Expr)| (x.cast(DType::F32) / 255, label.one_hot(3)))?;
+    /// assert_eq!(dataset.get::<(f32, Vec<f32>)>(1)?, (1.0, vec![1.0, 0.0, 0.0]));
+    /// # Ok(()) }
+    /// ```
+    pub fn map_expr<T: Exprs, R: Exprs>(&self, change: impl FnOnce(T) -> R) -> Result<Self> {
+        let result = change(T::split(Expr::element())).join();
+        self.then_calling("map", Arc::new(ExprFunction::new(result)))
     }
 
     /// The elements for which `keep` is true.

@@ -1,6 +1,6 @@
 //! Calling the function itself, once for each element.
 
-use headrace_engine::{Call, Column, ColumnBuilder, Error, Value};
+use headrace_engine::{Call, Column, ColumnBuilder, Error, Origin, Value};
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -15,10 +15,12 @@ pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> C
         let (wrapper, mut reader) = (callback.get(py)?, Reader::viewing());
         let function = wrapper.getattr(intern!(py, "interpreted"))?;
         let unpacks = wrapper.getattr(intern!(py, "unpacks"))?.is_truthy()?;
+        let is_source = wrapper.getattr(intern!(py, "is_source"))?.is_truthy()?;
         let mut call_one = |row: Value, call: &mut Call| {
+            let row = if is_source { as_index(row) } else { row };
             reader.read(&call_with(&function, unpacks, values::to_python(py, row)?, call)?)
         };
-        let mut results = ColumnBuilder::new(len);
+        let mut results = ColumnBuilder::of_views(len);
         for (row, call) in rows.into_iter().zip(calls) {
             let result = match row {
                 Value::Failed(_) => row,
@@ -32,4 +34,18 @@ pub fn call_each(callback: &Callback, rows: Vec<Value>, calls: &mut [Call]) -> C
         Ok(results.finish())
     });
     results.unwrap_or_else(|error| Column::Rows(vec![Value::Failed(error); len]))
+}
+
+/// A source is given Python's integers, and never NumPy's.
+fn as_index(row: Value) -> Value {
+    match row {
+        Value::Tensor(index)
+            if index.origin() == Origin::Native
+                && index.shape().is_empty()
+                && index.dtype().is_integer() =>
+        {
+            index.with_origin(Origin::Python).into()
+        }
+        other => other,
+    }
 }

@@ -161,10 +161,12 @@ impl Checker {
         let mut record = self.reading.record.lock();
         element.into_iter().for_each(|element| record.push(element));
         record.is_whole = element.is_none();
-        self.is_done = record.is_whole || record.is_full();
         let Reliance { cuts, pairs, shares, .. } = &self.reading.reliance;
         let is_shared = shares.is_some();
         let has_others = is_shared || self.saved.is_some() || *cuts || *pairs;
+        // A pass that nothing relies on is never compared, except through a state.
+        self.is_done =
+            record.is_whole || if has_others { record.is_full() } else { record.fills_state() };
         if !has_others || !(self.is_done || record.len().is_power_of_two()) {
             return Ok(None);
         }

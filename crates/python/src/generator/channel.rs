@@ -31,6 +31,8 @@ struct Queue {
     taken: u64,
     end: Option<Result<()>>,
     closed: bool,
+    /// Whether the reader sleeps and has yet to be woken. It takes many elements' time to wake.
+    is_awaited: bool,
     /// Since when the pass has been in doubt, the first time.
     doubted: Option<Instant>,
     in_doubt: bool,
@@ -68,7 +70,9 @@ impl Channel {
         let mut queue = self.queue.lock();
         queue.bytes += value.held_bytes();
         queue.values.push_back(value);
-        self.changed.notify_all();
+        if std::mem::take(&mut queue.is_awaited) {
+            self.changed.notify_all();
+        }
         !queue.is_full() && !queue.closed
     }
 
@@ -117,6 +121,7 @@ impl Stream for Receiver {
                 return end.clone().map(|()| None);
             }
             check_cancelled()?;
+            queue.is_awaited = true;
             pool::waiting(|| self.channel.changed.wait_for(&mut queue, SLICE));
         }
         let (first, count) = (queue.taken, want.min(queue.values.len()));

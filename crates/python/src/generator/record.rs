@@ -60,8 +60,11 @@ impl Record {
     }
 
     pub fn is_full(&self) -> bool {
-        self.len() >= MOST_ELEMENTS
-            || (self.bytes > MOST_BYTES && self.len() >= ELEMENTS_IN_A_STATE)
+        self.len() >= MOST_ELEMENTS || (self.bytes > MOST_BYTES && self.fills_state())
+    }
+
+    pub fn fills_state(&self) -> bool {
+        self.len() >= ELEMENTS_IN_A_STATE
     }
 
     pub fn push(&mut self, element: &Value) {

@@ -9,27 +9,27 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import linecache
 import warnings
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from types import CellType, CodeType, FunctionType
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from headrace._compiler.analysis.bulk_draws import GENERATORS, SAMPLERS, draw_in_bulk
 from headrace._compiler.reading.bytecode import codes_in
+from headrace._compiler.reading.captured import MISSING, Getter, find_attribute
+from headrace._compiler.reading.obstacle import Obstacle
 from headrace._lazy_imports import variable
 
 Definition = ast.FunctionDef | ast.Lambda
 
 _DRAWS = "<draws>"
-_SAMPLERS = frozenset(
-    "beta exponential gamma lognormal normal rand randint randn random random_sample "  # noqa: SIM905
-    "standard_normal uniform".split()
-)
-"""Each gives a number or an array, which can be stacked with others."""
 _BYTES_AT_ONCE = 1 << 20
+_FEWEST_IN_BULK = 12
 _PLAIN_ARGUMENT = (ast.Constant, ast.Name, ast.Attribute, ast.Tuple, ast.BinOp, ast.UnaryOp)
 _ALWAYS_EVALUATED = (
     *(ast.Attribute, ast.BinOp, ast.Call, ast.List, ast.Slice, ast.Subscript, ast.Tuple),
@@ -37,7 +37,15 @@ _ALWAYS_EVALUATED = (
 )
 """Expressions that evaluate each of their parts once, in the order of their fields."""
 
-_parts_by_code: WeakKeyDictionary[CodeType, tuple[CodeType, CodeType] | None] = WeakKeyDictionary()
+
+class _Parts(NamedTuple):
+    calls: list[ast.Call]
+    draw: CodeType
+    """Gives the tuple of `calls`."""
+    rest: CodeType
+
+
+_parts_by_code: WeakKeyDictionary[CodeType, _Parts | None] = WeakKeyDictionary()
 
 
 class Split:
@@ -47,11 +55,12 @@ class Split:
         rest: Takes one element's draws and the element, and gives what the function would have.
     """
 
-    def __init__(self, function: FunctionType, draw: CodeType, rest: CodeType, unpacks: bool):
+    def __init__(self, function: FunctionType, parts: _Parts, unpacks: bool):
         self._function = function
         self._original = (function.__code__, function.__defaults__)
-        self._draw = _like(function, draw)
-        taking_draws = _like(function, rest)
+        self._calls = parts.calls
+        self._draw = _like(function, parts.draw)
+        taking_draws = _like(function, parts.rest)
         taking_draws.__defaults__ = function.__defaults__
 
         def joined(draws: Any, element: Any) -> Any:
@@ -76,10 +85,14 @@ class Split:
         first = draw()
         size = sum(getattr(value, "nbytes", 8) for value in first)
         count = min(count, _BYTES_AT_ONCE // max(size, 1))
-        columns = zip(first, *[draw() for _ in range(count - 1)], strict=True)
+        resolve = functools.partial(_resolved, function=self._function)
+        columns = count >= _FEWEST_IN_BULK and draw_in_bulk(self._calls, resolve, first, count)
+        if not columns:
+            rounds = [first, *[draw() for _ in range(count - 1)]]
+            columns = list(map(np.array, zip(*rounds, strict=True)))
         return tuple(
-            (np.array(values), np.full(len(values), not hasattr(values[0], "dtype")))
-            for values in columns
+            (column, np.full(len(column), not hasattr(value, "dtype")))
+            for column, value in zip(columns, first, strict=True)
         )
 
 
@@ -88,16 +101,16 @@ def split(function: Any, unpacks: bool) -> Split | None:
     if type(function) is not FunctionType or function.__kwdefaults__:
         return None
     code = function.__code__
-    if _SAMPLERS.isdisjoint(code.co_names):
+    if SAMPLERS.keys().isdisjoint(code.co_names):
         return None
     # The function of a `flat_map` may build the same step for every element.
     if code not in _parts_by_code:
         _parts_by_code[code] = _parts_of(function)
     parts = _parts_by_code[code]
-    return parts and Split(function, *parts, unpacks)
+    return parts and Split(function, parts, unpacks)
 
 
-def _parts_of(function: FunctionType) -> tuple[CodeType, CodeType] | None:
+def _parts_of(function: FunctionType) -> _Parts | None:
     code = function.__code__
     try:
         module = ast.parse("".join(linecache.getlines(code.co_filename, function.__globals__)))
@@ -105,12 +118,12 @@ def _parts_of(function: FunctionType) -> tuple[CodeType, CodeType] | None:
         found = definition and list(_leading_draws(definition, function))
         if not definition or not found:
             return None
-        draws = ast.Tuple([copy.deepcopy(call) for call in found], ast.Load())
+        calls = copy.deepcopy(found)
         _take_draws_as_argument(definition, found)
         rest = _compiled(definition, module, code)
         definition.args = ast.arguments([], [], None, [], [], None, [])
-        _set_result(definition, draws)
-        return _compiled(definition, module, code), rest
+        _set_result(definition, ast.Tuple([*calls], ast.Load()))
+        return _Parts(calls, _compiled(definition, module, code), rest)
     except (SyntaxError, ValueError, LookupError):
         return None
 
@@ -198,23 +211,27 @@ def _is_draw(call: ast.Call, function: FunctionType) -> bool:
         is_local = isinstance(node, ast.Name) and node.id in code.co_varnames + code.co_cellvars
         if is_local or not isinstance(node, _PLAIN_ARGUMENT):
             return False
-    if not isinstance(call.func, ast.Attribute) or call.func.attr not in _SAMPLERS:
+    if not isinstance(call.func, ast.Attribute) or call.func.attr not in SAMPLERS:
         return False
     owner = _resolved(call.func.value, function)
-    return owner is np.random or type(owner) in (np.random.Generator, np.random.RandomState)
+    return owner is np.random or type(owner) in GENERATORS
 
 
 def _resolved(node: ast.expr, function: FunctionType) -> Any:
-    """What a variable, or an attribute of a module, is now."""
+    """What a variable or an attribute is now, or `MISSING` if the user's code would tell."""
     if isinstance(node, ast.Attribute):
         owner = _resolved(node.value, function)
-        return getattr(owner, node.attr, None) if type(owner) is ModuleType else None
+        try:
+            value = MISSING if owner is MISSING else find_attribute(owner, node.attr)
+        except Obstacle:
+            return MISSING
+        return MISSING if type(value) is Getter else value
     if not isinstance(node, ast.Name):
-        return None
+        return MISSING
     cells = _cells(function)
     if node.id in cells:
         return cells[node.id].cell_contents
-    return variable(function.__globals__, node.id)
+    return variable(function.__globals__, node.id, MISSING)
 
 
 def _take_draws_as_argument(definition: Definition, draws: list[ast.Call]) -> None:
