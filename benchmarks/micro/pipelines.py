@@ -4,7 +4,7 @@ import io
 import json
 import os
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 import headrace as hr
 
-Make = Callable[[Path, int], hr.Dataset]
+Make = Callable[[Path, int], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Case:
     count: int
     read: Make
     write: Callable[[Path, int], None] = lambda folder, count: None
+    command: str | None = None
+    """What the command is given, within the folder."""
+    rust: str | None = None
+    """The name of the same case in `crates/headrace/examples/sweep.rs`."""
 
 
 def _words(count: int) -> list[str]:
@@ -71,7 +75,7 @@ def _wide(folder: Path, count: int) -> hr.Dataset:
     return rows.map(lambda row: {**row, "c0": row["c0"] * 2}).shuffle().batch(256)
 
 
-def _write_images(mode: str, side: int, suffix: str, folder: Path, count: int, **save: Any) -> None:
+def write_images(mode: str, side: int, suffix: str, folder: Path, count: int, **save: Any) -> None:
     from PIL import Image
 
     rng = np.random.default_rng(0)
@@ -96,7 +100,7 @@ def _images(count: int, mode: str, side: int, suffix: str, **save: Any) -> Case:
     def read(folder: Path, count: int) -> hr.Dataset:
         return hr.ImageFolderDataset(folder).map(load).shuffle().batch(64)
 
-    return Case(count, read, partial(_write_images, mode, side, suffix, **save))
+    return Case(count, read, partial(write_images, mode, side, suffix, **save), command='.')
 
 
 def _write_examples(shards: int, compression: str | None, folder: Path, count: int) -> None:
@@ -116,7 +120,7 @@ def _examples(folder: Path) -> hr.Dataset:
 
 def _records(shards: int, compression: str | None, then: Callable[[Any], Any]) -> Case:
     write = partial(_write_examples, shards, compression)
-    return Case(100_000, lambda folder, count: then(_examples(folder)).batch(256), write)
+    return Case(100_000, lambda folder, count: then(_examples(folder)).batch(256), write, command="part*")
 
 
 def _sequences(then: Callable[[Any], Any]) -> Case:
@@ -150,7 +154,7 @@ def _write_table(suffix: str, folder: Path, count: int) -> None:
 
 def _table(suffix: str, source: Any, count: int) -> Case:
     write = partial(_write_table, suffix)
-    return Case(count, lambda folder, count: source(f"{folder}/table").batch(1024), write)
+    return Case(count, lambda folder, count: source(f"{folder}/table").batch(1024), write, command="table")
 
 
 def _write_tar(folder: Path, count: int) -> None:
@@ -193,7 +197,7 @@ CASES = {
     "sequences, bucketed": _sequences(
         lambda ds: ds.bucket_by_sequence_length(len, [10, 20], [256, 256, 256])
     ),
-    "lines": Case(300_000, lambda folder, count: _lines(folder).batch(1024), _write_lines),
+    "lines": Case(300_000, lambda folder, count: _lines(folder).batch(1024), _write_lines, command="lines"),
     "lines, words counted": Case(
         100_000,
         lambda folder, count: _lines(folder).map(lambda line: len(line.split())).batch(1024),
@@ -203,7 +207,7 @@ CASES = {
     "JSON Lines": _table("json", hr.JsonLinesDataset, 50_000),
     "Parquet": _table("parquet", hr.ParquetDataset, 300_000),
     "WebDataset": Case(
-        10_000, lambda folder, count: hr.WebDataset(f"{folder}/shard.tar").batch(256), _write_tar
+        10_000, lambda folder, count: hr.WebDataset(f"{folder}/shard.tar").batch(256), _write_tar, command="shard.tar"
     ),
     "a generator": Case(100_000, _generated),
 }

@@ -1,5 +1,6 @@
 """Which of this process's threads the CPU time goes to, on Linux."""
 
+import os
 import threading
 import time
 from pathlib import Path
@@ -15,9 +16,15 @@ def _seconds() -> dict[int, tuple[str, float]]:
     }
 
 
+def _cpu_seconds() -> float:
+    """Threads that have retired count too, and so do worker processes that have ended."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 class ThreadClock:
     def __init__(self) -> None:
-        self._start, self._cpu = _seconds(), time.process_time()
+        self._start, self._cpu = _seconds(), _cpu_seconds()
 
     def read(self) -> dict[str, float]:
         """CPU seconds so far, and the shares of this thread and of the busiest feeder."""
@@ -25,8 +32,7 @@ class ThreadClock:
             thread: (kind, total - self._start.get(thread, ("", 0))[1])
             for thread, (kind, total) in _seconds().items()
         }
-        # Threads that have retired count too.
-        cpu = time.process_time() - self._cpu
-        feeder = max(spent for kind, spent in used.values() if kind == "headrace-feed")
+        cpu = _cpu_seconds() - self._cpu
+        feeder = max((spent for kind, spent in used.values() if kind == "headrace-feed"), default=0)
         consumer = used[threading.get_native_id()][1]
         return {"cpu": cpu, "consumer": consumer / cpu, "feeder": feeder / cpu}

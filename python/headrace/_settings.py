@@ -77,6 +77,7 @@ def set_limits(
     record_bytes: int | None = None,
     pixels: int | None = None,
     video_frames: int | None = None,
+    video_seconds: int | None = None,
     sound_seconds: int | None = None,
     decompressed_bytes: int | None = None,
     nesting: int | None = None,
@@ -87,7 +88,8 @@ def set_limits(
     Args:
         record_bytes: The size of one record, line or cell.
         pixels: Width times height of one image.
-        video_frames: The length of one video.
+        video_frames: The packets of one video stream, and the frames of one clip.
+        video_seconds: The duration of one video.
         sound_seconds: The duration of one sound file.
         decompressed_bytes: What one compressed block or member may expand to.
         nesting: The depth of tuples, dicts and lists within one element.

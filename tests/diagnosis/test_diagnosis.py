@@ -71,6 +71,18 @@ def test_a_waiting_function_is_told_to_use_threads():
     assert cache["value"] == 10_000 * 8
 
 
+@pytest.mark.skipif(hr._native.machine()[0] < 2, reason="one core gets no workers")
+@pytest.mark.parametrize(("function", "change"), [(nap, "threads"), (burn, "native")])
+def test_waiting_is_told_from_computing_in_worker_processes(function, change):
+    dataset = Dataset.range(100_000).map(function).batch(4)
+    batches = iter(dataset)
+    while "worker processes" not in dataset.explain():
+        next(batches)
+    del batches
+    changes = {advice["change"] for advice in dataset.profile(0.3).to_dict()["advice"]}
+    assert changes & {"threads", "native", "processes"} == {change}
+
+
 def test_a_computing_function_is_told_which_line_keeps_it_in_python():
     report = Dataset.range(10_000).map(burn).map(lambda x: x + 1).batch(4).profile(0.3).to_dict()
     assert (report["bound"], report["bottleneck"]) == ("python", "map(burn)")

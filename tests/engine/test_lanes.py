@@ -82,6 +82,51 @@ def test_finite_data_ends_together(rows):
     assert sorted(x for rank in padded for batch, mask in rank for x in batch[mask]) == [*range(43)]
 
 
+@pytest.mark.parametrize("remainder", [None, "drop", "pad"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda: Dataset.from_generator(itertools.count),
+        lambda: Dataset.from_generator(itertools.count).filter(lambda x: x >= 0),
+        lambda: Dataset.range(999).repeat().take_while(lambda x: x >= 0),
+    ],
+)
+def test_what_might_never_end_starts_and_resumes(rows, remainder):
+    def start(ranks):
+        return list(map(iter, job(rows, ranks, size=4, lanes=4, remainder=remainder)))
+
+    def step(ranks):
+        batches = [next(rank) for rank in ranks]
+        return np.concatenate([it[0] if remainder == "pad" else it for it in batches]).tolist()
+
+    before, after = start(2), start(4)
+    assert [step(before) for _ in range(5)] == np.arange(20).reshape(5, 4).tolist()
+    for rank in after:
+        rank.load_state_dict([each.state_dict() for each in before])
+    assert step(after) == step(before) == [20, 21, 22, 23]
+
+
+@pytest.mark.parametrize("drop_remainder", [False, True])
+@pytest.mark.parametrize("remainder", ["drop", "pad"])
+@pytest.mark.parametrize("count", [0, 16, 17, 20, 23])
+def test_counting_along_the_way_gives_the_batches_of_counting_first(
+    count, remainder, drop_remainder
+):
+    def rank(bound):
+        rows = bound(stream_of(range(count))).shuffle(3, seed=1, reshuffle_each_iteration=False)
+        return rows.batch(8, drop_remainder).distribute(1, 2, remainder, lanes=4)
+
+    def plain(batches):
+        return [np.asarray(batch).tolist() for batch in batches]
+
+    expected, counted_along = plain(rank(lambda rows: rows.take(count))), rank(lambda rows: rows)
+    assert plain(counted_along) == plain(counted_along) == expected
+    for position in range(len(expected) + 1):
+        before = iter(rank(lambda rows: rows))
+        assert plain(itertools.islice(before, position)) == expected[:position]
+        assert plain(resumed(rank(lambda rows: rows), before.state_dict())) == expected[position:]
+
+
 def test_unequal_portions_favour_no_record():
     def rows():
         return Dataset.range(40).filter(lambda x: (x < 10) | (x % 5 == 0)).repeat()

@@ -98,7 +98,9 @@ def test_bad_arguments(call, error, text, good):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-@pytest.mark.parametrize(("limit", "needed"), [("video_frames", 40), ("pixels", 64 * 96)])
+@pytest.mark.parametrize(
+    ("limit", "needed"), [("video_frames", 40), ("video_seconds", 2), ("pixels", 64 * 96)]
+)
 def test_limits(limit, needed, name, good):
     before = hr.set_limits()
     try:

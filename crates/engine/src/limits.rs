@@ -13,8 +13,10 @@ pub struct Limit {
 pub static RECORD_BYTES: Limit = Limit::new("record_bytes", 1 << 30);
 /// Width times height of one image.
 pub static PIXELS: Limit = Limit::new("pixels", 1 << 28);
-/// The length of one video.
+/// The packets of one video stream, whether or not they make frames, and the frames of one clip.
 pub static VIDEO_FRAMES: Limit = Limit::new("video_frames", 1 << 23);
+/// The duration of one video.
+pub static VIDEO_SECONDS: Limit = Limit::new("video_seconds", 30 * 24 * 3600);
 /// The duration of one sound file.
 pub static SOUND_SECONDS: Limit = Limit::new("sound_seconds", 48 * 3600);
 /// What one compressed block or member may expand to.
@@ -24,8 +26,16 @@ pub static NESTING: Limit = Limit::new("nesting", 64);
 /// The longest chain of steps in a pipeline.
 pub static STEPS: Limit = Limit::new("steps", 2000);
 
-pub static ALL: [&Limit; 7] =
-    [&RECORD_BYTES, &PIXELS, &VIDEO_FRAMES, &SOUND_SECONDS, &DECOMPRESSED_BYTES, &NESTING, &STEPS];
+pub static ALL: [&Limit; 8] = [
+    &RECORD_BYTES,
+    &PIXELS,
+    &VIDEO_FRAMES,
+    &VIDEO_SECONDS,
+    &SOUND_SECONDS,
+    &DECOMPRESSED_BYTES,
+    &NESTING,
+    &STEPS,
+];
 
 impl Limit {
     const fn new(name: &'static str, value: u64) -> Self {

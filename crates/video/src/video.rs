@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use headrace_engine::runtime::{PerProcess, activity, pool};
 use headrace_engine::sync::Mutex;
-use headrace_engine::{Blob, Error, Result, Value, cache, limits};
+use headrace_engine::{Blob, Error, Result, Value, cache};
 use headrace_storage::{File, is_remote};
 
 use crate::decoding::Decoding;
@@ -101,10 +101,7 @@ impl Video {
             }
         };
         // The index may have been made under other limits.
-        let (height, width) = video.index.parameters.size();
-        let within = limits::PIXELS.check(height as u64 * width as u64);
-        let within = within.and(limits::VIDEO_FRAMES.check(video.index.entries.len() as u64));
-        within.map_err(|error| video.blame(error))?;
+        video.index.check_limits().map_err(|error| video.blame(error))?;
         Ok(video)
     }
 

@@ -109,10 +109,9 @@ class _Advisor:
         in_processes = recipe is not None and recipe.functions[0].processes
         if in_processes:
             return
-        is_spread = any("worker processes" in note for note in step.notes)
         # On a busy machine, time in the queue for a core is not the function's own waiting.
         computing = own_cpu * measured.crowding * self.calls_at_once(step)
-        if not is_spread and computing < 0.5 * own:
+        if computing < 0.5 * own:
             threads = min(
                 self.calls_at_once(step) * _MOST_THREADS, math.ceil(own / max(own_cpu, 1e-9))
             )
@@ -123,7 +122,7 @@ class _Advisor:
             gain = self.gain(own / threads, own_cpu, measured.cpu / cores, others)
             yield Advice("threads", step.label, threads, text, gain)
             return
-        if not is_spread:
+        if not any("worker processes" in note for note in step.notes):
             text = f"If {step.label} keeps no state between calls, pass processes={cores}."
             work = measured.cpu + step.elements * _PROCESS_OVERHEAD
             yield Advice("processes", step.label, cores, text, self.gain(work / cores, others))

@@ -122,13 +122,17 @@ class Measurement:
 
 
 def _scheduled() -> collections.Counter[tuple[str, str]]:
-    """Each thread's nanoseconds on a core and in the queue for one. Only Linux tells."""
+    """Each thread's and worker's nanoseconds on a core and queueing for one. Only Linux tells."""
     times: collections.Counter[tuple[str, str]] = collections.Counter()
-    for path in Path("/proc/self/task").glob("*/schedstat"):
-        # A thread may end before its file is read.
-        with contextlib.suppress(OSError, ValueError):
-            ran, queued, _ = map(int, path.read_text().split())
-            times[path.parent.name, "ran"], times[path.parent.name, "queued"] = ran, queued
+    for task in Path("/proc/self/task").glob("*"):
+        names = [task.name]
+        # A thread or a process may end before its file is read.
+        with contextlib.suppress(OSError):
+            names += (task / "children").read_text().split()
+        for name in names:
+            with contextlib.suppress(OSError, ValueError):
+                ran, queued, _ = map(int, Path("/proc", name, "schedstat").read_text().split())
+                times[name, "ran"], times[name, "queued"] = ran, queued
     return times
 
 

@@ -7,7 +7,6 @@ pass, and again if the program changes it, so they never work from a stale copy.
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import itertools
 import math
@@ -15,10 +14,11 @@ import pickle
 import time
 from typing import Any
 
-from headrace import _native
 from headrace._diagnosis.units import duration
 from headrace._objects import Watch
 from headrace.torch import _reasons as reasons
+from headrace.torch._backlog import Backlog
+from headrace.torch._costs import Costs, estimate, most_interpreters
 from headrace.torch._course import has_state
 from headrace.torch._crew import Arrival, Crew, start_method
 from headrace.torch._fetching import Fetcher, Task
@@ -27,20 +27,7 @@ from headrace.torch._passes import History, Pass
 from headrace.torch._states import Place
 from headrace.torch._worker import Begin, Helper, Outcome, sleeps
 
-_HANDOVER_SECONDS = 1e-3
-"""A batch that is quicker to make than this is not worth sending between processes."""
-_TELLING_SECONDS = 50e-6
-"""The time of a quicker first sample is mostly that of cold caches, and says little of a batch."""
-_FORK_SECONDS = 0.025
-"""What one helper costs, from the fork to its end."""
-_START_SECONDS = 2.0
-"""The same for a fresh interpreter, which imports PyTorch."""
-_WORK_PER_SENDING = 4.0
-"""A pass must take this many times as long as it takes to pickle the dataset for those."""
-_BYTES_PER_INTERPRETER = 1 << 30
-_STALL_SECONDS = 30.0
 _FEEDBACK_BATCHES = 2
-_BATCHES_TO_JUDGE = 16
 
 
 class IndexedPass(Pass):
@@ -58,15 +45,13 @@ class IndexedPass(Pass):
         self._length: int | None = None
         with contextlib.suppress(TypeError, NotImplementedError):
             self._length = len(loader._index_sampler)
-        self._arrived: dict[int, Arrival] = {}
-        self._sent = 0
-        self._recent: collections.deque[float] = collections.deque(maxlen=3)
-        self._unpack_seconds = 0.0
-        self._restarts = self._most_helpers = self._batch_bytes = 0
+        self._backlog = Backlog(self.indices, self.depth)
+        self._restarts = self._most_helpers = 0
         self._watch: Watch | None = None
         self._sampler_watch: Watch | None = None
         self._unopened: Watch | None = None
         self._may_hire, self._forks = True, start_method(self._context) == "fork"
+        self._costs = Costs(history, self.indices, self._length, forks=self._forks, is_persistent=self.is_persistent)
         self._why_hired = ""
         self._starting: Crew | None = None
         """Fresh interpreters that are not ready yet. Until they are, batches are made here."""
@@ -148,26 +133,13 @@ class IndexedPass(Pass):
     def _recall(self) -> None:
         """Lets go of the helpers, and drops what they have made."""
         self.release_crew()
-        self._arrived.clear()
-        self._sent, self._watch = 0, None
+        self._backlog.clear()
+        self._watch = None
         self.figures.buffered_bytes = 0
 
-    def _batches_left(self) -> int:
-        """Without a length, as many are expected as there have been."""
-        received = self.indices.received
-        is_known = self._length is not None and received <= self._length
-        return (self._length or 0) - received if is_known else max(received, 8)
-
     def _would_pay(self, seconds: float) -> bool:
-        left, history = self._batches_left(), self.history
-        if not self._may_hire or self._starting or self._unheeded or left <= 1:
-            return False
-        # Helpers that last can pay over many short passes, if there have been many.
-        do_last = not self._forks or (self.is_persistent and history.reserve.can_compare)
-        work, least = seconds * left, 4 * _FORK_SECONDS if self._forks else _START_SECONDS
-        repays_start = bool(history.reserve) or work + history.seconds_here * do_last > least
-        repays_sending = work > _WORK_PER_SENDING * history.reserve.sending_seconds
-        return seconds > _HANDOVER_SECONDS and repays_start and repays_sending
+        is_free = self._may_hire and not self._starting and not self._unheeded
+        return is_free and self._costs.would_pay(seconds)
 
     def _hire(self, seconds: float) -> None:
         fetcher = self._fetcher
@@ -179,11 +151,7 @@ class IndexedPass(Pass):
             fetcher = self._fetcher = Fetcher(self.recipe, self.key)
         if why := self._obstacle():
             return self._do_without_helpers(why)
-        cores, most = _native.machine()[0], math.inf
-        if seconds and self._length is not None:
-            # Forks follow one another, so each further one saves less than the one before.
-            most = max(2, math.isqrt(int(seconds * self._batches_left() / _FORK_SECONDS)))
-        self._most_helpers = max(self._most_helpers, int(min(cores, most)))
+        self._most_helpers = max(self._most_helpers, self._costs.most_helpers(seconds))
         self._watch = watch = fetcher.survey.watch(own_only=False)
         self._why_hired = f"a batch takes {duration(seconds)}" if seconds else "it opens files"
         self.history.batch_seconds = seconds or self.history.batch_seconds
@@ -194,7 +162,7 @@ class IndexedPass(Pass):
 
     def _hire_fresh(self) -> None:
         history = self.history
-        count = min(self._most_helpers, max(2, _native.machine()[1] // _BYTES_PER_INTERPRETER))
+        count = min(self._most_helpers, most_interpreters())
         try:
             crew = history.reserve.fresh(self._fetcher, count, self.new_crew)
         except Exception as error:
@@ -229,7 +197,7 @@ class IndexedPass(Pass):
         if not (crew and may_fork) or len(crew.workers) >= min(self._most_helpers, most):
             return False
         self._send(1)
-        if not self._has_room(len(crew.workers) + 1) or not self._unsent():
+        if not self._has_room(len(crew.workers) + 1) or not self._backlog.unsent():
             return False
         try:
             crew.add(Helper(self._fetcher))
@@ -245,27 +213,12 @@ class IndexedPass(Pass):
     def _has_room(self, workers: int) -> bool:
         """Whether another batch may be under way."""
         assert self.crew
-        under_way = len(self._arrived) + sum(len(worker.tasks) for worker in self.crew.workers)
-        if self.is_logical:
-            return under_way < self.depth * workers
-        fits = under_way < 2 or under_way * self._batch_bytes < _native.machine()[1] / 4
-        return fits and under_way <= self.depth * workers
-
-    def _unsent(self) -> Task | None:
-        indices = self.indices
-        self._sent = max(self._sent, indices.first_open)
-        while self._sent < indices.read or indices.read_one():
-            task = indices.open.get(self._sent)
-            if task is not None:
-                # What follows a sampler's error is read once the consumer has seen that.
-                return None if type(task) is Failure else task  # type: ignore[return-value]
-            self._sent += 1
-        return None
+        return self._backlog.has_room(self.crew, workers, is_logical=self.is_logical)
 
     def _send(self, depth: int) -> None:
         """Hands out tasks, until each worker has `depth`."""
         workers = self.crew.workers if self.crew else []
-        while workers and self._has_room(len(workers)) and (task := self._unsent()):
+        while workers and self._has_room(len(workers)) and (task := self._backlog.unsent()):
             if self.is_logical and self.in_order:
                 worker = workers[task.number % len(workers)]
             else:
@@ -278,10 +231,10 @@ class IndexedPass(Pass):
                 if self.is_logical:
                     raise
                 return self._do_without_helpers(f"its indices cannot be pickled ({error})")
-            self._sent += 1
+            self._backlog.sent += 1
             self._fetcher.drop_head()
         is_kept = self.is_persistent if self.is_logical else self.crew and self.crew.is_kept
-        if self.indices.is_drained and self._sent >= self.indices.read and not is_kept:
+        if self._backlog.is_all_sent and not is_kept:
             for worker in workers:
                 worker.dismiss()
 
@@ -337,7 +290,7 @@ class IndexedPass(Pass):
         try:
             if self._may_hire and not fetcher.is_tried:
                 self._try_out(task)
-            elif not self._recent and self._would_pay(self.history.batch_seconds or 0.0):
+            elif not self._costs.has_timed and self._would_pay(self.history.batch_seconds or 0.0):
                 # An earlier pass has measured the cost.
                 self._hire(self.history.batch_seconds or 0.0)
             if self.crew:
@@ -354,12 +307,8 @@ class IndexedPass(Pass):
         elif self._may_hire:
             if self._unheeded:
                 self._sampler_watch = self.course.source.survey.watch(own_only=True)  # type: ignore[union-attr]
-            recent = self._recent
-            recent.append(fetcher.load_seconds + fetcher.collate_seconds)
-            self.history.seconds_here += recent[-1]
-            # The quickest is the least disturbed by warming up, or by other programs.
-            self.history.batch_seconds = seconds = min(recent)
-            if seconds > _HANDOVER_SECONDS and len(recent) > 1 and self._would_pay(seconds):
+            seconds = self._costs.note_made_here(fetcher.load_seconds + fetcher.collate_seconds)
+            if self._would_pay(seconds):
                 self._hire(seconds)
         return (self.pin(batch),)
 
@@ -389,15 +338,10 @@ class IndexedPass(Pass):
             return self._do_without_helpers(fetcher.state)
         if fetcher.has_opened and not self._unopened:
             self._unopened = before
-        times = fetcher.trial_seconds
-        is_many = self.recipe.is_batched and len(task.indices) > 1
-        if (len(times) > 1 or (times and is_many)) and min(times) > _TELLING_SECONDS:
-            seconds = min(times) * (len(task.indices) if fetcher.is_by_sample else 1)
-            # After a quick batch the consumer may stop, as when it only looks at one.
-            if seconds > _FORK_SECONDS / 5 * (1 if len(times) > 1 else 10) and self._would_pay(
-                seconds
-            ):
-                self._hire(seconds)
+        has_many = self.recipe.is_batched and len(task.indices) > 1
+        calls = len(task.indices) if fetcher.is_by_sample else 1
+        if self._would_pay(seconds := estimate(fetcher.trial_seconds, calls, has_many=has_many)):
+            self._hire(seconds)
 
     def _note_waiting(self, seconds: float, cpu_seconds: float, has_slept: bool) -> None:
         """Samples that mostly wait, as for a server, gain from more workers than cores."""
@@ -406,7 +350,7 @@ class IndexedPass(Pass):
 
     def _wait_for(self, number: int) -> Arrival | None:
         """The reply to a task, or to any if order does not matter. `None` if the crew has gone."""
-        arrived, since, timeout = self._arrived, time.perf_counter(), 0.0
+        arrived, since, timeout = self._backlog.arrived, time.perf_counter(), 0.0
         while self.crew:
             for arrival in self.collect(timeout):
                 arrived[arrival.number] = arrival
@@ -419,8 +363,7 @@ class IndexedPass(Pass):
                 continue
             self._send(self.depth)
             timeout = self.check_timeout(since)
-            stall = _STALL_SECONDS + 100 * (self.history.batch_seconds or math.inf)
-            if not self.is_logical and time.perf_counter() - since > stall:
+            if not self.is_logical and self._costs.is_stalled(time.perf_counter() - since):
                 self.history.obstacle = "a worker stalled, as on a lock that the fork copied"
                 self._do_without_helpers(self.history.obstacle)
         return None
@@ -438,13 +381,10 @@ class IndexedPass(Pass):
             self._doubt(arrival)
             return True
         seconds = reply.load_seconds + reply.collate_seconds
-        history.batch_seconds, self._batch_bytes = seconds, arrival.size
+        self._backlog.batch_bytes = arrival.size
+        self._costs.note_received(seconds, arrival.unpack_seconds)
         self._note_waiting(seconds, reply.cpu_seconds, reply.has_slept)
-        self._unpack_seconds += arrival.unpack_seconds
-        if (
-            self.figures.made > _BATCHES_TO_JUDGE
-            and self._unpack_seconds > 0.8 * self.figures.time_in_workers
-        ):
+        if self._costs.is_receiving_as_slow(self.figures):
             self._stop_hiring("a batch is as quick to make as to receive")
         return False
 
@@ -468,5 +408,5 @@ class IndexedPass(Pass):
 
     def close(self) -> None:
         super().close()
-        self._arrived.clear()
+        self._backlog.clear()
         self._watch = None

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from PIL import ImageFile
 
-from headrace.torch import DataLoader, _indexed
+from headrace.torch import DataLoader, _costs, _indexed
 
 from .support import Draws, Items, flat, helpers, plain, seed_all, slow_pid
 
@@ -29,8 +29,8 @@ def leaves_no_process():
 @pytest.fixture
 def without_fork(monkeypatch):
     monkeypatch.setattr(_indexed, "start_method", lambda _: "spawn")
-    monkeypatch.setattr(_indexed, "_START_SECONDS", 0.0)
-    monkeypatch.setattr(_indexed, "_WORK_PER_SENDING", 0.0)
+    monkeypatch.setattr(_costs, "_START_SECONDS", 0.0)
+    monkeypatch.setattr(_costs, "_WORK_PER_SENDING", 0.0)
 
 
 def test_persistent_helpers_last_until_any_of_the_dataset_changes():
@@ -123,6 +123,6 @@ def test_what_cannot_be_pickled_stays_here(without_fork):
 
 
 def test_little_work_starts_no_interpreter(without_fork, monkeypatch):
-    monkeypatch.setattr(_indexed, "_START_SECONDS", 60.0)
+    monkeypatch.setattr(_costs, "_START_SECONDS", 60.0)
     loader = DataLoader(Items(80, slow_pid), 8, num_workers=2)
     assert set(flat(loader)) == {os.getpid()} and not loader.stats()["workers"]

@@ -12,7 +12,7 @@ import torch
 
 import headrace as hr
 from headrace import _native
-from headrace.torch import _indexed
+from headrace.torch import _costs
 
 
 class Items:
@@ -66,7 +66,7 @@ def helpers(count):
     cost = 1e-9 if count else 1e9
     with (
         mock.patch.multiple(
-            _indexed,
+            _costs,
             _HANDOVER_SECONDS=cost,
             _FORK_SECONDS=cost,
             _TELLING_SECONDS=0,

@@ -20,7 +20,7 @@ import torch
 from torch.utils import data
 
 import headrace as hr
-from headrace.torch import DataLoader, _indexed
+from headrace.torch import DataLoader, _costs
 
 from .support import Draws, Items, Shares, children, flat, helpers, plain, seed_all, slow_pid
 
@@ -253,7 +253,7 @@ def test_a_helper_that_waits_for_a_lock_which_the_fork_copied(monkeypatch):
         return os.getpid() == parent or lock.acquire()
 
     parent, lock = os.getpid(), threading.Lock()
-    monkeypatch.setattr(_indexed, "_STALL_SECONDS", 0.1)
+    monkeypatch.setattr(_costs, "_STALL_SECONDS", 0.1)
     with lock, helpers(2):
         assert flat(DataLoader(Items(30, load), 3)) == [True] * 30
 

@@ -103,15 +103,26 @@ impl Kernel for Stft {
     }
 }
 
-parameters! {
+/// Declares a kernel whose first parameters say how to cut frames and lay out mel bands.
+macro_rules! mel_parameters {
+    (pub struct $name:ident as $registered:literal { $($own:tt)* }) => {
+        parameters! {
+            pub struct $name as $registered {
+                sample_rate: Option<u32> = None,
+                frame_length: usize = 400,
+                frame_step: usize = 160,
+                fft_length: Option<usize> = None,
+                num_mel_bins: usize = 80,
+                lower_edge_hertz: f64 = 0.0,
+                upper_edge_hertz: Option<f64> = None,
+                $($own)*
+            }
+        }
+    };
+}
+
+mel_parameters! {
     pub struct MelSpectrogram as "mel_spectrogram" {
-        sample_rate: Option<u32> = None,
-        frame_length: usize = 400,
-        frame_step: usize = 160,
-        fft_length: Option<usize> = None,
-        num_mel_bins: usize = 80,
-        lower_edge_hertz: f64 = 0.0,
-        upper_edge_hertz: Option<f64> = None,
         window: Window = Window::Hann,
         pad_end: bool = false,
         center: bool = false,
@@ -169,15 +180,8 @@ impl Kernel for MelSpectrogram {
     }
 }
 
-parameters! {
+mel_parameters! {
     pub struct Mfcc as "mfcc" {
-        sample_rate: Option<u32> = None,
-        frame_length: usize = 400,
-        frame_step: usize = 160,
-        fft_length: Option<usize> = None,
-        num_mel_bins: usize = 80,
-        lower_edge_hertz: f64 = 0.0,
-        upper_edge_hertz: Option<f64> = None,
         num_mfccs: usize = 13,
         pad_end: bool = false,
         log_offset: f64 = 1e-6,

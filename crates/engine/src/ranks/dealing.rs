@@ -75,6 +75,16 @@ pub fn is_endless(plan: &Plan) -> bool {
     }
 }
 
+/// Whether only reading can show that `plan` ends, as with a generator or a `take_while`.
+pub fn might_not_end(plan: &Plan) -> bool {
+    if plan.inputs.is_empty() {
+        let has_length = || plan.cardinality().is_ok_and(|len| len.known().is_some());
+        return plan.operator.file_count().is_none() && !has_length();
+    }
+    let is_bounded = plan.properties.truncates && plan.functions.is_empty();
+    !is_bounded && (is_endless_repeat(plan) || plan.inputs.iter().any(might_not_end))
+}
+
 pub fn has_cache(plan: &Plan) -> bool {
     plan.any_step(|step| step.mixes_fully)
 }

@@ -5,14 +5,16 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::dealing::{count, count_varies, is_endless};
+use super::dealing::{count, count_varies, is_endless, might_not_end};
 use super::dividing::{Portion, divide};
+use super::lookahead::Lookahead;
 use super::own_batches::{batches_of, common_rows, masked};
+use super::quota::{Ends, Quota};
 use super::share::{Remainder, Share};
 use super::sizes::Batching;
-use crate::resume::spans::Spans;
 use crate::resume::{Bookmark, History, Journal, Kind, Log, Wanted, ends_early, join, skip_far};
 use crate::runtime::{activity, pool};
+use crate::sync::Mutex;
 use crate::{Cardinality, Chunk, Error, Operator, Parts, Pass, Plan, Result, Spec, Stream, Task};
 
 pub struct Lanes {
@@ -82,22 +84,50 @@ impl Lanes {
         })
     }
 
-    /// The rows of every lane in this pass, or none if they are endless. Ranks never talk to each
-    /// other, so each counts them all.
+    /// The rows of every lane, once a pass has counted them and if they are the same in all passes.
+    fn known_counts(&self) -> Result<&OnceLock<Vec<u64>>> {
+        self.plan.memo(|| Ok(OnceLock::new()))
+    }
+
+    fn remember(&self, counts: &[u64]) -> Result<()> {
+        if !count_varies(&self.rows) {
+            _ = self.known_counts()?.set(counts.to_vec());
+        }
+        Ok(())
+    }
+
+    /// The rows of every lane in this pass, or none if counting them might never end. Ranks never
+    /// talk to each other, so each counts them all.
     fn counts(&self, pass: &Pass) -> Result<Vec<u64>> {
-        let known = self.plan.memo(|| Ok(OnceLock::<Vec<u64>>::new()))?;
-        if is_endless(&self.rows) || known.get().is_some() {
-            return Ok(known.get().cloned().unwrap_or_default());
+        if let Some(counts) = self.known_counts()?.get() {
+            return Ok(counts.clone());
+        } else if is_endless(&self.rows) || might_not_end(&self.rows) {
+            return Ok(Vec::new());
         }
         let _note = activity::note(
             "counting the rows of all lanes, which repeat() before batch avoids".into(),
         );
         let counts = pool::map((0..self.count).collect(), |lane| count(&self.lane(lane)?, pass));
         let counts: Vec<_> = counts.into_iter().collect::<Result<_>>()?;
-        if !count_varies(&self.rows) {
-            _ = known.set(counts.clone());
+        self.remember(&counts).map(|()| counts)
+    }
+
+    fn open_each(&self, lanes: Range<usize>, pass: &Pass) -> Result<Vec<Box<dyn Stream>>> {
+        pool::map(lanes.collect(), |lane| self.lane(lane)?.open(pass)).into_iter().collect()
+    }
+
+    fn set_ends(&self, quota: &Quota, counts: Vec<u64>) -> Result<()> {
+        _ = quota.ends.set(Ends { total: self.total(&counts)?, counts });
+        Ok(())
+    }
+
+    /// Makes `quota` right for the first `steps`.
+    fn look_ahead(&self, ahead: Option<&mut Lookahead>, quota: &Quota, steps: u64) -> Result<()> {
+        let Some(ahead) = ahead else { return Ok(()) };
+        match ahead.counts_if_short_of(steps.saturating_mul(self.size))? {
+            Some(counts) => self.remember(&counts).and_then(|()| self.set_ends(quota, counts)),
+            None => Ok(()),
         }
-        Ok(counts)
     }
 
     pub fn open(self, pass: &Pass) -> Box<dyn Stream> {
@@ -106,48 +136,6 @@ impl Lanes {
         pass.skips = None;
         Box::new(Laned { lanes: Arc::new(self), pass, batches: None, journal: Journal::default() })
     }
-}
-
-/// How many rows each of a rank's lanes gives to each step. In a batch, filler comes last.
-#[derive(Clone)]
-struct Quota {
-    size: u64,
-    /// The rows of each lane, filler included.
-    total: u64,
-    /// The rows that each of all lanes has. Empty if they are endless.
-    counts: Arc<[u64]>,
-    own: Range<usize>,
-}
-
-impl Quota {
-    fn lane(&self, lane: usize) -> Spans {
-        let total = self.counts.get(lane).map_or(u64::MAX, |&count| count.min(self.total));
-        Spans { total, ..Spans::new(self.size, self.size) }
-    }
-
-    /// Of the rank's rows.
-    fn batches(&self) -> Spans {
-        let (lanes, size) = (self.own.len() as u64, self.size * self.own.len() as u64);
-        Spans { total: self.total.saturating_mul(lanes), ..Spans::new(size, size) }
-    }
-
-    /// The steps that have these of the rank's rows.
-    fn steps(&self, rows: &Wanted) -> Wanted {
-        let size = self.batches().len;
-        Wanted::new(rows.earlier.iter().map(|row| row / size).collect(), rows.next.div_ceil(size))
-    }
-
-    fn real(&self, step: u64) -> u64 {
-        self.own.clone().map(|lane| len(self.lane(lane).rows(step))).sum()
-    }
-
-    fn filler(&self, step: u64) -> usize {
-        (len(self.batches().rows(step)) - self.real(step)) as usize
-    }
-}
-
-fn len(rows: Range<u64>) -> u64 {
-    rows.end - rows.start
 }
 
 /// A rank's batches. It opens at its first use, since a bookmark spares it the counting.
@@ -172,19 +160,26 @@ impl Log for OfBatches {
 }
 
 impl Laned {
-    fn open(&self, counts: Vec<u64>) -> Result<(Box<dyn Stream>, Quota)> {
+    /// The quota is right for the first `steps` at least.
+    fn open(&self, counts: Vec<u64>, steps: u64) -> Result<(Box<dyn Stream>, Quota)> {
+        let lanes = self.lanes.clone();
         let Lanes { plan, share, count, size, .. } = &*self.lanes;
-        let total = if counts.is_empty() { u64::MAX } else { self.lanes.total(&counts)? };
         let each = count / share.ranks;
         let own = share.rank * each..(share.rank + 1) * each;
-        let quota = Quota { size: *size, total, counts: counts.into(), own };
-        let rows =
-            Plan::new("distribute", Joined(self.lanes.clone(), quota.clone()), Parts::default())?;
+        let (quota, mut ahead) = (Quota { size: *size, own, ends: Arc::default() }, None);
+        if !counts.is_empty() {
+            lanes.set_ends(&quota, counts)?;
+        } else if !is_endless(&lanes.rows) {
+            ahead = Some(Lookahead::new(lanes.open_each(0..*count, &self.pass)?));
+        }
+        lanes.look_ahead(ahead.as_mut(), &quota, steps)?;
+        let joined = Joined { lanes, quota: quota.clone(), ahead: Mutex::new(ahead) };
+        let rows = Plan::new("distribute", joined, Parts::default())?;
         let mut batches =
             batches_of(&plan.inputs[0], rows, quota.batches().len as usize)?.open(&self.pass)?;
         if share.remainder == Some(Remainder::Pad) {
             let quota = quota.clone();
-            batches = masked(batches, *share, move |step| quota.real(step));
+            batches = masked(batches, *share, move |step| quota.real(step) as u64);
         }
         if self.journal.is_kept() {
             let history = batches.history();
@@ -195,7 +190,7 @@ impl Laned {
 
     fn batches(&mut self) -> Result<&mut dyn Stream> {
         let opened =
-            self.batches.take().map_or_else(|| self.open(self.lanes.counts(&self.pass)?), Ok)?;
+            self.batches.take().map_or_else(|| self.open(self.lanes.counts(&self.pass)?, 0), Ok)?;
         Ok(&mut *self.batches.insert(opened).0)
     }
 }
@@ -217,14 +212,18 @@ impl Stream for Laned {
         let Some(counts) = bookmark.read(Kind::SHARES)? else {
             return self.batches()?.seek(bookmark, wanted);
         };
-        let opened = self.open(counts.rest())?;
+        let opened = self.open(counts.rest(), wanted.next)?;
         let (batches, quota) = self.batches.insert(opened);
         batches.seek(&quota.batches().save(wanted, bookmark.clone()), wanted)
     }
 }
 
-/// The rows of a rank's lanes, in the order of its batches.
-struct Joined(Arc<Lanes>, Quota);
+/// The rows of a rank's lanes, in the order of its batches. It is made for one stream.
+struct Joined {
+    lanes: Arc<Lanes>,
+    quota: Quota,
+    ahead: Mutex<Option<Lookahead>>,
+}
 
 impl Operator for Joined {
     fn prepare(&mut self, parts: &Parts) -> Result<()> {
@@ -236,31 +235,24 @@ impl Operator for Joined {
     }
 
     fn stream(&self, _plan: &Plan, pass: &Pass) -> Result<Box<dyn Stream>> {
-        let Self(lanes, quota) = self;
-        let open = |number| {
-            let stream = lanes.lane(number)?.open(pass)?;
-            Ok(Running { number, stream, history: History::default() })
-        };
-        let running =
-            pool::map(quota.own.clone().collect(), open).into_iter().collect::<Result<_>>()?;
-        let is_short = |lane| quota.lane(lane).total < quota.total;
-        let fullest = (0..quota.counts.len()).max_by_key(|&lane| quota.counts[lane]);
-        let filler = match fullest.filter(|_| quota.own.clone().any(is_short)) {
-            Some(lane) => lanes.lane(lane)?.open(pass)?.next(1)?.map(Task::run).transpose()?,
-            None => None,
-        };
-        let filler = filler.map(Chunk::force);
+        let Self { lanes, quota, ahead } = self;
+        let streams = lanes.open_each(quota.own.clone(), pass)?;
+        let ahead = ahead.lock().take();
+        let running = |(number, stream)| Running { number, stream, history: History::default() };
         Ok(Box::new(LaneStream {
-            running,
+            lanes: lanes.clone(),
+            pass: pass.clone(),
+            running: quota.own.clone().zip(streams).map(running).collect(),
             quota: quota.clone(),
-            filler,
+            ahead,
+            filler: None,
             step: 0,
             due: VecDeque::new(),
         }))
     }
 
     fn spec(&self, _plan: &Plan) -> Spec {
-        self.0.rows.spec()
+        self.lanes.rows.spec()
     }
 }
 
@@ -272,8 +264,12 @@ struct Running {
 
 /// It is skipped and sought only by whole batches.
 struct LaneStream {
+    lanes: Arc<Lanes>,
+    pass: Pass,
     running: Vec<Running>,
     quota: Quota,
+    /// Absent if the lanes were counted first, or are endless.
+    ahead: Option<Lookahead>,
     filler: Option<Chunk>,
     /// The next step to begin.
     step: u64,
@@ -287,7 +283,18 @@ fn ended_early() -> Error {
 }
 
 impl LaneStream {
-    fn filler(&self, count: usize) -> Result<Chunk> {
+    fn look_ahead(&mut self, steps: u64) -> Result<()> {
+        self.lanes.look_ahead(self.ahead.as_mut(), &self.quota, steps)
+    }
+
+    /// Copies of the first row of the fullest lane.
+    fn filler(&mut self, count: usize) -> Result<Chunk> {
+        if self.filler.is_none() {
+            let counts = self.quota.counts();
+            let fullest = (0..counts.len()).max_by_key(|&lane| counts[lane]).unwrap_or(0);
+            let first = self.lanes.lane(fullest)?.open(&self.pass)?.next(1)?;
+            self.filler = first.map(Task::run).transpose()?.map(Chunk::force);
+        }
         self.filler.as_ref().ok_or_else(ended_early)?.gather(&vec![0; count])
     }
 }
@@ -305,10 +312,9 @@ fn pass_steps(lane: &mut Running, quota: &Quota, steps: Range<u64>) -> Result<()
 impl Stream for LaneStream {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
         if self.due.is_empty() {
-            let (quota, step) = (&self.quota, self.step);
-            let real = quota.own.clone().map(|lane| len(quota.lane(lane).rows(step)) as usize);
-            self.due
-                .extend(real.chain([quota.filler(step)]).enumerate().filter(|(_, rows)| *rows > 0));
+            self.look_ahead(self.step.saturating_add(1))?;
+            let parts = self.quota.parts(self.step).chain([self.quota.filler(self.step)]);
+            self.due.extend(parts.enumerate().filter(|(_, rows)| *rows > 0));
             self.step += 1;
         }
         let Some((index, left)) = self.due.pop_front() else { return Ok(None) };
@@ -323,8 +329,9 @@ impl Stream for LaneStream {
     }
 
     fn skip(&mut self, count: u64) -> Result<u64> {
+        let steps = self.step..self.step.saturating_add(count / self.quota.batches().len);
+        self.look_ahead(steps.end)?;
         let (quota, batches) = (&self.quota, self.quota.batches());
-        let steps = self.step..self.step.saturating_add(count / batches.len);
         let lanes = self.running.iter_mut().collect();
         pool::map(lanes, |lane| pass_steps(lane, quota, steps.clone()))
             .into_iter()
@@ -336,11 +343,14 @@ impl Stream for LaneStream {
     fn history(&mut self) -> History {
         self.running.iter_mut().for_each(|lane| lane.history = lane.stream.history());
         let lanes = self.running.iter().map(|lane| (lane.number, lane.history.clone()));
-        History::of(OfRows(self.quota.clone(), lanes.collect()))
+        // Whether a lookahead has come to the end depends on timing, which no state may show.
+        let counts = if self.ahead.is_some() { Vec::new() } else { self.quota.counts().to_vec() };
+        History::of(OfRows { quota: self.quota.clone(), counts, lanes: lanes.collect() })
     }
 
     fn seek(&mut self, bookmark: &Bookmark, wanted: &Wanted) -> Result<Chunk> {
-        let (quota, steps) = (&self.quota, self.quota.steps(wanted));
+        let (quota, steps) = (&self.quota.clone(), self.quota.steps(wanted));
+        self.look_ahead(steps.next)?;
         let seek = |lane: &mut Running| {
             let (own, wanted) =
                 (bookmark.input(lane.number as u64), quota.lane(lane.number).of_input(&steps));
@@ -367,13 +377,17 @@ impl Stream for LaneStream {
     }
 }
 
-struct OfRows(Quota, Vec<(usize, History)>);
+struct OfRows {
+    quota: Quota,
+    counts: Vec<u64>,
+    lanes: Vec<(usize, History)>,
+}
 
 impl Log for OfRows {
     fn bookmark(&mut self, wanted: &Wanted) -> Bookmark {
-        let (quota, steps) = (&self.0, self.0.steps(wanted));
-        self.1.iter().fold(
-            Bookmark::of(Kind::SHARES, quota.counts.to_vec()),
+        let (quota, steps) = (&self.quota, self.quota.steps(wanted));
+        self.lanes.iter().fold(
+            Bookmark::of(Kind::SHARES, self.counts.clone()),
             |all, (lane, history)| {
                 all.with_input(*lane as u64, history.bookmark(&quota.lane(*lane).of_input(&steps)))
             },
@@ -381,9 +395,9 @@ impl Log for OfRows {
     }
 
     fn keep(&mut self, wanted: &Wanted) {
-        let steps = self.0.steps(wanted);
-        self.1
+        let steps = self.quota.steps(wanted);
+        self.lanes
             .iter()
-            .for_each(|(lane, history)| history.keep(&self.0.lane(*lane).of_input(&steps)));
+            .for_each(|(lane, history)| history.keep(&self.quota.lane(*lane).of_input(&steps)));
     }
 }

@@ -8,11 +8,14 @@ mod dividing;
 mod lanes;
 mod local;
 mod lockstep;
+mod lookahead;
 mod own_batches;
+mod quota;
 mod remote;
 mod served;
 mod share;
 mod sizes;
+mod stacking;
 
 pub use distribute::{By, Collate, Distribute};
 pub use dividing::Portion;

@@ -216,6 +216,15 @@ pub fn count(elements: usize) {
     });
 }
 
+/// Counts CPU time that another process has spent for the current step, if the pass is traced.
+pub fn count_cpu(time: Duration) {
+    THREAD.with_borrow(|thread| {
+        if let Some((_, ledger)) = thread.serving.as_ref().filter(|(run, _)| run.ledgers.traced) {
+            ledger.lock().tally(thread.account).cpu += time;
+        }
+    });
+}
+
 /// Says what the thread is waiting for, until it is dropped.
 #[must_use]
 pub struct Note(Option<(u64, String)>);

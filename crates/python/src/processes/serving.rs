@@ -80,12 +80,15 @@ impl Server {
             });
             reply.put(&value?).raise()
         };
+        let clock = py.import("time")?.getattr("process_time_ns")?;
+        let cpu_before: u64 = clock.call0()?.extract()?;
         let (answered, notes) = cache::notes_of(|| (0..count).try_for_each(|_| answer_one()));
         FORBIDS_WRITING.store(false, Relaxed);
         if HAS_TRIED_WRITING.swap(false, Relaxed) {
             return self.refuse("it writes files");
         }
         answered?;
+        reply.pending.put_number(clock.call0()?.extract::<u64>()?.saturating_sub(cpu_before));
         reply.pending.put_number(notes.len() as u64);
         for (access, text) in notes {
             reply.pending.push(access as u8);

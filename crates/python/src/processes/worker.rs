@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use headrace_engine::cache::{self, Access, Cursor, Put};
-use headrace_engine::runtime::{check_cancelled, generation};
+use headrace_engine::runtime::{activity, check_cancelled, generation};
 use headrace_engine::{Call, Error, ErrorKind, Result, Value};
 use pyo3::prelude::*;
 
@@ -120,6 +120,7 @@ impl Worker {
             let (raised, value) = (reply.byte()? != 0, codec.read(&mut reply)?);
             rows.push(if raised { Value::Failed(as_error(value)) } else { value });
         }
+        activity::count_cpu(Duration::from_nanos(reply.number()?));
         reply.list(|reply| {
             let access = Access::ALL[usize::from(reply.byte()?)];
             reply.text().map(|text| cache::note(access, text))

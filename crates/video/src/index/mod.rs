@@ -96,6 +96,13 @@ impl Index {
         })
     }
 
+    pub fn check_limits(&self) -> Result<()> {
+        let (height, width) = self.parameters.size();
+        limits::PIXELS.check(height as u64 * width as u64)?;
+        limits::VIDEO_FRAMES.check(self.entries.len() as u64)?;
+        limits::VIDEO_SECONDS.check(self.duration.ceil() as u64)
+    }
+
     /// The last packet from `floor` on at which decoding can start and give the frame of `packet`.
     /// In an open group of pictures, frames that are shown before a key frame need the group before.
     pub fn key_for(&self, packet: usize, floor: usize) -> Option<usize> {
