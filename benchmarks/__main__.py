@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import inputs, results, sandbox, table
-from benchmarks.loaders import HEADRACE, LOADERS, Form, Loader, form_name
+from benchmarks.loaders import LOADERS, OURS, Form, Loader, form_name
 from benchmarks.results import Run, Standings
 from benchmarks.workloads import CACHE, CORES, WORKLOADS, Job
 
@@ -51,7 +51,7 @@ def _version(loader: Loader) -> str:
 
 def _run(job: Job, loader: Loader, form: Form, seconds: float) -> Run:
     name = job.workload.name
-    print(f"{name:7} {loader.name:9} {form_name(form):32}", end=" ", file=sys.stderr, flush=True)
+    print(f"{name:7} {loader.name:11} {form_name(form):32}", end=" ", file=sys.stderr, flush=True)
     request = {"workload": name, "folder": str(job.folder), "loader": loader.name, "form": form}
     outcome = sandbox.call(
         "benchmarks.measure:run",
@@ -89,7 +89,7 @@ def _turns(
         names = [name for name in names if name in standings.scores]
     if round_number and options.quick:
         rivals = [score.loader for score in standings.peers if score.loader in names][:2]
-        names = [name for name in names if name in (HEADRACE, *rivals)]
+        names = [name for name in names if name in (*OURS, *rivals)]
     turns = []
     # Reversing every other round spreads any drift of the machine over all sides.
     for name in names[:: -1 if round_number % 2 else 1]:
@@ -133,7 +133,7 @@ def main() -> int:
                         results.append(options.results, runs[-1])
     if not options.check:
         _report(options)
-    return any(run.failure and (options.check or run.loader == HEADRACE) for run in runs)
+    return any(run.failure and (options.check or run.loader in OURS) for run in runs)
 
 
 if __name__ == "__main__":

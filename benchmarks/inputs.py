@@ -6,6 +6,7 @@ import importlib.util
 import os
 import shutil
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,7 @@ from PIL import Image
 from benchmarks import workloads as w
 from benchmarks.checks import colour_cells, fingerprint
 
-VERSION = 1
+VERSION = 2
 """Part of each folder's name: raise it when the files change."""
 
 FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
@@ -120,6 +121,15 @@ def _lay_out_classes(out: Path, photos: list[Path], files: int) -> None:
 
 def _build_photos(out: Path, sources: list[Path]) -> None:
     _lay_out_classes(out, sources, files=8192)
+    # For TurboLoader, which reads nothing else.
+    labels = np.arange(4096) % len(sources)
+    with tarfile.open(out / "archive.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+        for number, label in enumerate(labels):
+            entry = tarfile.TarInfo(f"{number:04}.jpg")
+            entry.size = sources[label].stat().st_size
+            with sources[label].open("rb") as photo:
+                archive.addfile(entry, photo)
+    np.save(out / "archive_labels.npy", labels)
 
 
 def _build_large(out: Path, sources: list[Path]) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.loaders import FLOOR, HEADRACE, LOADERS
+from benchmarks.loaders import FLOOR, LOADERS, OURS
 from benchmarks.results import Standings
-from benchmarks.table import TIMES, figure, setting
+from benchmarks.table import TIMES, figure, races, setting
 from benchmarks.workloads import WORKLOADS
 
 _OURS, _FASTEST_PEER, _PEER, _INK, _FAINT = "#0b7bc0", "#7d8893", "#c3cad1", "#1f2933", "#66727f"
@@ -35,7 +35,7 @@ def _workload_panel(axes: Any, name: str, standings: Standings) -> None:
     scores = [score for score in scores if score.loader != FLOOR]
     failed = [loader for loader in standings.failures if loader != FLOOR]
     for row, score in enumerate(scores):
-        ours = score.loader == HEADRACE
+        ours = score.loader in OURS
         colour = _OURS if ours else _FASTEST_PEER if score == standings.peers[0] else _PEER
         axes.barh(row, score.rate, 0.72, color=colour)
         _label(axes, figure(score.rate), score.rate, row, fontweight="bold" if ours else "normal")
@@ -47,7 +47,7 @@ def _workload_panel(axes: Any, name: str, standings: Standings) -> None:
 
 
 def _ratio_panel(axes: Any, ratios: dict[str, list[float]]) -> None:
-    _bare(axes, "headrace over the fastest peer", "median and range of the rounds", len(WORKLOADS))
+    _bare(axes, "headrace over the fastest peer", "median and range of the rounds", len(ratios))
     for row, values in enumerate(ratios.values()):
         axes.barh(row, median(values), 0.72, color=_OURS)
         axes.plot([min(values), max(values)], [row, row], color=_INK, linewidth=1)
@@ -59,7 +59,7 @@ def _ratio_panel(axes: Any, ratios: dict[str, list[float]]) -> None:
 
 
 def draw(standings: dict[str, Standings], path: Path) -> None:
-    ratios = {name: here.ratios for name, here in standings.items() if here.ratios}
+    ratios = {it.title.replace("`", ""): it.ratios for it in races(standings) if it.ratios}
     panels = len(standings) + bool(ratios)
     rows = -(-panels // 2)
     with matplotlib.rc_context(

@@ -149,7 +149,7 @@ def reduced_scale(workload: str, folder: str, model: str) -> dict[str, float]:
 
     def crops(exact: bool) -> Any:
         hr.set_seed(0)
-        dataset = photos(job).take(8).with_options(hr.Options(exact=exact))
+        dataset = photos(job).take(512 // job.batch).with_options(hr.Options(exact=exact))
         return np.concatenate([images for images, _ in dataset])
 
     def top_class(image: Any) -> int:
@@ -160,10 +160,15 @@ def reduced_scale(workload: str, folder: str, model: str) -> dict[str, float]:
     differing = [(a, b) for a, b in zip(quick, exact, strict=True) if not np.array_equal(a, b)]
     psnr = [-10 * float(np.log10(np.mean(((a - b) * STD) ** 2))) for a, b in differing] or [np.inf]
     changed = sum(top_class(a) != top_class(b) for a, b in differing)
+    rng = np.random.default_rng(0)
+    level = (1 / 255 / np.array(STD)).astype(np.float32)
+    noisy = (b + rng.integers(-1, 2, b.shape, np.int8) * level for b in exact)
+    changed_by_noise = sum(top_class(a) != top_class(b) for a, b in zip(noisy, exact, strict=True))
     return {
         "crops": len(exact),
         "reduced": len(differing),
         "mean": sum(psnr) / len(psnr),
         "worst": min(psnr),
         "agree": 1 - changed / len(exact),
+        "agree_under_noise": 1 - changed_by_noise / len(exact),
     }

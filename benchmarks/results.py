@@ -112,10 +112,9 @@ class Standings:
         measured = (self.scores[name] for name in PEERS if name in self.scores)
         return sorted(measured, key=lambda score: -score.rate)
 
-    @property
-    def ratios(self) -> list[float]:
-        """headrace's rate over the fastest peer's in each round, counting back from the latest."""
-        if HEADRACE not in self.scores or not self.peers:
+    def ratios(self, loader: str = HEADRACE) -> list[float]:
+        """Its rate over the fastest peer's in each round, counting back from the latest."""
+        if loader not in self.scores or not self.peers:
             return []
-        rounds = zip(self.scores[HEADRACE].runs[::-1], self.peers[0].runs[::-1], strict=False)
+        rounds = zip(self.scores[loader].runs[::-1], self.peers[0].runs[::-1], strict=False)
         return [ours.rate / theirs.rate for ours, theirs in rounds]

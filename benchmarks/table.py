@@ -1,9 +1,10 @@
 """The results as Markdown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from statistics import median
+from typing import NamedTuple
 
-from benchmarks.loaders import FLOOR, HEADRACE, LOADERS
+from benchmarks.loaders import FIRST_EPOCH, FLOOR, HEADRACE, LOADERS
 from benchmarks.results import Score, Standings
 from benchmarks.workloads import WORKLOADS
 
@@ -30,19 +31,42 @@ def setting(standings: dict[str, Standings]) -> str:
     return f"{'; '.join(machines)}. {', '.join(versions)}"
 
 
-def _summary(name: str, standings: Standings) -> list[str]:
+class Race(NamedTuple):
+    """One of headrace's goals on a workload."""
+
+    title: str
+    standings: Standings
+    loader: str
+    goal: float
+
+    @property
+    def ratios(self) -> list[float]:
+        return self.standings.ratios(self.loader)
+
+
+def races(standings: dict[str, Standings]) -> Iterator[Race]:
+    for name, here in standings.items():
+        workload = WORKLOADS[name]
+        if workload.later_goal:
+            yield Race(f"`{name}`, first epoch", here, FIRST_EPOCH, workload.goal)
+            yield Race(f"`{name}`, later epochs", here, HEADRACE, workload.later_goal)
+        else:
+            yield Race(f"`{name}`", here, HEADRACE, workload.goal)
+
+
+def _summary(race: Race) -> list[str]:
     def rate(loader: str) -> str:
-        score = standings.scores.get(loader)
+        score = race.standings.scores.get(loader)
         return figure(score.rate) if score else "not measured"
 
-    peer, ratio, goal = "not measured", "", f"{WORKLOADS[name].goal:g}{TIMES}"
-    if standings.peers:
-        fastest = standings.peers[0].loader
+    peer, ratio, goal = "not measured", "", f"{race.goal:g}{TIMES}"
+    if race.standings.peers:
+        fastest = race.standings.peers[0].loader
         peer = f"{rate(fastest)} ({LOADERS[fastest].title})"
-    if ratios := standings.ratios:
+    if ratios := race.ratios:
         ratio = f"**{median(ratios):.2f}{TIMES}** ({min(ratios):.2f} to {max(ratios):.2f})"
-        goal += ", met" if median(ratios) >= WORKLOADS[name].goal else ", missed"
-    return [f"`{name}`", rate(HEADRACE), peer, ratio, str(len(ratios)), goal, rate(FLOOR)]
+        goal += ", met" if median(ratios) >= race.goal else ", missed"
+    return [race.title, rate(race.loader), peer, ratio, str(len(ratios)), goal, rate(FLOOR)]
 
 
 def _detail(score: Score) -> list[str]:
@@ -64,7 +88,7 @@ def report(standings: dict[str, Standings]) -> str:
     detail = ("Loader", "Elements/s", "Range", "Runs", "CPU µs/element", "First batch ms")
     parts = [
         f"Elements a second, medians. {setting(standings)}",
-        markdown_table(summary, (_summary(*item) for item in standings.items())),
+        markdown_table(summary, map(_summary, races(standings))),
     ]
     for name, here in standings.items():
         workload = WORKLOADS[name]

@@ -39,18 +39,20 @@ class Workload:
     goal: float
     """The ratio to the fastest peer that headrace aims for."""
     work: str
+    later_goal: float | None = None
+    """The goal after the first epoch, where headrace remembers something between epochs."""
 
 
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        Workload("photos", 64, 2, "JPEGs, shuffled: random resized crop, flip, normalise"),
-        Workload("large", 16, 2, "the same from 12-megapixel JPEGs"),
-        Workload("pairs", 128, 2, "64² and 256² PNG pairs to float32, shuffled"),
+        Workload("photos", 64, 3, "JPEGs, shuffled: random resized crop, flip, normalise", 4),
+        Workload("large", 16, 2.5, "the same from 12-megapixel JPEGs", 4),
+        Workload("pairs", 128, 4, "64² and 256² PNG pairs to float32, shuffled"),
         Workload("floats", 32, 2, "Examples of 192x336x3 floats, parsed, one-hot"),
-        Workload("rows", 1024, 3, "Examples of 13 floats and 27 integers, parsed"),
+        Workload("rows", 1024, 5, "Examples of 13 floats and 27 integers, parsed"),
         Workload("arrays", 128, 3, "Fashion-MNIST in memory, shuffled: scale, pad, one-hot"),
-        Workload("python", 128, 1.5, "Fashion-MNIST through a Python function with np.random"),
+        Workload("python", 128, 2, "Fashion-MNIST through a Python function with np.random"),
         Workload("tf_ops", 128, 3, "`pairs`, with TensorFlow's own functions left in `map`"),
     )
 }

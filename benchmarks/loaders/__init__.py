@@ -83,18 +83,24 @@ _DALI = {
 _TENSORFLOW = ("tensorflow", "tensorflow-cpu")
 _NVIDIA_DALI = ("nvidia-dali-cuda130", "nvidia-dali-cuda120")
 
-HEADRACE, FLOOR = "headrace", "floor"
+_TURBOLOADER = {"photos": _each("layout", "pytorch", "numpy")}
+_FIRST: dict[str, list[Form]] = {name: [{}] for name, it in WORKLOADS.items() if it.later_goal}
+
+HEADRACE, FIRST_EPOCH, FLOOR = "headrace", "first-epoch", "floor"
+OURS = (HEADRACE, FIRST_EPOCH)
 LOADERS = {
     loader.name: loader
     for loader in (
         Loader(HEADRACE, "headrace", "with_headrace", ("headrace",), _only({}) | {"tf_ops": [{}]}),
+        Loader(FIRST_EPOCH, "headrace, first epoch", "first_epoch", ("headrace",), _FIRST),
         Loader("tf-plain", "tf.data plain", "with_tf_plain", _TENSORFLOW, _only({})),
         Loader("tf-tuned", "tf.data tuned", "with_tf_tuned", _TENSORFLOW, _TF_TUNED),
         Loader("torch", "PyTorch", "with_torch", ("torch",), _TORCH),
         Loader("grain", "Grain", "with_grain", ("grain",), _GRAIN),
         Loader("spdl", "SPDL", "with_spdl", ("spdl",), _SPDL),
         Loader("dali", "DALI (CPU)", "with_dali", _NVIDIA_DALI, _DALI),
+        Loader("turboloader", "TurboLoader", "with_turboloader", ("turboloader",), _TURBOLOADER),
         Loader(FLOOR, "floor", "floor", (), _only({})),
     )
 }
-PEERS = [name for name in LOADERS if name not in (HEADRACE, FLOOR)]
+PEERS = [name for name in LOADERS if name not in (*OURS, FLOOR)]

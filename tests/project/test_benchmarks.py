@@ -126,6 +126,7 @@ RUNS = [
     Run("photos", "torch", "workers=0", rate=150),
     *(Run("photos", "torch", "workers=2", rate=rate, cores_busy=2) for rate in (100, 200, 125)),
     *(Run("photos", "headrace", rate=rate) for rate in (1, 300, 300, 500)),
+    Run("photos", "first-epoch", rate=375),
     Run("photos", "grain", failure="an earlier failure"),
     Run("photos", "grain", rate=110),
     Run("photos", "floor", rate=1000),
@@ -138,7 +139,7 @@ def test_the_ratio_is_by_round_against_the_best_form_of_the_fastest_peer():
     standings = Standings.of("photos", RUNS)
     assert [(s.loader, s.rate) for s in standings.peers] == [("torch", 125), ("grain", 110)]
     assert standings.peers[0].cpu_per_element == 2 / 125
-    assert standings.ratios == [4, 1.5, 3]
+    assert standings.ratios() == [4, 1.5, 3]
     assert list(standings.failures) == ["dali"]
 
 
@@ -148,7 +149,8 @@ def test_the_report_gives_a_table_and_a_plot(tmp_path):
     command = [sys.executable, "-m", "benchmarks", "--report", "--results", tmp_path / "r.jsonl"]
     text = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
     text = text.replace(table.TIMES, "x")
-    assert "| 300 | 125 (PyTorch) | **3.00x** (1.50 to 4.00) | 3 | 2x, met | 1,000 |" in text
+    assert "first epoch | 375 | 125 (PyTorch) | **3.00x** (3.00 to 3.00) | 1 | 3x, met |" in text
+    assert "| 300 | 125 (PyTorch) | **3.00x** (1.50 to 4.00) | 3 | 4x, missed | 1,000 |" in text
     assert "| `rows` | not measured | 5,000 (SPDL) |" in text
     assert "| DALI (CPU) | not measured |" in text
     assert r"ModuleNotFoundError: a \| b" in text
