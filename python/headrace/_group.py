@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -139,6 +141,15 @@ def _disown_store() -> None:
     global _inherited
     store = _open_store()
     _inherited = store and store.client
+
+
+@atexit.register
+def _let_gloo_finish() -> None:
+    """PyTorch's gloo threads take the GIL to free a collective's tensors, after it has returned.
+    One that still waits for the GIL when Python finalizes aborts the process. Trainers end on a
+    collective and leave their group open, so this gives those threads their turn."""
+    if _torch():
+        time.sleep(0.1)
 
 
 if hasattr(os, "register_at_fork"):

@@ -156,3 +156,7 @@ for name, task in list(globals().items()):
             results[name] = f"refused: {error}"
         barrier()
 (folder / f"{rank}.json").write_text(json.dumps(results))
+if framework == "torch":
+    # As trainers do, end on a collective with the group open. Gloo's thread then needs the GIL.
+    sys.setswitchinterval(1)
+    distributed.all_gather_object([None, None], rank)
