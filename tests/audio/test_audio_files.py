@@ -141,6 +141,25 @@ def test_a_part_of_a_remote_file_fetches_little(kind, web):  # noqa: F811
     assert sum(int(last) - int(first) for first, last in ranges) < len(contents) / 4
 
 
+def test_segments_of_a_long_mp3_do_not_each_read_all_of_it(web, tmp_path):  # noqa: F811
+    def long_mp3(seed):
+        sound = np.random.default_rng(seed).uniform(-0.5, 0.5, (44_100, 2))
+        second = by_soundfile(sound, 44_100, "MP3", compression_level=0, bitrate_mode="CONSTANT")
+        return second * 30
+
+    web.files["/long"] = contents = long_mp3(0)
+    for offset in range(20):
+        part = decode_audio(f"{web.url}/long", offset=offset, duration=0.1)
+        assert_array_equal(part, decode_audio(contents, offset=offset, duration=0.1))
+    ranges = [get.headers["Range"].removeprefix("bytes=").split("-") for get in web.seen]
+    assert sum(int(last) - int(first) for first, last in ranges) < 5 * len(contents)
+
+    for contents in map(long_mp3, range(2)):
+        (path := tmp_path / "replaced.mp3").write_bytes(contents)
+        for _ in range(3):
+            assert_array_equal(decode_audio(path, duration=1), decode_audio(contents, duration=1))
+
+
 def test_files_as_people_save_them():
     sound = tones()
     wav, flac = by_soundfile(sound), by_soundfile(sound, format="FLAC")

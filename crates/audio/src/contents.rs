@@ -61,6 +61,11 @@ impl Contents {
         })
     }
 
+    /// The file, unless all of it is held.
+    pub fn large_file(&self) -> Option<&File> {
+        self.rest.as_ref()
+    }
+
     pub fn len(&self) -> u64 {
         self.part.end - self.part.start
     }

@@ -1,13 +1,11 @@
 //! A video that is ready to be read, and the indexes of those that were read lately.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use headrace_engine::runtime::{PerProcess, activity, pool};
-use headrace_engine::sync::Mutex;
+use headrace_engine::runtime::activity;
 use headrace_engine::{Blob, Error, Result, Value, cache};
-use headrace_storage::{File, is_remote};
+use headrace_storage::{File, Recent, is_remote};
 
 use crate::decoding::Decoding;
 use crate::index::Index;
@@ -52,36 +50,7 @@ struct Known {
     index: Arc<Index>,
 }
 
-/// Locked while its video is indexed, so that threads do not each do that.
-type Place = Arc<Mutex<Option<Known>>>;
-
-#[derive(Default)]
-struct Recent {
-    /// With the number of each one's latest use, and its size.
-    places: HashMap<Key, (Place, u64, usize)>,
-    by_use: BTreeMap<u64, Key>,
-    uses: u64,
-    bytes: usize,
-}
-
-static RECENT: PerProcess<Mutex<Recent>> = PerProcess::new();
-
-impl Recent {
-    /// Notes a use of `key`, and its index's size if that is given.
-    fn visit(&mut self, key: &Key, size: Option<usize>) -> Place {
-        self.uses += 1;
-        let (place, used, bytes) = self.places.entry(key.clone()).or_default();
-        self.by_use.remove(&std::mem::replace(used, self.uses));
-        self.by_use.insert(self.uses, key.clone());
-        let (place, size) = (place.clone(), size.unwrap_or(*bytes).max(512));
-        self.bytes = self.bytes + size - std::mem::replace(bytes, size);
-        while self.bytes > INDEX_BYTES && self.by_use.len() > 1 {
-            let oldest = self.by_use.pop_first().and_then(|(_, key)| self.places.remove(&key));
-            self.bytes -= oldest.map_or(0, |(_, _, bytes)| bytes);
-        }
-        place
-    }
-}
+static RECENT: Recent<Key, Known> = Recent::new(INDEX_BYTES, |known| known.index.held_bytes());
 
 fn index_of(input: &Input, stream: usize) -> Result<Arc<Index>> {
     let _span = activity::span("index");
@@ -92,7 +61,9 @@ impl Video {
     /// `source` is a path, a URL or a file's bytes, and `stream` counts the file's video streams.
     pub fn open(source: &Value, stream: usize) -> Result<Self> {
         let video = match source {
-            Value::Str(path) => Self::stored(path, stream)?,
+            Value::Str(path) => {
+                RECENT.with(&(path.clone(), stream), |known| Self::stored(path, stream, known))?
+            }
             Value::Bytes(blob) => Self::in_memory(blob, stream)?,
             other => {
                 return Err(other
@@ -119,10 +90,7 @@ impl Video {
         }
     }
 
-    fn stored(path: &Arc<str>, stream: usize) -> Result<Self> {
-        let key = (path.clone(), stream);
-        let place = RECENT.get().lock().visit(&key, None);
-        let mut known = place.try_lock().unwrap_or_else(|| pool::waiting(|| place.lock()));
+    fn stored(path: &str, stream: usize, known: &mut Option<Known>) -> Result<Self> {
         let (file, checked) = match &*known {
             Some(known) if is_remote(path) && known.checked.elapsed() < TRUSTED => {
                 (known.file.clone(), known.checked)
@@ -136,11 +104,7 @@ impl Video {
         let input = Input::Stored(file.clone());
         let index = match known.take() {
             Some(known) if known.file.stamp() == file.stamp() => known.index,
-            _ => {
-                let index = index_of(&input, stream)?;
-                RECENT.get().lock().visit(&key, Some(index.held_bytes()));
-                index
-            }
+            _ => index_of(&input, stream)?,
         };
         *known = Some(Known { file, checked, index: index.clone() });
         Ok(Self { input, index })

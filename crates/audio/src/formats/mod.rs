@@ -6,9 +6,12 @@ mod flac;
 mod listed;
 mod mp4;
 mod recording;
+mod remembered;
 mod sphere;
 mod trimming;
 pub mod wav;
+
+use std::sync::Arc;
 
 use headrace_engine::{Error, Result};
 
@@ -112,7 +115,7 @@ pub fn open(contents: &Contents, exact: bool) -> Result<Recording> {
     Recording::new(format, stream, exact, contents.name())
 }
 
-fn find_stream(whole: &Contents) -> Result<(Format, recording::Stream)> {
+fn find_stream(whole: &Contents) -> Result<(Format, Arc<recording::Stream>)> {
     let (mut contents, mut head) = (whole.clone(), whole.read_up_to(0, HEAD)?);
     while let Some(size) = id3_size(&head) {
         contents = contents.part(size..contents.len())?;
@@ -130,11 +133,13 @@ fn find_stream(whole: &Contents) -> Result<(Format, recording::Stream)> {
             .remedy("Use WAV, AIFF, FLAC, MP3, Ogg, Opus, AAC, MP4, Matroska or WebM")
     })?;
     let stream = match format {
-        Format::Wav => wav::open(&contents),
-        Format::Sphere => sphere::open(&contents),
-        Format::Flac => flac::open(&without_end_tags(&contents)?),
-        Format::Mp3 | Format::Adts => listed::open(&without_end_tags(&contents)?, format),
-        _ => listed::open(&contents, format),
+        Format::Wav => wav::open(&contents).map(Arc::new),
+        Format::Sphere => sphere::open(&contents).map(Arc::new),
+        Format::Flac => flac::open(&without_end_tags(&contents)?).map(Arc::new),
+        Format::Mp3 | Format::Adts => {
+            remembered::stream(whole, || listed::open(&without_end_tags(&contents)?, format))
+        }
+        _ => remembered::stream(whole, || listed::open(&contents, format)),
     };
     Ok((format, stream?))
 }

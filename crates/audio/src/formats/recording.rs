@@ -30,7 +30,7 @@ pub struct Stream {
 
 pub struct Recording {
     pub format: Format,
-    pub stream: Stream,
+    pub stream: Arc<Stream>,
     may_seek: bool,
     name: Option<Arc<str>>,
 }
@@ -42,7 +42,7 @@ pub fn check_duration(samples: u64, rate: u32) -> Result<()> {
 impl Recording {
     pub(super) fn new(
         format: Format,
-        stream: Stream,
+        stream: Arc<Stream>,
         exact: bool,
         name: Option<Arc<str>>,
     ) -> Result<Self> {
@@ -58,7 +58,7 @@ impl Recording {
     }
 
     fn decode(&self, start: usize, mut out: &mut [f32]) -> Result<()> {
-        let Stream { codec, played, .. } = &self.stream;
+        let Stream { codec, played, .. } = &*self.stream;
         let mut start = played.start + start as u64;
         let Some(run) = codec.longest_run() else {
             return self.decode_run(if self.may_seek { start } else { 0 }, start, out);
@@ -75,7 +75,7 @@ impl Recording {
 
     /// Fills `out` from the sample `next` on, with one decoder that starts at the sample `first`.
     fn decode_run(&self, first: u64, mut next: u64, mut out: &mut [f32]) -> Result<()> {
-        let Stream { codec, packets, .. } = &self.stream;
+        let Stream { codec, packets, .. } = &*self.stream;
         let channels = codec.channels;
         let wanted = first..next + (out.len() / channels) as u64;
         let (mut decode, mut samples) = (codec.decoder()?, Vec::new());
