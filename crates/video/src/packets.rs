@@ -58,7 +58,8 @@ impl Packets {
     }
 
     fn open(&self) -> Result<Demuxer> {
-        Demuxer::open(&self.video.input, self.video.index.stream)
+        let Video { input, index } = &self.video;
+        Demuxer::reopen(input, index.stream, index.track)
     }
 
     /// Seeks where that can be seen to have worked, and otherwise counts from the start.

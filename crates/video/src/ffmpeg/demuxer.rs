@@ -92,6 +92,23 @@ unsafe impl Send for Demuxer {}
 impl Demuxer {
     /// `number` counts the file's video streams.
     pub fn open(input: &Input, number: usize) -> Result<Self> {
+        Self::read_header(input)?.with_stream(number)
+    }
+
+    /// Like `open`, only to read packets. `track` is what an earlier opening [found](Self::track).
+    pub fn reopen(input: &Input, number: usize, track: usize) -> Result<Self> {
+        let mut demuxer = Self::read_header(input)?;
+        // Its tables name the codec, which is all that it takes to split the stream into packets.
+        if demuxer.container() == "mpegts"
+            && demuxer.choose(number).is_ok()
+            && demuxer.stream == track
+        {
+            return Ok(demuxer.without_other_streams());
+        }
+        demuxer.with_stream(number)
+    }
+
+    fn read_header(input: &Input) -> Result<Self> {
         let api = api()?;
         let io = Box::into_raw(Box::new(Io { cursor: Cursor::new(input.clone()), failure: None }));
         let mut demuxer = Self { api, object: null_mut(), io_object: null_mut(), io, stream: 0 };
@@ -107,21 +124,34 @@ impl Demuxer {
             (api.avformat_open_input)(&mut demuxer.object, c"".as_ptr(), null_mut(), null_mut())
         };
         demuxer.check(code, "this is not a video, or its header is cut or damaged")?;
+        Ok(demuxer)
+    }
+
+    fn with_stream(mut self, number: usize) -> Result<Self> {
         // The others state too little in their headers, so FFmpeg must look at some frames.
-        let states_enough = demuxer.is_mp4() || demuxer.container() == "matroska";
-        if !states_enough || demuxer.choose(number).is_err() || demuxer.lacks_size() {
+        let states_enough = self.is_mp4() || self.container() == "matroska";
+        if !states_enough || self.choose(number).is_err() || self.lacks_size() {
             // SAFETY: the context is open, and the options may be null.
-            let code = unsafe { (api.avformat_find_stream_info)(demuxer.object, null_mut()) };
-            demuxer.check(code, "the video is cut or damaged")?;
-            demuxer.choose(number)?;
+            let code = unsafe { (self.api.avformat_find_stream_info)(self.object, null_mut()) };
+            self.check(code, "the video is cut or damaged")?;
+            self.choose(number)?;
         }
-        for (at, &stream) in demuxer.streams().iter().enumerate() {
-            if at != demuxer.stream {
+        Ok(self.without_other_streams())
+    }
+
+    fn without_other_streams(self) -> Self {
+        for (at, &stream) in self.streams().iter().enumerate() {
+            if at != self.stream {
                 // SAFETY: the stream is live, and nothing else is using the context.
-                unsafe { api.release.stream.discard.set(stream, DISCARD_ALL) };
+                unsafe { self.api.release.stream.discard.set(stream, DISCARD_ALL) };
             }
         }
-        Ok(demuxer)
+        self
+    }
+
+    /// The chosen stream's number among all of the file's streams.
+    pub fn track(&self) -> usize {
+        self.stream
     }
 
     fn set(&mut self, option: &CStr, value: &CStr) -> Result<()> {

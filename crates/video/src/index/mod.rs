@@ -31,6 +31,8 @@ pub struct Index {
     pub parameters: Arc<Parameters>,
     /// Which of the file's video streams it is.
     pub stream: usize,
+    /// Which of all its streams.
+    pub track: usize,
     pub orientation: Orientation,
     pub entries: Vec<Entry>,
     /// Whether each packet is just a range of the file, which can be read without FFmpeg.
@@ -63,6 +65,7 @@ impl Index {
         // The others state it only as a hint, and leave nonsense there when they are streamed.
         limits::VIDEO_FRAMES.check(if demuxer.is_mp4() { stated_frames } else { 0 })?;
         let mut scan = scan::scan(&mut demuxer, &parameters)?;
+        let track = demuxer.track();
         drop(demuxer);
         let by_decoding = order::settle(&mut scan, &mut parameters, input, stream)?;
         let mut frames: Vec<_> = (0..scan.entries.len() as u32)
@@ -84,6 +87,7 @@ impl Index {
             may_skip: !by_decoding && bitstream::marks_unreferenced_frames(&parameters),
             parameters: Arc::new(parameters),
             stream,
+            track,
             orientation: matrix.map_or(Orientation::UPRIGHT, orientation),
             seek_times: seek_times.map(|stamp| stamp.dts.or(stamp.pts).unwrap_or(0)).collect(),
             entries: scan.entries,
