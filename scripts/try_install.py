@@ -1,7 +1,8 @@
-"""Runs the main job on the installed package: photos to batches, resuming, workers and a cache."""
+"""Runs the main job on the installed package, photos to batches, and a little of the rest."""
 
 from __future__ import annotations
 
+import gzip
 import os
 import subprocess
 import sys
@@ -41,6 +42,16 @@ def try_in(folder: Path) -> None:
 
     cached = hr.Dataset.range(20).map(lambda x: x * x).cache(folder / "cache")
     assert list(cached) == list(cached) == [x * x for x in range(20)]
+
+    tone = np.sin(np.arange(44_100) * (2 * np.pi * 1000 / 44_100)).astype(np.float32) / 2
+    sound = hr.audio.decode_audio(hr.audio.encode_wav(tone, 44_100), sample_rate=16_000)
+    assert np.abs(np.fft.rfft(sound[:, 0])).argmax() == 1000
+    assert hr.audio.whisper_features(sound).shape == (80, 3000)
+
+    with gzip.open(texts := folder / "ids.jsonl.gz", "wt") as file:
+        file.write('{"ids": [1, 2, 3, 4]}\n' * 6)
+    rows = hr.JsonLinesDataset(texts).map(lambda row: row["ids"]).pack(8)
+    assert len(list(rows)) == 3
 
     command, records = [sys.executable, "-m", "headrace"], folder / "photos.tfrecord"
     subprocess.run([*command, "convert", photos, "-o", records], check=True)
