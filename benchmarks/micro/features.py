@@ -283,7 +283,9 @@ CASES = {
     "tables: summarized": _visits(
         "parquet", lambda folder: Afresh(hr.ParquetDataset(folder).summarize), rust="summarized"
     ),
-    "detection: crops with masks and boxes": Case(100, _detection, _write_objects, rust="detection"),
+    "detection: crops with masks and boxes": Case(
+        100, _detection, _write_objects, rust="detection"
+    ),
     "detection: opened, and batched by aspect ratio": Case(
         2000, lambda folder, count: Afresh(partial(_by_aspect_ratio, folder)), _write_objects
     ),

@@ -100,7 +100,7 @@ def _images(count: int, mode: str, side: int, suffix: str, **save: Any) -> Case:
     def read(folder: Path, count: int) -> hr.Dataset:
         return hr.ImageFolderDataset(folder).map(load).shuffle().batch(64)
 
-    return Case(count, read, partial(write_images, mode, side, suffix, **save), command='.')
+    return Case(count, read, partial(write_images, mode, side, suffix, **save), command=".")
 
 
 def _write_examples(shards: int, compression: str | None, folder: Path, count: int) -> None:
@@ -120,7 +120,9 @@ def _examples(folder: Path) -> hr.Dataset:
 
 def _records(shards: int, compression: str | None, then: Callable[[Any], Any]) -> Case:
     write = partial(_write_examples, shards, compression)
-    return Case(100_000, lambda folder, count: then(_examples(folder)).batch(256), write, command="part*")
+    return Case(
+        100_000, lambda folder, count: then(_examples(folder)).batch(256), write, command="part*"
+    )
 
 
 def _sequences(then: Callable[[Any], Any]) -> Case:
@@ -154,7 +156,9 @@ def _write_table(suffix: str, folder: Path, count: int) -> None:
 
 def _table(suffix: str, source: Any, count: int) -> Case:
     write = partial(_write_table, suffix)
-    return Case(count, lambda folder, count: source(f"{folder}/table").batch(1024), write, command="table")
+    return Case(
+        count, lambda folder, count: source(f"{folder}/table").batch(1024), write, command="table"
+    )
 
 
 def _write_tar(folder: Path, count: int) -> None:
@@ -197,7 +201,9 @@ CASES = {
     "sequences, bucketed": _sequences(
         lambda ds: ds.bucket_by_sequence_length(len, [10, 20], [256, 256, 256])
     ),
-    "lines": Case(300_000, lambda folder, count: _lines(folder).batch(1024), _write_lines, command="lines"),
+    "lines": Case(
+        300_000, lambda folder, count: _lines(folder).batch(1024), _write_lines, command="lines"
+    ),
     "lines, words counted": Case(
         100_000,
         lambda folder, count: _lines(folder).map(lambda line: len(line.split())).batch(1024),
@@ -207,7 +213,10 @@ CASES = {
     "JSON Lines": _table("json", hr.JsonLinesDataset, 50_000),
     "Parquet": _table("parquet", hr.ParquetDataset, 300_000),
     "WebDataset": Case(
-        10_000, lambda folder, count: hr.WebDataset(f"{folder}/shard.tar").batch(256), _write_tar, command="shard.tar"
+        10_000,
+        lambda folder, count: hr.WebDataset(f"{folder}/shard.tar").batch(256),
+        _write_tar,
+        command="shard.tar",
     ),
     "a generator": Case(100_000, _generated),
 }

@@ -146,7 +146,9 @@ def main() -> None:
         titles = ["Elements/s", "CPU µs", "Time for 10x", "Peak MB", "Consumer", "Feeder"]
     print(f"| Pipeline | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}")
     for name in CASES:
-        if (not args.names or any(part in name for part in args.names)) and (cells := measure(name)):
+        if (not args.names or any(part in name for part in args.names)) and (
+            cells := measure(name)
+        ):
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

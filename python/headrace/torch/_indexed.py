@@ -51,7 +51,9 @@ class IndexedPass(Pass):
         self._sampler_watch: Watch | None = None
         self._unopened: Watch | None = None
         self._may_hire, self._forks = True, start_method(self._context) == "fork"
-        self._costs = Costs(history, self.indices, self._length, forks=self._forks, is_persistent=self.is_persistent)
+        self._costs = Costs(
+            history, self.indices, self._length, forks=self._forks, is_persistent=self.is_persistent
+        )
         self._why_hired = ""
         self._starting: Crew | None = None
         """Fresh interpreters that are not ready yet. Until they are, batches are made here."""
