@@ -7,6 +7,7 @@ Each group runs in a process of its own, so that one's noise cannot hide another
 
 import argparse
 import contextlib
+import ctypes
 import gc
 import itertools
 import logging
@@ -28,7 +29,8 @@ from fuzz.soak_kinds import GROUPS, Kinds
 PERIODS = 10
 # How far each figure may rise from the second and third periods to the last two.
 ALLOWANCES = {
-    "MB resident": 20,
+    "MB resident": 60,
+    "MB allocated": 20,
     "Python blocks": 5000,
     "mappings": 60,
     "threads": 4,
@@ -38,13 +40,28 @@ ALLOWANCES = {
 SECONDS_TO_SETTLE = 15
 
 
+class _HeapFigures(ctypes.Structure):
+    _fields_ = (("sizes", ctypes.c_size_t * 10),)
+
+
+def allocated_bytes() -> int:
+    """What glibc's `malloc` has given out. Resident memory also has the gaps between those."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = _HeapFigures
+    _, _, _, _, mapped, _, _, in_arenas, _, _ = mallinfo2().sizes
+    return mapped + in_arenas
+
+
 def measure() -> list[float]:
     """The figures of `ALLOWANCES`."""
     gc.collect()
+    # Python's cache of methods keeps thousands of names alive.
+    sys._clear_type_cache()
     process = psutil.Process()
     mappings = Path("/proc/self/maps").read_bytes().count(b"\n")
-    memory = process.memory_info().rss / 1e6, sys.getallocatedblocks(), mappings
-    return [*memory, process.num_threads(), process.num_fds(), len(process.children(True))]
+    megabytes = process.memory_info().rss / 1e6, allocated_bytes() / 1e6
+    counts = process.num_threads(), process.num_fds(), len(process.children(recursive=True))
+    return [*megabytes, sys.getallocatedblocks(), mappings, *counts]
 
 
 def describe(figures: Iterable[float]) -> str:
