@@ -304,10 +304,35 @@ def aged(folder, seconds):
         os.utime(path, (seconds, seconds))
 
 
-@pytest.mark.parametrize("index", [None, False])
-def test_later_passes_give_what_the_first_gave(tmp_path, index):
+def evict(folder):
+    for path in folder.glob("*.tfrecord"):
+        with open(path) as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="files cannot be evicted")
+def test_large_records_are_the_same_from_the_disk_and_from_memory(tmp_path):
     rng = random.Random(0)
-    sizes = [0, 1, 50, 700, 9000]
+    records = [rng.randbytes(rng.choice([9, 20_000, 300_000])) for _ in range(30)]
+    pattern = shards(tmp_path, records[:20])
+    (tmp_path / "1.tfrecord").write_bytes(framed([*records[20:], bytes(300_000)])[:-9])
+    aged(tmp_path, 1000)
+    dataset = hr.TFRecordDataset(pattern, index=False)
+    for prepare in [evict, lambda folder: None, evict]:
+        prepare(tmp_path)
+        *found, error = outcomes(dataset)
+        assert found == records and "record 10: the file is cut inside" in str(error)
+        prepare(tmp_path)
+        assert list(dataset.take(30).shard(3, 1)) == records[1::3]
+        prepare(tmp_path)
+        assert list(dataset.skip(17).take(13)) == records[17:]
+
+
+@pytest.mark.parametrize("index", [None, False])
+@pytest.mark.parametrize("sizes", [[0, 1, 50, 700, 2000], [0, 700, 9000, 30_000]])
+def test_later_passes_give_what_the_first_gave(tmp_path, sizes, index):
+    rng = random.Random(0)
     lists = [[rng.randbytes(rng.choice(sizes)) for _ in range(count)] for count in [700, 1, 300]]
     pattern, records = shards(tmp_path, *lists), [record for one in lists for record in one]
     data = bytearray(framed(lists[0]))

@@ -86,9 +86,12 @@ impl File {
         is_remote(&self.path)
     }
 
-    /// Whether a local file is known to be out of the page cache, going by its middle.
-    pub fn waits_for_disk(&self) -> bool {
-        !self.is_remote() && self.open_local().is_ok_and(|file| file.would_wait(self.size() / 2))
+    /// Whether a local file is in the page cache, if the system can tell. It goes by one byte, which
+    /// is another each time, since asking about a byte brings it in.
+    pub fn is_cached(&self) -> Option<bool> {
+        let handle = (!self.is_remote()).then(|| self.open_local().ok())??;
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        handle.is_cached(mix(now, self.size()).checked_rem(self.size())?)
     }
 
     /// A hash of where the file is, whatever the working folder.

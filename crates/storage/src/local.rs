@@ -98,7 +98,8 @@ impl Handle {
         while filled < out.len() {
             let (rest, offset) = (&mut out[filled..], offset + filled as u64);
             let mut read = || self.file.read_at(rest, offset);
-            match if self.would_wait(offset) { wait_for_disk(read) } else { read() } {
+            let would_wait = self.is_cached(offset) == Some(false);
+            match if would_wait { wait_for_disk(read) } else { read() } {
                 Ok(0) => return Err(changed()),
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -108,9 +109,12 @@ impl Handle {
         Ok(())
     }
 
-    pub fn would_wait(&self, offset: u64) -> bool {
-        read_cached(&self.file, &mut [0], offset)
-            .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    /// Whether the byte at `offset` is in the page cache, if the system can tell.
+    pub fn is_cached(&self, offset: u64) -> Option<bool> {
+        match read_cached(&self.file, &mut [0], offset) {
+            Ok(_) => Some(true),
+            Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(false),
+        }
     }
 
     pub fn read_range(&self, range: Range<u64>) -> Result<Bytes> {

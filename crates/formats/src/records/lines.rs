@@ -6,7 +6,7 @@ use bytes::Bytes;
 use headrace_engine::{Column, Error, LeafType, Result, Spec, Value, limits};
 use serde::Deserialize;
 
-use crate::source::{Access, Format, Index, IndexStore, Offsets, PendingRecords, Records};
+use crate::source::{Access, Format, Index, IndexStore, PendingRecords, Records};
 use crate::storage::{Compression, File, Reader, TextEncoding, Window};
 
 /// Lines end in LF or CRLF. If there is no LF within this many bytes of the start, they end in CR.
@@ -142,7 +142,11 @@ impl Format for TextLines {
             }
             Ok(())
         })?;
-        Ok(Box::new(Indexed { format: self.clone(), file: file.clone(), offsets }))
+        let (format, file) = (self.clone(), file.clone());
+        Ok(offsets.into_index(move |offsets, records| {
+            let lines = offsets.read_lines(&file, records)?;
+            Ok(Column::Rows(lines.iter().map(|line| format.value(line, trim(line))).collect()))
+        }))
     }
 }
 
@@ -161,26 +165,5 @@ impl Records for Reading {
                 ))
             })
         }))
-    }
-}
-
-struct Indexed {
-    format: Arc<TextLines>,
-    file: File,
-    offsets: Offsets,
-}
-
-impl Index for Indexed {
-    fn count(&self) -> u64 {
-        self.offsets.count()
-    }
-
-    fn damage(&self) -> Option<&Error> {
-        self.offsets.damage()
-    }
-
-    fn fetch(&self, records: &[u64]) -> Result<Column> {
-        let lines = self.offsets.read_lines(&self.file, records)?;
-        Ok(Column::Rows(lines.iter().map(|line| self.format.value(line, trim(line))).collect()))
     }
 }

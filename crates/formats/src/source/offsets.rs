@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use headrace_engine::random::{hash_bytes, mix};
-use headrace_engine::{Error, ErrorKind, Result};
+use headrace_engine::{Column, Error, ErrorKind, Result};
 
+use super::Index;
 use crate::storage::{self, Compression, File, Writer};
 
 /// An index file is this, then as little-endian u64s the version, the key and the two lengths of
@@ -80,6 +81,14 @@ impl Offsets {
         Ok(spans)
     }
 
+    /// The index whose records `fetch` reads, as in [`Index::fetch`].
+    pub fn into_index(
+        self,
+        fetch: impl Fn(&Self, &[u64]) -> Result<Column> + Send + Sync + 'static,
+    ) -> Box<dyn Index> {
+        Box::new(ByOffsets { offsets: self, fetch })
+    }
+
     fn encode(&self, key: u64) -> Vec<u8> {
         let header = [VERSION, key, self.carries.len() as u64, self.low_halves.len() as u64];
         let mut bytes = MAGIC.to_vec();
@@ -106,6 +115,25 @@ impl Offsets {
             carries: words(carries),
             ..Self::default()
         })
+    }
+}
+
+struct ByOffsets<F> {
+    offsets: Offsets,
+    fetch: F,
+}
+
+impl<F: Fn(&Offsets, &[u64]) -> Result<Column> + Send + Sync> Index for ByOffsets<F> {
+    fn count(&self) -> u64 {
+        self.offsets.count()
+    }
+
+    fn damage(&self) -> Option<&Error> {
+        self.offsets.damage()
+    }
+
+    fn fetch(&self, records: &[u64]) -> Result<Column> {
+        (self.fetch)(&self.offsets, records)
     }
 }
 

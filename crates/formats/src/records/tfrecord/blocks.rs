@@ -5,22 +5,22 @@
 //! thread that parses it.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, UNIX_EPOCH};
 
-use bytes::Bytes;
 use headrace_engine::random::mix;
 use headrace_engine::runtime::PerProcess;
 use headrace_engine::sync::Mutex;
 use headrace_engine::{Error, ErrorKind, Result, limits};
 
-use super::{payloads, whole_records};
+use super::runs::{Run, TASK_BYTES, payloads, whole_records};
 use crate::source::{PendingRecords, Records};
 use crate::storage::File;
 
 /// Small enough to stay in a core's cache until it is parsed.
 const BLOCK_BYTES: u64 = 256 << 10;
-/// The most that the notes of a process take. That is enough for 250 GB of records.
+/// The most that the notes of a process take. That is enough for over 100 GB of records.
 const MOST_BYTES: usize = 16 << 20;
 
 /// Whole records, which end where the next block starts.
@@ -78,29 +78,39 @@ impl Notes {
     }
 }
 
-/// A block that the first task to need it reads for all.
+/// A block that is read once for all the tasks that need a part of it.
 struct SharedBlock {
     file: File,
     block: Block,
     end: u64,
-    /// The bytes, and the bounds of the records in them.
-    contents: OnceLock<Result<(Bytes, Vec<usize>)>>,
+    contents: OnceLock<Run>,
 }
 
 impl SharedBlock {
-    fn read(&self) -> Result<(Bytes, Vec<usize>)> {
-        let data = self.file.read_range(self.block.start..self.end)?;
-        let bounds = whole_records(&data, self.block.records);
-        if bounds.get(self.block.records) != Some(&data.len()) {
+    fn read(&self) -> Result<Run> {
+        let block = self.file.read_range(self.block.start..self.end)?;
+        let bounds = whole_records(&block, self.block.records);
+        if bounds.get(self.block.records) != Some(&block.len()) {
             return Err(Error::new(ErrorKind::Io, "the file has changed since it was last read")
                 .outage()
                 .remedy("Check the disk, or copy the file again"));
         }
-        Ok((data, bounds))
+        Ok(Run { block, offset: self.block.start, bounds })
+    }
+
+    fn part(&self, records: Range<usize>) -> Result<Run> {
+        // Two tasks may both read it. If one waited for the other, it would keep its compute slot.
+        if self.contents.get().is_none() {
+            _ = self.contents.set(self.read()?);
+        }
+        let Run { block, offset, bounds } = self.contents.wait();
+        let bounds = bounds[records.start..=records.end].to_vec();
+        Ok(Run { block: block.clone(), offset: *offset, bounds })
     }
 }
 
-/// The records of a file whose blocks are known.
+/// The records of a file whose blocks are known. It suits a file in the page cache, since threads
+/// read the blocks in no order.
 pub struct Blocks {
     file: File,
     blocks: Arc<[Block]>,
@@ -111,43 +121,55 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    /// None unless the file's blocks are known, and it is in memory. A disk is read best in order.
     pub fn of(file: &File) -> Option<Self> {
         let key = key(file);
         let blocks = KNOWN.get().lock().files.get(&key)?.clone();
-        let is_quick = blocks.len() == 1 || !file.waits_for_disk();
-        is_quick.then(|| Self { file: file.clone(), blocks, number: 0, taken: 0, current: None })
+        Some(Self { file: file.clone(), blocks, number: 0, taken: 0, current: None })
     }
 
-    /// Moves on by at most `most` records within one block, and says by how many.
-    fn advance(&mut self, most: usize) -> usize {
-        let Some(block) = self.blocks.get(self.number) else { return 0 };
-        let count = most.min(block.records - self.taken);
-        self.taken += count;
+    /// The block of the next record.
+    fn current(&mut self) -> Option<Arc<SharedBlock>> {
+        let block = *self.blocks.get(self.number)?;
+        let shared = self.current.get_or_insert_with(|| {
+            let end = self.blocks.get(self.number + 1).map_or(self.file.size(), |next| next.start);
+            Arc::new(SharedBlock { file: self.file.clone(), block, end, contents: OnceLock::new() })
+        });
+        Some(shared.clone())
+    }
+
+    /// Moves past at most `most` records of one block, and says which of its records they are.
+    fn advance(&mut self, most: usize) -> Range<usize> {
+        let Some(block) = self.blocks.get(self.number) else { return 0..0 };
+        let records = self.taken..block.records.min(self.taken.saturating_add(most));
+        self.taken = records.end;
         if self.taken == block.records {
             (self.number, self.taken, self.current) = (self.number + 1, 0, None);
         }
-        count
+        records
     }
 }
 
 impl Records for Blocks {
     fn next(&mut self, want: usize) -> Result<Option<PendingRecords>> {
-        let Some(&block) = self.blocks.get(self.number) else { return Ok(None) };
-        let shared = self.current.get_or_insert_with(|| {
-            let end = self.blocks.get(self.number + 1).map_or(self.file.size(), |next| next.start);
-            Arc::new(SharedBlock { file: self.file.clone(), block, end, contents: OnceLock::new() })
-        });
-        let (shared, first) = (shared.clone(), self.taken);
-        let count = self.advance(want);
-        Ok(Some(PendingRecords::new(count, move || {
-            let contents = shared.contents.get_or_init(|| shared.read());
-            let (data, bounds) = contents.as_ref().map_err(Error::clone)?;
-            Ok(payloads(data, block.start, &bounds[first..=first + count]))
-        })))
+        let (mut parts, mut count, mut bytes) = (Vec::new(), 0, 0);
+        while count < want
+            && bytes < TASK_BYTES as u64
+            && let Some(shared) = self.current()
+        {
+            let records = self.advance(want - count);
+            let each = (shared.end - shared.block.start) / shared.block.records as u64;
+            (count, bytes) = (count + records.len(), bytes + each * records.len() as u64);
+            parts.push((shared, records));
+        }
+        Ok((count > 0).then(|| {
+            PendingRecords::new(count, move || {
+                let runs = parts.into_iter().map(|(shared, records)| shared.part(records));
+                payloads(&runs.collect::<Result<Vec<_>>>()?)
+            })
+        }))
     }
 
     fn skip(&mut self, count: u64) -> Result<u64> {
-        Ok(self.advance(count.try_into().unwrap_or(usize::MAX)) as u64)
+        Ok(self.advance(count.try_into().unwrap_or(usize::MAX)).len() as u64)
     }
 }

@@ -7,16 +7,14 @@ mod sample;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use headrace_engine::{Column, Error, Result};
+use headrace_engine::{Error, Result};
 pub use members::is_tar;
 pub use sample::WebDataset;
 
 use self::apart::{Met, Scattered};
 use self::sample::column_name;
 use super::fields::{first_repeat, quoted};
-use crate::source::{
-    Access, Format, Index, IndexStore, Offsets, PendingRecords, Records, by_index,
-};
+use crate::source::{Access, Format, Index, IndexStore, PendingRecords, Records, by_index};
 use crate::storage::{File, Reader, Window};
 
 impl WebDataset {
@@ -74,7 +72,10 @@ impl Format for WebDataset {
                 }
                 Ok(())
             })?;
-        Ok(Box::new(Indexed { format: self.clone(), file: file.clone(), offsets }))
+        let (format, file, name) = (self.clone(), file.clone(), file.to_string().into());
+        Ok(offsets.into_index(move |offsets, records| {
+            Ok(format.samples(&name, &file.read_ranges(&offsets.spans(records))?))
+        }))
     }
 }
 
@@ -109,26 +110,5 @@ impl Records for Reading {
         let spans: Vec<_> = [first].into_iter().chain(others).collect();
         let (format, name) = (self.format.clone(), self.name.clone());
         Ok(Some(PendingRecords::new(spans.len(), move || Ok(format.samples(&name, &spans)))))
-    }
-}
-
-struct Indexed {
-    format: Arc<WebDataset>,
-    file: File,
-    offsets: Offsets,
-}
-
-impl Index for Indexed {
-    fn count(&self) -> u64 {
-        self.offsets.count()
-    }
-
-    fn damage(&self) -> Option<&Error> {
-        self.offsets.damage()
-    }
-
-    fn fetch(&self, records: &[u64]) -> Result<Column> {
-        let spans = self.file.read_ranges(&self.offsets.spans(records))?;
-        Ok(self.format.samples(&self.file.to_string().into(), &spans))
     }
 }
