@@ -1,8 +1,10 @@
-"""Parsing many Examples at once, whatever their names, order and spelling."""
+"""Parsing and writing many Examples at once, whatever their names, order and spelling."""
 
 import random
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import headrace as hr
@@ -17,6 +19,10 @@ def varint(number):
 
 def field(number, contents):
     return varint(number << 3 | 2) + varint(len(contents)) + contents
+
+
+def integer(number):
+    return field(3, field(1, varint(number)))
 
 
 def example(**packed_integers):
@@ -107,3 +113,73 @@ def test_the_first_bad_record_is_the_one_that_is_named():
             records[row] = faults[message]
         with pytest.raises(hr.Error, match=rf"row {min(bad)} of .*{bad[min(bad)]}"):
             hr.io.parse_example(records, features)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_record_may_differ_in_any_way_from_those_around_it(seed):
+    rng = random.Random(seed)
+    names = ["", "a", "b", *("n" * length for length in [11, 12, 13, 20, 21, 130, 257]), "unwanted"]
+    rng.shuffle(names)
+    features = {name: FixedLenFeature([], np.int64, -1) for name in names if name != "unwanted"}
+    changes = [
+        lambda at: names[:at] + names[at + 1 :],
+        lambda at: [*names[:at], names[at][:-1] + "x", *names[at + 1 :]],
+        lambda at: [*names[:at], names[at][:12] + "x" + names[at][13:], *names[at + 1 :]],
+        lambda at: [*names[:at], names[at] + "\0", *names[at + 1 :]],
+        lambda at: [*names, names[at]],
+        lambda at: names[at:] + names[:at],
+        lambda at: names[:at],
+    ]
+    records, rows = [], []
+    for _ in range(2000):
+        own = rng.choice(changes)(rng.randrange(len(names))) if rng.random() < 0.1 else names
+        pairs = [(name, rng.getrandbits(rng.randrange(63))) for name in own]
+        entries = [field(1, field(1, k.encode()) + field(2, integer(v))) for k, v in pairs]
+        cut = rng.randrange(len(names)) if rng.random() < 0.02 else 0
+        maps = [entries[:cut], entries[cut:]] if cut else [entries]
+        records.append(b"".join(field(1, b"".join(part)) for part in maps))
+        rows.append(dict(pairs))
+    found = {name: all.tolist() for name, all in hr.io.parse_example(records, features).items()}
+    assert found == {name: [row.get(name, -1) for row in rows] for name in features}
+
+
+def test_a_changed_byte_does_among_many_records_what_it_does_alone():
+    features = {name: FixedLenFeature([], np.int64, -1) for name in ["a", "n" * 14, "z"]}
+    sound = example(a=varint(5), unwanted=varint(1), **{"n" * 14: varint(300)}, z=varint(2**40))
+
+    def outcome(records, row):
+        try:
+            return {k: v[row] for k, v in hr.io.parse_example(records, features).items()}
+        except hr.Error as error:
+            return str(error).replace(f"row {row} of", "")
+
+    for at in range(len(sound)):
+        for bit in range(8):
+            changed = sound[:at] + bytes([sound[at] ^ 1 << bit]) + sound[at + 1 :]
+            for row in [0, 5]:
+                records = [sound] * row + [changed] + [sound] * 7
+                assert outcome(records, row) == outcome([changed], 0)
+
+
+def test_columns_are_encoded_as_their_rows_are(tmp_path):
+    lists = [[], [1, -2], None, list(range(200))]
+    table = {
+        "small": pa.array([1, None, -3, 4], pa.int8()),
+        "wide": [0.5, 1e30, None, float("nan")],
+        "truth": [True, False, True, False],
+        "text": ["", "é" * 9000, None, "a"],
+        "ids": lists,
+        "pairs": [[1.0, 2.0]] * 4,
+        "words": [[], ["a", ""], ["b"], None],
+        "deep": [[[1], [2, 3]], [], [[4]], [[]]],
+        "nothing": [None] * 4,
+    }
+    for use_dictionary in [False, True]:
+        many = pa.concat_tables([pa.table(table)] * 50)
+        pq.write_table(many, tmp_path / "table", use_dictionary=use_dictionary)
+        rows = hr.ParquetDataset(tmp_path / "table")
+        encoded = rows.map(lambda row: hr.io.encode_example(row))
+        assert list(encoded) == [hr.io.encode_example(row) for row in rows]
+    pq.write_table(pa.table({"x": [1.0] * 99 + [1e300]}), tmp_path / "table")
+    with pytest.raises(hr.DataError, match=r"record 99.*feature 'x': 1e300 does not fit"):
+        list(hr.ParquetDataset(tmp_path / "table").map(lambda row: hr.io.encode_example(row)))

@@ -134,11 +134,18 @@ pub fn put_nested<T>(out: &mut Vec<u8>, number: u64, fill: impl FnOnce(&mut Vec<
     let result = fill(out);
     match out.len() - start {
         short @ ..0x80 => out[start - 1] = short as u8,
-        long => {
-            let mut length = Vec::new();
-            put_varint(&mut length, long as u64);
-            out.splice(start - 1..start, length);
-        }
+        _ => put_long_length(out, start),
     }
     result
+}
+
+/// Writes the length of `out[start..]` before it, where one byte has been left for that.
+fn put_long_length(out: &mut Vec<u8>, start: usize) {
+    let end = out.len();
+    put_varint(out, (end - start) as u64);
+    let (mut length, size) = ([0; 10], out.len() - end);
+    length[..size].copy_from_slice(&out[end..]);
+    out.copy_within(start..end, start - 1 + size);
+    out[start - 1..][..size].copy_from_slice(&length[..size]);
+    out.pop();
 }

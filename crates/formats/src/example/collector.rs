@@ -1,6 +1,5 @@
 //! Gathering one feature of many records into a column.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -67,57 +66,52 @@ impl<'a> Collector<'a> {
         };
     }
 
-    /// Adds a row for each record, from its `feature`. Fails with the number of the first bad one.
-    #[inline(always)]
+    /// Adds a row from each of `features`, which is a part of what `owner` gives for its number.
+    /// Fails with the number of the first bad one.
     pub fn add_all<'r>(
         &mut self,
-        records: &[Cow<'_, Bytes>],
-        feature: impl Fn(usize) -> Option<&'r [u8]>,
+        features: &[Option<&[u8]>],
+        owner: impl Fn(usize) -> &'r Bytes,
     ) -> Result<(), (usize, Error)> {
         let mut row = 0;
         loop {
-            row = self.add_singles(row..records.len(), &feature);
-            let Some(record) = records.get(row) else { return Ok(()) };
-            self.add(record, feature(row)).map_err(|error| (row, error))?;
+            row += self.add_singles(&features[row..]);
+            let Some(&feature) = features.get(row) else { return Ok(()) };
+            self.add(owner(row), feature).map_err(|error| (row, error))?;
             row += 1;
         }
     }
 
-    /// Adds rows for as long as each is a single value in its usual spelling, and returns the row
-    /// that it stopped at.
+    /// Adds rows for as long as each is a single value in its usual spelling, and says how many.
     #[inline(always)]
-    fn add_singles<'r>(
-        &mut self,
-        rows: Range<usize>,
-        feature: &impl Fn(usize) -> Option<&'r [u8]>,
-    ) -> usize {
+    fn add_singles(&mut self, features: &[Option<&[u8]>]) -> usize {
         let Description { default, presence, dtype, .. } = self.description;
         if self.width != Some(1) || *presence != Presence::Fixed {
-            return rows.start;
+            return 0;
         }
         let default = default.as_deref().unwrap_or_default();
-        let single =
-            |row, kind| Some(feature(row).unwrap_or(default)).filter(|it| is_short_run(it, kind));
+        let features = features.iter().map(|feature| feature.unwrap_or(default));
         let count = match &mut self.items {
-            Items::Integers(all) => {
-                extend_while(all, rows.clone(), |row| only_integer(single(row, Kind::Integers)?))
-            }
-            Items::Floats(all) => extend_while(all, rows.clone(), |row| {
-                single(row, Kind::Floats)?[4..].try_into().ok().map(f32::from_le_bytes)
+            Items::Integers(all) => extend_while(all, features, |feature| {
+                is_short_run(feature, Kind::Integers).then(|| only_integer(feature))?
+            }),
+            Items::Floats(all) => extend_while(all, features, |feature| {
+                let float = feature.get(4..)?.try_into().ok()?;
+                is_short_run(feature, Kind::Floats).then(|| f32::from_le_bytes(float))
             }),
             Items::Joined(all) => {
                 let is_sound = |it: &&[u8]| {
                     *dtype == ItemType::Bytes || it.is_ascii() || str::from_utf8(it).is_ok()
                 };
-                let string = |row| Some(&single(row, Kind::Bytes)?[4..]).filter(is_sound);
+                let short = features.take_while(|feature| is_short_run(feature, Kind::Bytes));
                 let before = all.len();
-                rows.clone().map_while(string).for_each(|string| all.push(string));
+                short.map(|it| &it[4..]).take_while(is_sound).for_each(|string| all.push(string));
                 all.len() - before
             }
             Items::Strings(_) | Items::Runs(_) => 0,
         };
         self.rows += count;
-        rows.start + count
+        count
     }
 
     /// Adds a row from `feature`, which is a part of `record`.
@@ -341,18 +335,18 @@ fn appended<T, E>(
     append(all).map(|()| all.len() - before)
 }
 
-/// Appends the item of each row up to the first that has none, and returns how many there were.
-#[inline(always)]
-fn extend_while<T: Copy + Default>(
+/// Appends the item of each feature up to the first that has none, and says how many there were.
+#[inline(never)]
+fn extend_while<'a, T: Copy + Default>(
     all: &mut Vec<T>,
-    rows: Range<usize>,
-    item: impl Fn(usize) -> Option<T>,
+    features: impl ExactSizeIterator<Item = &'a [u8]>,
+    item: impl Fn(&[u8]) -> Option<T>,
 ) -> usize {
     let (before, mut count) = (all.len(), 0);
     // Unlike `push`, this stores the length only once.
-    all.resize(before + rows.len(), T::default());
-    for (out, row) in all[before..].iter_mut().zip(rows) {
-        let Some(item) = item(row) else { break };
+    all.resize(before + features.len(), T::default());
+    for (out, feature) in all[before..].iter_mut().zip(features) {
+        let Some(item) = item(feature) else { break };
         (*out, count) = (item, count + 1);
     }
     all.truncate(before + count);

@@ -7,6 +7,7 @@ use headrace_engine::{
 };
 use serde::Deserialize;
 
+use super::encode_columns;
 use super::wire::{FEATURE_LISTS, FEATURES, Kind};
 use headrace_engine::protobuf::{put_bytes, put_nested, put_varint};
 
@@ -72,39 +73,63 @@ fn put_leaves(out: &mut Vec<u8>, leaves: &[Leaf], kind: Option<Kind>) -> Result<
     // Integers among floats become floats.
     let found = leaves.iter().map(Leaf::kind).min_by_key(|&kind| kind as u8);
     let Some(kind) = kind.or(found) else { return Ok(()) };
+    put_list(out, kind, |out| {
+        leaves.iter().try_for_each(|leaf| match (leaf, kind) {
+            (Leaf::String(bytes), _) => {
+                put_bytes(out, 1, bytes);
+                Ok(())
+            }
+            (Leaf::Numbers(numbers), Kind::Floats) => for_each_float(numbers, |floats| {
+                out.extend_from_slice(bytemuck::cast_slice(floats))
+            }),
+            (Leaf::Numbers(numbers), Kind::Integers) => {
+                integers(numbers).map(|all| put_integers(out, &all))
+            }
+            (Leaf::Numbers(_), Kind::Bytes) => {
+                Err(Error::wrong_type("strings and numbers are mixed"))
+            }
+        })
+    })
+}
+
+/// Appends a Feature. `put_items` adds each string as a field, or the numbers end to end.
+#[inline(always)]
+pub(super) fn put_list<T>(
+    out: &mut Vec<u8>,
+    kind: Kind,
+    put_items: impl FnOnce(&mut Vec<u8>) -> T,
+) -> T {
     put_nested(out, kind as u64, |out| {
-        let put_all = |out: &mut Vec<u8>| {
-            leaves.iter().try_for_each(|leaf| match (leaf, kind) {
-                (Leaf::String(bytes), _) => {
-                    put_bytes(out, 1, bytes);
-                    Ok(())
-                }
-                (Leaf::Numbers(numbers), Kind::Floats) => put_floats(out, numbers),
-                (Leaf::Numbers(numbers), Kind::Integers) => put_integers(out, numbers),
-                (Leaf::Numbers(_), Kind::Bytes) => {
-                    Err(Error::wrong_type("strings and numbers are mixed"))
-                }
-            })
-        };
         if kind == Kind::Bytes {
-            return put_all(out);
+            return put_items(out);
         }
         let start = out.len();
-        put_nested(out, 1, put_all)?;
+        let result = put_nested(out, 1, put_items);
         // Other readers refuse a packed field that holds nothing.
         if out.len() == start + 2 {
             out.truncate(start);
         }
-        Ok(())
+        result
     })
 }
 
-fn put_floats(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
-    if numbers.dtype() == DType::F32 {
-        out.extend_from_slice(numbers.bytes());
-        return Ok(());
-    }
+/// Appends an entry of a map of features.
+#[inline(always)]
+pub(super) fn put_entry<T>(
+    out: &mut Vec<u8>,
+    name: &str,
+    put_value: impl FnOnce(&mut Vec<u8>) -> T,
+) -> T {
+    put_nested(out, 1, |out| {
+        put_bytes(out, 1, name.as_bytes());
+        put_nested(out, 2, put_value)
+    })
+}
+
+/// Visits the items as float32, in runs.
+pub(super) fn for_each_float(numbers: &Tensor, mut visit: impl FnMut(&[f32])) -> Result<()> {
     let wide = match numbers.dtype() {
+        DType::F32 => return numbers.items().map(visit),
         DType::F64 => Cow::Borrowed(numbers.items()?),
         _ => Cow::Owned(numbers.to_f64s()),
     };
@@ -112,18 +137,21 @@ fn put_floats(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
         if number.is_finite() != (number as f32).is_finite() {
             return Err(Error::data(format!("{number:e} does not fit float32")));
         }
-        out.extend((number as f32).to_le_bytes());
+        visit(&[number as f32]);
     }
     Ok(())
 }
 
-fn put_integers(out: &mut Vec<u8>, numbers: &Tensor) -> Result<()> {
-    let wide = match numbers.dtype() {
-        DType::I64 => Cow::Borrowed(numbers.items()?),
-        _ => Cow::Owned(numbers.to_i64s()?),
-    };
-    wide.iter().for_each(|&number| put_varint(out, number as u64));
-    Ok(())
+pub(super) fn integers(numbers: &Tensor) -> Result<Cow<'_, [i64]>> {
+    match numbers.dtype() {
+        DType::I64 => numbers.items().map(Cow::Borrowed),
+        _ => numbers.to_i64s().map(Cow::Owned),
+    }
+}
+
+#[inline(always)]
+pub(super) fn put_integers(out: &mut Vec<u8>, integers: &[i64]) {
+    integers.iter().for_each(|&integer| put_varint(out, integer as u64));
 }
 
 fn entries(features: &Value) -> Result<impl Iterator<Item = (&str, &Value)>> {
@@ -146,11 +174,7 @@ fn put_map<'a>(
         entries.filter(|(_, value)| number != FEATURES || !matches!(value, Value::None));
     put_nested(out, number, |out| {
         entries.try_for_each(|(name, value)| {
-            let entry = put_nested(out, 1, |out| {
-                put_bytes(out, 1, name.as_bytes());
-                put_nested(out, 2, |out| put_value(out, value))
-            });
-            entry.map_err(|error| {
+            put_entry(out, name, |out| put_value(out, value)).map_err(|error| {
                 Error::new(error.kind(), format!("feature '{name}': {}", error.message()))
                     .remedy("An Example holds flat lists of int64, float32 or bytes; store other arrays with serialize_tensor")
             })
@@ -199,6 +223,12 @@ impl Kernel for EncodeExample {
             (features, None) => encode_example(features),
         };
         encoded.map(Value::bytes)
+    }
+
+    fn call_columns(&self, inputs: &[Column], calls: &mut [Call]) -> Option<Column> {
+        let [Column::Nest(layout, columns)] = inputs else { return None };
+        let names = layout.keys()?.iter().map(|name| &**name);
+        encode_columns(names.zip(columns), calls.len())
     }
 
     fn spec(&self, _inputs: &[Spec]) -> Spec {

@@ -5,14 +5,17 @@
 //! which maps names to lists of Features.
 
 mod collector;
+mod columns;
 mod description;
 mod encode;
+mod finding;
 mod integers;
 mod names;
 mod parse;
 mod tensor_proto;
 mod wire;
 
+pub use columns::encode_columns;
 pub use description::{Description, ItemType, Presence};
 pub use encode::{EncodeExample, encode_example, encode_features, encode_sequence_example};
 pub use parse::{ParseExample, ParseSequenceExample, parse_example, parse_sequence_example};

@@ -4,10 +4,10 @@
 use headrace_engine::Keys;
 
 /// How much of a name is compared at once.
-const HEAD: usize = 16;
+pub const HEAD: usize = 16;
 
 /// For each length, the bits that belong to a name.
-static MASKS: [u128; HEAD + 1] = {
+pub static MASKS: [u128; HEAD + 1] = {
     let (mut masks, mut length) = ([0; HEAD + 1], 1);
     while length <= HEAD {
         masks[length] = u128::MAX >> (8 * (HEAD - length));
@@ -77,8 +77,9 @@ impl Slots {
     }
 }
 
+/// The first 16 bytes, with zeros for any that are missing.
 #[inline(never)]
-fn padded(name: &[u8]) -> u128 {
+pub fn padded(name: &[u8]) -> u128 {
     name.iter().take(HEAD).rfold(0, |head, &byte| head << 8 | u128::from(byte))
 }
 

@@ -13,8 +13,9 @@ use serde::Deserialize;
 
 use super::collector::Collector;
 use super::description::{Description, Presence};
+use super::finding::{GROUP, find_all};
 use super::names::Slots;
-use super::wire::{FEATURE_LISTS, FEATURES, Kind, List, find, for_each_entry};
+use super::wire::{FEATURE_LISTS, FEATURES, Kind, List, for_each_entry};
 use crate::raw::shared_bytes;
 use headrace_engine::protobuf::{Malformed, next_bytes};
 
@@ -51,10 +52,11 @@ impl Schema {
         self.names.iter().map(|name| &**name).zip(&self.descriptions)
     }
 
-    /// Fails with the number of the first bad record.
-    fn collect<'a>(
+    /// Record number `n` is a part of `owner(n)`. Fails with the number of the first bad one.
+    fn collect<'a, 'r>(
         &'a self,
-        records: &[Cow<'_, Bytes>],
+        records: &[&[u8]],
+        owner: &dyn Fn(usize) -> &'r Bytes,
         joins_strings: bool,
     ) -> Result<Vec<Collector<'a>>, (usize, Error)> {
         let collector = |(name, feature)| Collector::new(name, feature, records.len(), false);
@@ -62,57 +64,54 @@ impl Schema {
         if joins_strings {
             collectors.iter_mut().for_each(|collector| collector.join_strings(records.len()));
         }
-        // A few records are searched, and then gathered one feature at a time while they are cached.
-        const GROUP: usize = 16;
-        let width = self.slots.count();
-        let mut found = vec![None; width * GROUP.min(records.len())];
-        for (first, mut group) in (0..).step_by(GROUP).zip(records.chunks(GROUP)) {
-            // After a failure, only the records before it can hold an earlier one.
-            let mut failure = group.iter().enumerate().find_map(|(row, record)| {
-                let found = &mut found[row * width..][..width];
-                Some((row, Error::from(find(&self.slots, record, FEATURES, found).err()?)))
-            });
-            for (slot, collector) in collectors.iter_mut().enumerate() {
-                group = failure.as_ref().map_or(group, |(row, _)| &group[..*row]);
-                if let Err(earlier) = collector.add_all(group, |row| found[row * width + slot]) {
+        let mut found = vec![None; self.slots.count() * GROUP.min(records.len())];
+        for (first, group) in (0..).step_by(GROUP).zip(records.chunks(GROUP)) {
+            let found = &mut found[..self.slots.count() * group.len()];
+            let searched = find_all(&self.slots, group, FEATURES, found);
+            let mut failure = searched.err().map(|(row, malformed)| (row, Error::from(malformed)));
+            for (collector, features) in collectors.iter_mut().zip(found.chunks(group.len())) {
+                // After a failure, only the records before it can hold an earlier one.
+                let features = failure.as_ref().map_or(features, |(row, _)| &features[..*row]);
+                if let Err(earlier) = collector.add_all(features, |row| owner(first + row)) {
                     failure = Some(earlier);
                 }
             }
             if let Some((row, error)) = failure {
-                let row = first + row;
-                return Err((row, suggest(error, &records[row], FEATURES, "a default_value")));
+                return Err((first + row, suggest(error, group[row], FEATURES, "a default_value")));
             }
         }
         Ok(collectors)
     }
 
-    fn column(&self, records: &[Cow<'_, Bytes>]) -> Result<Column> {
+    fn column<'r>(&self, records: &[&[u8]], owner: &dyn Fn(usize) -> &'r Bytes) -> Result<Column> {
         // Larger records hold images and the like, which are better left where they are.
         const SMALL_RECORD: usize = 2 << 10;
         let bytes: usize = records.iter().map(|record| record.len()).sum();
         let are_small = records.len() > 1 && bytes < SMALL_RECORD * records.len();
-        let collectors = self.collect(records, are_small).map_err(|(_, error)| error)?;
+        let collectors = self.collect(records, owner, are_small).map_err(|(_, error)| error)?;
         let columns = collectors.into_iter().map(Collector::into_column).collect::<Result<_>>()?;
         Ok(Column::nest(self.layout(), columns, records.len()))
     }
 
     fn one(&self, record: &Bytes) -> Result<Value> {
-        Ok(self.column(&[Cow::Borrowed(record)])?.get(0))
+        Ok(self.column(&[record], &|_| record)?.get(0))
     }
 
     fn batch(&self, records: &Objects) -> Result<Value> {
-        let collectors =
-            self.collect(&records_of(&records.items)?, false).map_err(|(row, error)| {
+        let owners = records_of(&records.items)?;
+        let collectors = self.collect(&contents(&owners), &|row| &*owners[row], false).map_err(
+            |(row, error)| {
                 error
                     .at(format_args!("row {row} of a batch (parse before batch to learn its file)"))
-            })?;
+            },
+        )?;
         let batch = |collector: Collector<'_>| collector.into_batch(&records.shape);
         Ok(Value::Nest(self.layout(), collectors.into_iter().map(batch).collect::<Result<_>>()?))
     }
 
     fn lists(&self, record: &Bytes) -> Result<Value> {
         let mut found = vec![None; self.slots.count()];
-        find(&self.slots, record, FEATURE_LISTS, &mut found)?;
+        find_all(&self.slots, &[record], FEATURE_LISTS, &mut found).map_err(|(_, error)| error)?;
         let list = |((name, feature), steps): ((_, &Description), &Option<&[u8]>)| {
             if steps.is_none() && !feature.allow_missing && feature.presence != Presence::Variable {
                 let error = Error::new(ErrorKind::Key, format!("feature list '{name}' is missing"));
@@ -137,6 +136,10 @@ fn records_of(values: &[Value]) -> Result<Vec<Cow<'_, Bytes>>> {
         other => shared_bytes(other).map(Cow::Owned),
     });
     records.collect()
+}
+
+fn contents<'a>(records: &'a [Cow<'_, Bytes>]) -> Vec<&'a [u8]> {
+    records.iter().map(|record| &record[..]).collect()
 }
 
 /// Adds, to the error for a missing feature, the names that the record does have.
@@ -254,14 +257,17 @@ impl Kernel for ParseExample {
     }
 
     fn call_columns(&self, inputs: &[Column], _calls: &mut [Call]) -> Option<Column> {
-        let records = match inputs.first()? {
-            Column::Rows(records) => records_of(records).ok()?,
-            Column::Strings(all) => {
-                all.iter().map(|r| Cow::Owned(all.data().slice_ref(r))).collect()
+        let schema = self.features.as_ref()?;
+        match inputs.first()? {
+            Column::Rows(records) => {
+                let owners = records_of(records).ok()?;
+                schema.column(&contents(&owners), &|row| &*owners[row]).ok()
             }
-            _ => return None,
-        };
-        self.features.as_ref()?.column(&records).ok()
+            Column::Strings(all) => {
+                schema.column(&Vec::from_iter(all.iter()), &|_| all.data()).ok()
+            }
+            _ => None,
+        }
     }
 
     fn spec(&self, inputs: &[Spec]) -> Spec {

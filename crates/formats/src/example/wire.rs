@@ -1,8 +1,6 @@
-//! Finding the features of a message.
+//! How features and their maps are spelled.
 
 use headrace_engine::protobuf::{Field, Malformed, next_bytes, next_field};
-
-use super::names::Slots;
 
 /// The fields of a message that hold its two maps.
 pub const FEATURES: u64 = 1;
@@ -84,14 +82,14 @@ pub fn is_short_run(feature: &[u8], kind: Kind) -> bool {
 }
 
 /// The tags of fields that hold bytes or a message.
-const FIELD_1: u8 = 1 << 3 | 2;
-const FIELD_2: u8 = 2 << 3 | 2;
+pub const FIELD_1: u8 = 1 << 3 | 2;
+pub const FIELD_2: u8 = 2 << 3 | 2;
 
 /// An entry of a map.
 pub struct Entry<'a> {
     /// The name and perhaps more, so that it can be loaded as a whole word.
-    from_name: &'a [u8],
-    name_length: usize,
+    pub from_name: &'a [u8],
+    pub name_length: usize,
     pub value: &'a [u8],
 }
 
@@ -139,7 +137,7 @@ impl<'a> Entry<'a> {
 
 /// Takes the next entry off a map.
 #[inline(always)]
-fn next_entry<'a>(map: &mut &'a [u8]) -> Result<Option<Entry<'a>>, Malformed> {
+pub fn next_entry<'a>(map: &mut &'a [u8]) -> Result<Option<Entry<'a>>, Malformed> {
     if map.is_empty() {
         return Ok(None);
     }
@@ -165,20 +163,4 @@ pub fn for_each_entry<'a>(
         }
     }
     Ok(())
-}
-
-/// Sets `found` to the value for each slot. Of two entries with one name, the later counts.
-#[inline(never)]
-pub fn find<'a>(
-    slots: &Slots,
-    message: &'a [u8],
-    map: u64,
-    found: &mut [Option<&'a [u8]>],
-) -> Result<(), Malformed> {
-    found.fill(None);
-    for_each_entry(message, map, |entry| {
-        if let Some(slot) = slots.find(entry.from_name, entry.name_length) {
-            found[slot] = Some(entry.value);
-        }
-    })
 }
