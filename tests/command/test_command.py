@@ -246,6 +246,26 @@ def test_convert_keeps_structure_and_rounds_only_on_request(run, here):
     assert examples("out")[0]["t"] == [1e9]
 
 
+def test_convert_gives_each_row_of_a_table_its_own_cells_and_errors(run, here):
+    table = {
+        "n": [None if n % 7 == 0 else n - 50 for n in range(3000)],
+        "x": [n / 8 for n in range(3000)],
+        "text": ["ab" * (n % 100) for n in range(3000)],
+        "ids": [list(range(n % 4)) for n in range(3000)],
+    }
+    table["x"][2000] = 1e9 + 0.5
+    pq.write_table(pa.table(table), here / "t.parquet")
+    assert "record 2000" in run("convert", "t.parquet", "-o", "out", code=1)
+    run("convert", "t.parquet", "-o", "out", "--skip-bad")
+    expected = [
+        {"x": [x], "text": [text.encode()], "ids": ids} | ({} if n is None else {"n": [n]})
+        for n, x, text, ids in zip(*table.values(), strict=True)
+    ]
+    assert examples("out") == expected[:2000] + expected[2001:]
+    run("convert", "t.parquet", "-o", "kept", "--float64", "keep")
+    assert hr.io.parse_tensor(examples("kept")[2000]["x"][0], np.float64) == 1e9 + 0.5
+
+
 def test_failures_have_their_own_exit_codes(run, here):
     (here / "noise").write_bytes(b"\x01\0\x02" * 50)
     assert run("inspect", "missing", "--json", code=3)["error"]["kind"] == "notfound"

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use headrace_engine::{Error, ErrorKind, Parts, Plan, Result, Value};
 use headrace_formats::records::shards::TfRecordWriter;
@@ -11,7 +12,8 @@ use serde_json::json;
 
 use super::detect::Format;
 use super::features::{self, Float64};
-use super::input::{Input, Source, mapped, split_folder};
+use super::input::{Input, Source, split_folder};
+use super::mapping::mapped_by_columns;
 use super::media::Medium;
 use super::output::{Output, counted};
 use super::reading::{each_record, first_records};
@@ -96,6 +98,18 @@ fn column_of_paths(plan: &Plan) -> Result<Option<String>> {
         .map(|(name, _)| name.into()))
 }
 
+fn as_examples(source: Plan, unpacker: Unpacker, float64: Float64) -> Result<Plan> {
+    let unpacker = Arc::new(unpacker);
+    let shared = unpacker.clone();
+    mapped_by_columns(
+        source,
+        move |records| features::encode_all(&*shared.unpack_all(records)?, float64),
+        move |record, call| {
+            features::encode(&unpacker.unpack(record, call)?, float64).map(Value::bytes)
+        },
+    )
+}
+
 impl Convert {
     pub fn run(self, output: Output) -> Result<Verdict> {
         let earlier = earlier_outputs(&self.output)?;
@@ -114,12 +128,11 @@ impl Convert {
                 "{name:?} is stored as text; --embed stores the files that it names"
             ));
         }
-        let (unpacker, float64) = (Unpacker::new(&input, &source, self.manifest)?, self.float64);
-        let is_copy = input.format.holds_messages() && !embeds;
-        let mut plan = mapped(source.clone(), move |record, call| match is_copy {
-            true => Ok(record),
-            false => features::encode(&unpacker.unpack(record, call)?, float64).map(Value::bytes),
-        })?;
+        let unpacker = Unpacker::new(&input, &source, self.manifest)?;
+        let mut plan = match input.format.holds_messages() && !embeds {
+            true => source.clone(),
+            false => as_examples(source.clone(), unpacker, self.float64)?,
+        };
         let shards = match self.shards {
             None => {
                 let count = expected_bytes(&input, &source, &plan, embeds)?.div_ceil(SHARD_BYTES);

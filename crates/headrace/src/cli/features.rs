@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::Write;
 
-use headrace_engine::{DType, Error, Result, Tensor, Value};
-use headrace_formats::example::{encode_features, serialize_tensor};
+use headrace_engine::{Column, DType, Error, Result, Tensor, Value};
+use headrace_formats::example::{encode_columns, encode_features, serialize_tensor};
 
 use super::unpacking::entries;
 
@@ -24,13 +24,44 @@ pub enum Float64 {
 pub fn encode(record: &Value, float64: Float64) -> Result<Vec<u8>> {
     let room = entries(record).count();
     let mut flat = Flat { features: Vec::with_capacity(room), float64 };
-    // The archive that a sample came from is no part of it.
-    let mut wanted = entries(record).filter(|(name, _)| *name != "__url__");
+    let mut wanted = entries(record).filter(|(name, _)| *name != URL);
     wanted.try_for_each(|(name, value)| flat.add(name.into(), value))?;
     flat.check_names()?;
     encode_features(flat.features.iter().map(|(name, value)| (&**name, &**value)))
 }
 
+/// Like [`encode`] for each row, if the cells can all be stored as they are.
+pub fn encode_all(records: &Column, float64: Float64) -> Option<Column> {
+    let Column::Nest(layout, columns) = records else { return None };
+    let names = layout.keys()?.iter().map(|name| &**name);
+    let wanted = names.zip(columns).filter(|(name, _)| *name != URL);
+    wanted.clone().all(|(_, column)| is_plain(column, float64)).then_some(())?;
+    encode_columns(wanted, records.len())
+}
+
+/// Whether each cell is `None`, a string, a number, or a flat list that needs no check but this.
+fn is_plain(column: &Column, float64: Float64) -> bool {
+    match column {
+        Column::Dense(all) if all.shape().len() > 2 => false,
+        Column::Dense(all) if all.dtype() == DType::F64 => match float64 {
+            Float64::Check => {
+                all.items().is_ok_and(|all| all.iter().copied().all(survives_float32))
+            }
+            Float64::Round => true,
+            Float64::Keep => false,
+        },
+        Column::Dense(_) | Column::Same(Value::None, _) => true,
+        Column::Nullable(some) => is_plain(some.values(), float64),
+        Column::List(lists) => lists.item_rank() == Some(0) && is_plain(&lists.flat(), float64),
+        Column::Rows(rows) => {
+            rows.iter().all(|row| matches!(row, Value::None | Value::Str(_) | Value::Bytes(_)))
+        }
+        other => other.is_strings(),
+    }
+}
+
+/// The archive that a sample came from, which is no part of it.
+const URL: &str = "__url__";
 const LEAVE_OUT: &str = "Choose other columns with --arg columns=A,B";
 
 struct Flat<'a> {

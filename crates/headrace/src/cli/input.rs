@@ -1,9 +1,8 @@
 //! What the command was pointed at, and the plan that reads it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use headrace_engine::{Call, Closure, Error, ErrorKind, Json, Parts, Plan, Result, Value};
+use headrace_engine::{Error, ErrorKind, Json, Parts, Plan, Result};
 use headrace_formats::listing::class_names;
 use headrace_formats::storage::{self, Compression, File};
 use headrace_formats::{source, tables};
@@ -247,14 +246,4 @@ impl Input {
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(File::size).sum()
     }
-}
-
-/// `plan` with `function` applied to each record, on all threads.
-pub fn mapped(
-    plan: Plan,
-    function: impl Fn(Value, &mut Call) -> Result<Value> + Send + Sync + 'static,
-) -> Result<Plan> {
-    let functions = vec![Arc::new(Closure(function)) as _];
-    crate::registry()
-        .plan("map", Parts { params: json!({}), inputs: vec![plan], functions, values: Vec::new() })
 }

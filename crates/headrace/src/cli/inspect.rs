@@ -9,7 +9,8 @@ use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
 use super::detect::Format;
-use super::input::{Source, mapped};
+use super::input::Source;
+use super::mapping::mapped;
 use super::output::{Output, counted, error_json, escaped};
 use super::reading::{each_record, first_records};
 use super::summary::{self, Field};

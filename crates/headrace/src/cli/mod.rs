@@ -7,6 +7,7 @@ mod index;
 mod input;
 mod inspect;
 mod interrupt;
+mod mapping;
 mod media;
 mod output;
 mod python;

@@ -16,6 +16,7 @@ pub fn each_record(
 ) -> Result<()> {
     use ErrorKind::{Cancelled, Internal, Memory, Plan};
     let (mut iter, mut last) = (Iter::new(plan.clone()), None::<Error>);
+    let is_shown = !bar.is_hidden();
     loop {
         interrupt::check()?;
         let record = match iter.poll(Duration::from_millis(20)) {
@@ -31,7 +32,7 @@ pub fn each_record(
             }
             last = Some(error.clone());
         }
-        if !bar.is_hidden() {
+        if is_shown {
             bar.inc(1);
         }
         if visit(record)?.is_break() {

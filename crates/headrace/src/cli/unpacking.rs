@@ -1,8 +1,9 @@
 //! Turning what a reader gives into dicts.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use headrace_engine::{Blob, BoundKernel, Call, Error, Plan, Result, Value};
+use headrace_engine::{Blob, BoundKernel, Call, Column, Error, Layout, Plan, Result, Value};
 use headrace_formats::listing::class_names;
 use headrace_formats::{example, storage};
 use serde_json::json;
@@ -10,6 +11,9 @@ use serde_json::json;
 use super::detect::Format;
 use super::input::{Input, split_folder};
 use super::reading::first_records;
+
+/// The key under which a line is given.
+const TEXT: &str = "text";
 
 /// What the records of a TFRecord or ArrayRecord file are.
 #[derive(Clone, Copy, PartialEq)]
@@ -138,7 +142,7 @@ impl Unpacker {
                 arrays @ Value::Nest(..) => arrays,
                 array => Value::dict([("array", array)]),
             },
-            (Format::Text, line, _) => Value::dict([("text", line)]),
+            (Format::Text, line, _) => Value::dict([(TEXT, line)]),
             (format, record, _) if format.holds_messages() => match self.message.parse(&record)? {
                 Value::Nest(_, parts) if self.message == Message::SequenceExample => {
                     Value::dict(["context", "feature_lists"].into_iter().zip(parts))
@@ -149,6 +153,19 @@ impl Unpacker {
             (_, record, _) => record,
         };
         if self.embed.is_empty() { Ok(record) } else { self.with_files(&record) }
+    }
+
+    /// Like [`Unpacker::unpack`] for each row, if that has nothing to read or parse.
+    pub fn unpack_all<'a>(&self, records: &'a Column) -> Option<Cow<'a, Column>> {
+        match (self.format, records) {
+            _ if !self.embed.is_empty() => None,
+            (Format::Text, lines) => {
+                let layout = Layout::Dict([TEXT.into()].into_iter().collect());
+                Some(Cow::Owned(Column::Nest(layout, vec![lines.clone()])))
+            }
+            (_, Column::Nest(Layout::Dict(_), _)) => Some(Cow::Borrowed(records)),
+            _ => None,
+        }
     }
 
     fn with_files(&self, record: &Value) -> Result<Value> {

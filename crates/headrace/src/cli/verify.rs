@@ -6,7 +6,8 @@ use headrace_engine::{Result, Tensor};
 use serde_json::json;
 
 use super::Verdict;
-use super::input::{Source, mapped};
+use super::input::Source;
+use super::mapping::mapped;
 use super::media::{MEDIA, check_all};
 use super::output::{Output, counted, error_json};
 use super::reading::each_record;
