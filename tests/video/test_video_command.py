@@ -38,6 +38,10 @@ def test_inspect_describes_videos_and_its_code_runs(part, format, folder, report
     assert (first if part else first[0]).shape == (16, 64, 96, 3)
 
 
+def test_mpeg_ts_is_told_by_its_contents(report, tmp_path):
+    assert report("verify", write(tmp_path / "a.ts"))["videos"] == 1
+
+
 def test_verify_decodes_every_frame(folder, report, tmp_path):
     data = bytearray((folder / "run/a.mp4").read_bytes())
     (folder / "sit/cut.mp4").write_bytes(data[:-99])

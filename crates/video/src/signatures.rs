@@ -18,6 +18,14 @@ pub fn container_of(bytes: &[u8]) -> Option<&'static str> {
         }
         [0x1a, 0x45, 0xdf, 0xa3, ..] => head.windows(4).any(is_codec).then_some("Matroska"),
         [b'R', b'I', b'F', b'F', _, _, _, _, b'A', b'V', b'I', b' ', ..] => Some("AVI"),
-        _ => None,
+        _ => is_transport_stream(head).then_some("MPEG-TS"),
     }
+}
+
+/// Whether `head` is packets that each start with the sync byte, and some begin a video frame.
+fn is_transport_stream(head: &[u8]) -> bool {
+    const PACKET_BYTES: usize = 188;
+    head.len() >= 4 * PACKET_BYTES
+        && head.iter().step_by(PACKET_BYTES).all(|&sync| sync == 0x47)
+        && head.windows(4).any(|start| matches!(start, [0, 0, 1, 0xe0..=0xef]))
 }
