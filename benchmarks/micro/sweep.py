@@ -29,7 +29,6 @@ from headrace import _native
 
 CASES = pipelines.CASES | features.CASES
 COMMANDS = ("inspect", "verify", "convert")
-_WRONG_ARGUMENTS = 2
 
 
 def _set_page_cache(folder: Path, cold: bool) -> None:
@@ -56,17 +55,17 @@ def one_pass(name: str, folder: str, count: int, cold: bool) -> dict[str, float]
     return {"seconds": seconds, "megabytes": int(peak) * 1024 / 1e6, **clock.read()}
 
 
-def one_command(command: str, path: str) -> float | None:
-    """Its seconds without Python's start, or `None` if it does not take such files."""
+def one_command(command: str, path: str) -> float:
+    """Its seconds, without Python's start."""
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["HEADRACE_CACHE"] = scratch
         output = ["-o", f"{scratch}/out", "--float64", "round"] if command == "convert" else []
         started = time.perf_counter()
-        status = _native.run_command(["headrace", command, path, *output])
+        status = _native.run_command([command, path, *output])
         seconds = time.perf_counter() - started
-    if status not in (0, _WRONG_ARGUMENTS):
+    if status:
         raise RuntimeError(f"{command} ended with status {status}")
-    return None if status else seconds
+    return seconds
 
 
 def _inputs(name: str, root: Path) -> Iterator[tuple[Path, int]]:
@@ -109,7 +108,7 @@ def through_command(name: str, root: Path) -> list[str]:
     paths, cells = [str(folder / path) for folder, _ in _inputs(name, root)], []
     for command in COMMANDS:
         small, large = (_call("one_command", command=command, path=path) for path in paths)
-        cells.append(f"{large:.2f} s, {large / small:.1f}" if small and large else "")
+        cells.append(f"{large:.2f} s, {large / small:.1f}")
     return cells
 
 
