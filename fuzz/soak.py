@@ -26,8 +26,7 @@ import psutil
 
 from fuzz.soak_kinds import GROUPS, Kinds
 
-PERIODS = 10
-# How far each figure may rise from the second and third periods to the last two.
+# How far each figure may rise from the first half of the run to the second.
 ALLOWANCES = {
     "MB resident": 60,
     "MB allocated": 20,
@@ -37,7 +36,8 @@ ALLOWANCES = {
     "files": 4,
     "children": 2,
 }
-SECONDS_TO_SETTLE = 15
+# A spare buffer is freed by the second sweep that finds it, and those may be 15 s apart.
+SECONDS_TO_REST = 32
 
 
 class _HeapFigures(ctypes.Structure):
@@ -81,63 +81,62 @@ def use_briefly(dataset: Any) -> Any:
     return elements
 
 
-def soak(kinds: Kinds, seconds: float) -> list[list[float]]:
-    """The medians of each period."""
-    lasting, alive = [make() for make in kinds], list[Any]()
+def churn(kinds: Kinds, lasting: list[Any], seconds: float) -> list[float]:
+    """Keeps four iterators alive at a time, and gives the medians of the figures meanwhile."""
+    deadline, alive, samples = time.monotonic() + seconds, list[Any](), list[list[float]]()
+    while not samples or time.monotonic() < deadline:
+        for _ in range(10):
+            dataset = random.choice(kinds)() if random.random() < 0.7 else random.choice(lasting)
+            alive = [*alive[-3:], use_briefly(dataset)]
+        samples.append(measure())
+    medians = list(map(statistics.median, zip(*samples, strict=True)))
+    print(f"  {10 * len(samples)} iterators: {describe(medians)}")
+    return medians
+
+
+def rest() -> list[float]:
+    """The figures once spare buffers and threads have gone back to the system."""
+    gc.collect()
+    time.sleep(SECONDS_TO_REST)
+    print(f"  at rest: {describe(figures := measure())}")
+    return figures
+
+
+def faults(kinds: Kinds, seconds: float) -> list[str]:
+    lasting = [make() for make in kinds]
     for dataset in lasting:
         use_briefly(dataset)
+    # Collecting would otherwise take most of the time, once PyTorch is loaded.
     gc.freeze()
-    start, made, periods = time.monotonic(), 0, []
-    for period in range(1, PERIODS + 1):
-        samples: list[list[float]] = []
-        while not samples or time.monotonic() - start < seconds * period / PERIODS:
-            for _ in range(10):
-                is_new = random.random() < 0.7
-                dataset = random.choice(kinds)() if is_new else random.choice(lasting)
-                alive = [*alive[-3:], use_briefly(dataset)]
-                made += 1
-            samples.append(measure())
-        periods.append(list(map(statistics.median, zip(*samples, strict=True))))
-        print(f"{time.monotonic() - start:.0f} s, {made} iterators: {describe(periods[-1])}")
-    gc.unfreeze()
-    return periods
-
-
-def children_end() -> bool:
-    deadline = time.monotonic() + SECONDS_TO_SETTLE
-    while (children := measure()[-1]) and time.monotonic() < deadline:
-        time.sleep(0.2)
-    return not children
-
-
-def faults(group: str, seconds: float) -> list[str]:
-    logging.getLogger("headrace").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["HEADRACE_CACHE"] = f"{folder}/indexes"
-        periods = soak(GROUPS[group](Path(folder)), seconds)
+    busy_before, before = churn(kinds, lasting, seconds / 2), rest()
+    busy, after = churn(kinds, lasting, seconds / 2), rest()
     found = [
         f"{name} rose"
-        for (name, most), figures in zip(
-            ALLOWANCES.items(), zip(*periods, strict=True), strict=True
-        )
-        if statistics.mean(figures[-2:]) - statistics.mean(figures[1:3]) > most
+        for at, (name, most) in enumerate(ALLOWANCES.items())
+        if after[at] - before[at] > most
+        # Pools of buffers take minutes to fill, so only counts are judged while it is busy.
+        or (not name.startswith("MB") and busy[at] - busy_before[at] > 2 * most)
     ]
-    if not children_end():
-        found.append("processes outlived their datasets")
-    print(f"with all freed: {describe(measure())}")
-    return found
+    del lasting[:], dataset
+    gc.unfreeze()
+    gc.collect()
+    _, left = psutil.wait_procs(psutil.Process().children(recursive=True), SECONDS_TO_REST)
+    return [*found, "processes outlived their datasets"] if left else found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(GROUPS), help=", ".join(GROUPS))
-    parser.add_argument("--minutes", type=float, default=4, help="for each (default: %(default)s)")
+    parser.add_argument("--minutes", type=float, default=3, help="for each (default: %(default)s)")
     args = parser.parse_args()
     if unknown := set(args.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(unknown)}")
     if len(args.groups) == 1:
         print(f"{args.groups[0]}:")
-        found = faults(args.groups[0], 60 * args.minutes)
+        logging.getLogger("headrace").setLevel(logging.ERROR)
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["HEADRACE_CACHE"] = f"{folder}/indexes"
+            found = faults(GROUPS[args.groups[0]](Path(folder)), 60 * args.minutes)
     else:
         command = [sys.executable, "-u", "-m", "fuzz.soak", f"--minutes={args.minutes}"]
         found = [group for group in args.groups if subprocess.call([*command, group])]
