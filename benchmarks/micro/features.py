@@ -52,7 +52,7 @@ def _write_sound(path: Path, seconds: int, rate: int = RATE, channels: int = 1) 
 
 
 def _sounds(
-    count: int, suffix: str, then: Callable[[Any], Any], rust: str | None = None, **sound: int
+    count: int, suffix: str, then: Callable[[Any], Any], rust: str | None = None, **sound: Any
 ) -> Case:
     def read(folder: Path, count: int) -> Any:
         files = hr.AudioFolderDataset(folder).shuffle()
@@ -137,8 +137,8 @@ def _tokenized(then: Callable[[Any], Any], rust: str | None = None) -> Case:
 
 def _chats(folder: Path, count: int) -> hr.Dataset:
     tokenizer = f"{folder}/tokenizer.json"
-    rows = hr.JsonLinesDataset(folder / "chats.jsonl")
-    rows = rows.map(lambda row: hr.text.chat(row["messages"], tokenizer))
+    chats = hr.JsonLinesDataset(folder / "chats.jsonl")
+    rows = chats.map(lambda row: hr.text.chat(row["messages"], tokenizer))
     return rows.pack(2048, strategy="best_fit").map(hr.text.packed_inputs).batch(8)
 
 

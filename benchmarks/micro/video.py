@@ -96,12 +96,12 @@ def peer(job: str, loader: str) -> Callable[[str, int], Any]:
     from torchcodec.decoders import VideoDecoder
     from torchcodec.transforms import Resize
 
-    mode = "approximate" if loader.endswith("approximate") else "exact"
+    mode: Any = "approximate" if loader.endswith("approximate") else "exact"
     decoder = functools.partial(VideoDecoder, dimension_order="NHWC", seek_mode=mode)
     if job == "clips":
         resize = [Resize((SIDE, SIDE))]
         return lambda path, _: decoder(path, transforms=resize)[CLIP.start : CLIP.stop : CLIP.step]
-    opened = functools.cache(decoder)
+    opened: Any = functools.cache(decoder)
     return lambda path, index: opened(path)[index]
 
 
