@@ -1,6 +1,5 @@
 //! Mirrors a row and picks its channels, several pixels to one byte shuffle.
 
-#[cfg(target_arch = "x86_64")]
 use headrace_engine::simd::Level;
 use smallvec::SmallVec;
 use wide::u8x16;
@@ -87,9 +86,12 @@ impl Shuffle {
             // SAFETY: that level has SSSE3.
             return unsafe { self.with_ssse3(from, to) };
         }
-        // On Arm this is one NEON instruction.
-        let pattern = load(&self.pattern, 0);
-        self.each_group(from, to, |bytes| bytes.shuffle_wrapping(pattern))
+        #[cfg(target_arch = "aarch64")]
+        if Level::Neon.is_allowed() {
+            let pattern = load(&self.pattern, 0);
+            return self.each_group(from, to, |bytes| bytes.shuffle(pattern));
+        }
+        0
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -147,5 +149,46 @@ impl Shuffle {
             done += group;
         }
         done
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use headrace_engine::random::mix;
+
+    use super::*;
+
+    #[test]
+    fn rows_of_any_width_are_mirrored_and_picked() {
+        let choices: [(usize, &[usize]); 6] = [
+            (1, &[0]),
+            (1, &[0, 0, 0]),
+            (3, &[0, 1, 2]),
+            (3, &[1]),
+            (4, &[2, 1, 0]),
+            (20, &[19, 0]),
+        ];
+        for (channels, picks) in choices {
+            for (item, mirrors) in [(1, false), (1, true), (4, false), (4, true)] {
+                let shuffle = Shuffle::new(channels * item, item, Some(picks), mirrors);
+                for width in 1..70 {
+                    let len = (width * channels * item) as u64;
+                    let from = Vec::from_iter((0..len).map(|at| mix(1, at) as u8));
+                    let mut pixels = Vec::from_iter(from.chunks(channels * item));
+                    if mirrors {
+                        pixels.reverse();
+                    }
+                    let mut expected = Vec::new();
+                    for pixel in pixels {
+                        for pick in picks {
+                            expected.extend_from_slice(&pixel[pick * item..][..item]);
+                        }
+                    }
+                    let mut to = vec![0; expected.len()];
+                    shuffle.write(&from, &mut to);
+                    assert_eq!(to, expected, "{picks:?} of {channels}, {width} wide, {mirrors}");
+                }
+            }
+        }
     }
 }

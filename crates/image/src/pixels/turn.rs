@@ -25,7 +25,7 @@ pub fn turn(input: &Raster, orientation: Orientation, out: &mut [u8]) -> bool {
     }
     #[cfg(target_arch = "aarch64")]
     if Level::Neon.is_allowed() {
-        each_tile(input, orientation, out, u8x16::shuffle_wrapping);
+        each_tile(input, orientation, out, u8x16::shuffle);
         return true;
     }
     false
@@ -97,6 +97,35 @@ fn each_tile(
                             at.cast::<[u32; 3]>().write_unaligned([a, b, c]);
                         }
                     }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use headrace_engine::random::mix;
+
+    use super::*;
+
+    #[test]
+    fn each_pixel_goes_to_its_place() {
+        for (rows, columns) in [(4, 4), (5, 6), (7, 5), (9, 13), (BAND + 1, 7), (2 * BAND + 6, 4)] {
+            let input = Raster::build((rows, columns), PIXEL, |bytes| {
+                (0..).zip(bytes).for_each(|(at, byte)| *byte = mix(1, at) as u8);
+                Ok(())
+            });
+            let input = input.unwrap();
+            for orientation in (5..=8).map(Orientation::from_exif) {
+                let mut out = vec![0; rows * columns * PIXEL];
+                let is_turned = turn(&input, orientation, &mut out);
+                assert_eq!(is_turned, Level::in_use() > Level::Baseline);
+                for (at, pixel) in out.chunks(PIXEL).enumerate().filter(|_| is_turned) {
+                    let (x, y) = (at / rows, at % rows);
+                    let x = if orientation.up_down { columns - 1 - x } else { x };
+                    let y = if orientation.left_right { rows - 1 - y } else { y };
+                    assert_eq!(pixel, &input.row(y)[x * PIXEL..][..PIXEL], "{rows} by {columns}");
                 }
             }
         }

@@ -141,4 +141,17 @@ mod tests {
             assert_eq!(out, expected);
         }
     }
+
+    #[test]
+    fn one_channel_of_floats_is_exact_on_a_line_or_off_it() {
+        let levels = Table::IDENTITY.map(f32::from);
+        let channels = [levels.map(|x| x / 255.0), levels.map(f32::sqrt), levels.map(|x| x - 9.0)];
+        let table = Table::new(Tensor::from_slice(&[3, 256], channels.as_flattened()).unwrap());
+        for (channel, items) in channels.iter().enumerate() {
+            assert_eq!(table.line(channel).is_some(), channel != 1);
+            let mut out = [0f32; 256];
+            table.look_up(&Table::IDENTITY, Some(channel), cast_slice_mut(&mut out));
+            assert_eq!(out.map(f32::to_bits), items.map(f32::to_bits));
+        }
+    }
 }
