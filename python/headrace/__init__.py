@@ -29,6 +29,7 @@ from headrace._settings import (
     Options,
     set_limits,
     set_seed,
+    simd_level,
 )
 from headrace._sources import *  # noqa: F403
 from headrace._spec import DatasetSpec, TensorSpec

@@ -99,4 +99,13 @@ def set_limits(
     return _native.set_limits(changes)
 
 
+def simd_level() -> str:
+    """The vector instructions that headrace uses, such as `"avx2"` or `"neon"`.
+
+    They are the best that the processor has, unless the variable `HEADRACE_SIMD` names a lower
+    level when headrace is imported.
+    """
+    return _native.SIMD_LEVEL
+
+
 atexit.register(_native.shut_down)

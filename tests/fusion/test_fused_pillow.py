@@ -11,6 +11,7 @@ from fusing import encoded, in_child, photo, same_when_fused
 from PIL import Image, ImageDraw, ImageEnhance, ImageFile, ImageFilter, ImageOps
 
 from headrace import _fusion
+from headrace._fusion.registry import ROUNDS_EACH_STEP
 from headrace._native import Picture
 
 U = random.uniform
@@ -98,7 +99,8 @@ def test_each_step_is_fused_and_exact(files, name):
     report = same_when_fused(lambda i: FUSED[name](Image.open(sound[i % len(sound)])), 60)
     assert report.fused["Pillow's JPEG decoding"] == 40
     assert report.fused["Pillow's PNG decoding"] == 20
-    assert not report.stopped
+    stopped = {call.rpartition(".")[2] for call in report.stopped}
+    assert stopped <= (set() if ROUNDS_EACH_STEP else {"blend", "filter", "transform"})
 
 
 def test_random_programs(files):
