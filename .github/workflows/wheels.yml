@@ -62,6 +62,13 @@ jobs:
         run: |
           pip install dist/*.whl
           python scripts/try_install.py
+      - name: Test the NEON code on a real processor
+        if: runner.arch == 'ARM64'
+        run: |
+          pip install ml-dtypes pillow pytest
+          pytest -q -m "not framework" tests/project/test_processors.py \
+            tests/engine/test_bytes_in_columns.py tests/kernels/test_numpy_kernels.py \
+            tests/image/test_image_geometry.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}
