@@ -19,7 +19,7 @@ from headrace._settings import AUTOTUNE
 
 if TYPE_CHECKING:
     from headrace._compiler.analysis.effects import Effects
-    from headrace._compiler.analysis.hoisting import Split
+    from headrace._compiler.analysis.hoisting import Draws, Split
     from headrace._compiler.analysis.keys import Identity
     from headrace._native import Trace
 
@@ -155,7 +155,7 @@ class Function:
             self._parts = None if rest.refresh().obstacle else (parts, rest)
         return self._parts[1] if self._parts else None
 
-    def draw(self, count: int) -> tuple[Any, ...] | None:
+    def draw(self, count: int) -> Draws | None:
         """The draws that were split off, for up to `count` elements."""
         return self._parts[0].draw(count) if self._parts else None
 

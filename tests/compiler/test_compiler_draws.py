@@ -123,7 +123,7 @@ def test_draws_in_bulk_are_the_single_draws_and_leave_the_same_state(function, m
         hoisting, "draw_in_bulk", lambda *args: outcomes.append(in_bulk(*args)) or outcomes[-1]
     )
     reseed()
-    found = [values for values, _ in hoisting.split(function, True).draw(101)]
+    found = [values for values, _ in hoisting.split(function, True).draw(101).columns]
     found.append(np.array([np.random.randn(), generator.random()]))
     reseed()
     rounds = [function() for _ in range(101)]
@@ -134,10 +134,60 @@ def test_draws_in_bulk_are_the_single_draws_and_leave_the_same_state(function, m
     assert (outcomes[0] is not None) == (function in IN_BULK)
 
 
-def test_an_argument_that_is_computed_is_computed_for_each_element():
+def fails_first(x):
+    share = 1 // int(x[0] % 16)
+    return share + np.random.uniform(0, scale) + np.random.normal()
+
+
+def fails_between(x):
+    first = generator.random()
+    first //= int(x[0] % 16)
+    return first + generator.uniform(1, 2)
+
+
+def fails_last(x):
+    return np.random.randn() + 1 // int(x[0] % 16)
+
+
+def fails_to_draw(x):
+    return x + np.random.rand() + np.random.normal(0, -scale)
+
+
+def outcomes_and_next_draws(produce, count):
+    reseed()
+    outcomes = []
+    for number in range(count):
+        try:
+            outcomes.append(produce(number))
+        except (ZeroDivisionError, ValueError) as error:
+            outcomes.append(type(error).__name__)
+    return outcomes, np.random.randn(2), generator.random()
+
+
+@pytest.mark.parametrize("count", [300, 77])
+@pytest.mark.parametrize("function", [noise, fails_first, fails_last, fails_to_draw, fails_between])
+def test_a_pass_that_fails_or_is_cut_short_draws_what_its_calls_would(function, count):
+    dataset = hr.Dataset.from_tensor_slices(ROWS).map(function).take(count)
+    elements = iter(dataset)
+    np.testing.assert_equal(
+        outcomes_and_next_draws(lambda _: next(elements), count),
+        outcomes_and_next_draws(lambda number: function(ROWS[number].copy()), count),
+    )
+    assert function is fails_to_draw or SPLIT in dataset.explain()
+
+
+def test_draws_are_not_taken_back_once_the_program_has_used_the_generator():
+    draws = hoisting.split(noise, True).draw(50)
+    np.random.seed(5)
+    assert not draws.keep_only(3)
+    assert np.random.rand() == np.random.RandomState(5).rand()
+
+
+def test_an_argument_is_computed_ahead_only_if_that_has_no_effect():
     class Schedule:
-        steps = itertools.count(1)
+        steps, start = itertools.count(1), 1
         limit = property(lambda self: next(self.steps))
+        fixed = property(lambda self: self.start + 1)
 
     schedule = Schedule()
     dataset = hr.Dataset.range(300).map(lambda x: x + np.random.uniform(0, schedule.limit))
@@ -145,6 +195,8 @@ def test_an_argument_that_is_computed_is_computed_for_each_element():
     found = list(dataset)
     reseed()
     assert found == [x + np.random.uniform(0, x + 1) for x in range(300)]
+    assert SPLIT not in dataset.explain()
+    assert hoisting.split(lambda x: x + np.random.uniform(0, schedule.fixed), True)
 
 
 def test_changed_arguments_are_seen_and_errors_are_the_functions(monkeypatch):

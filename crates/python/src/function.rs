@@ -1,6 +1,7 @@
 //! A Python function as a step's function: compiled where that is provably right, else interpreted.
 
 mod compiled;
+mod hoisting;
 mod interpreted;
 mod placing;
 mod seeding;
@@ -16,7 +17,7 @@ use headrace_engine::program::Results;
 use headrace_engine::runtime::generation;
 use headrace_engine::sync::Mutex;
 use headrace_engine::{
-    Call, Column, Concurrency, Error, Function, Json, Layout, Result, Spec, Value, plan,
+    Call, Column, Concurrency, Error, Function, Json, Result, Spec, Value, plan,
 };
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -28,7 +29,6 @@ use self::watch::Watch;
 use crate::interpreter::{self, Callback};
 use crate::json;
 use crate::processes::{Automatic, Workers};
-use crate::values::Reader;
 
 pub struct PyFunction {
     /// A `headrace._function.Function`.
@@ -147,42 +147,6 @@ impl PyFunction {
     /// Runs `work`, which runs the user's code on this thread, and notes whether that draws.
     pub fn watching<T>(&self, work: impl FnOnce() -> T) -> T {
         self.state().local.watch.around(&self.callback, work).0
-    }
-
-    /// The draws of up to `count` calls. If they fail, the function is called whole and raises for itself.
-    fn draw(&self, state: &State, count: usize) -> Option<Column> {
-        let drawn = state.local.alone.pass(|| {
-            self.ask(|function| {
-                Reader::copying()
-                    .read(&function.call_method1(intern!(function.py(), "draw"), (count,))?)
-            })
-        });
-        Column::unstack(drawn.ok()?).ok()
-    }
-
-    /// Runs `rest` on the draws that were split off and on `input`, for as long as draws come.
-    fn apply_after_draws(
-        &self,
-        rest: &Self,
-        state: &State,
-        input: &Column,
-        calls: &mut [Call],
-    ) -> Column {
-        let (mut results, mut start) = (Results::default(), 0);
-        while start < calls.len() {
-            let draws = self.draw(state, calls.len() - start);
-            let rows = start..draws.as_ref().map_or(calls.len(), |draws| start + draws.len());
-            let (part, part_calls) = (input.slice(rows.clone()), &mut calls[rows.clone()]);
-            let made = match draws {
-                Some(draws) => {
-                    rest.apply(Column::Nest(Layout::Tuple, vec![draws, part]), part_calls)
-                }
-                None => self.interpret(state, part, part_calls),
-            };
-            start = rows.end;
-            results.add(&Vec::from_iter(rows), made);
-        }
-        results.finish()
     }
 }
 

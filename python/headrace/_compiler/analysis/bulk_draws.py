@@ -1,4 +1,4 @@
-"""Makes the draws of many calls with one call of NumPy's sampler, where that gives the same numbers.
+"""Makes many draws with one call of NumPy's sampler, where that gives the same numbers.
 
 A sampler that is given a `size` takes from its generator exactly what so many single draws would.
 Several draws of a function go together if they are of one distribution, each with its parameters.
@@ -36,7 +36,7 @@ SAMPLERS: dict[str, Callable[..., tuple[Any, ...]]] = {
 """The samplers that give a number or an array, which can be stacked with others. Each entry gives
 the distribution and its parameters. None takes a `dtype`: narrow integers are drawn in groups."""
 
-GENERATORS = (np.random.Generator, np.random.RandomState)
+_GENERATORS = (np.random.Generator, np.random.RandomState)
 _NUMBERS = (int, float, np.int32, np.int64, np.float32, np.float64)
 _MOST_ITEMS = 256
 """With more in one call's draws, the calls cost little beside the numbers."""
@@ -56,8 +56,22 @@ class _Draw(NamedTuple):
     parameters: list[Any]
 
 
+def sampler_of(call: ast.Call, resolve: Resolve) -> Any:
+    """The method that `call` calls, if it is one of NumPy's `SAMPLERS`, and else None."""
+    if not isinstance(call.func, ast.Attribute) or call.func.attr not in SAMPLERS:
+        return None
+    owner = resolve(call.func.value)
+    is_known = owner is np.random or type(owner) in _GENERATORS
+    sampler: Any = getattr(owner, call.func.attr, None) if is_known else None
+    return sampler if type(getattr(sampler, "__self__", None)) in _GENERATORS else None
+
+
 def draw_in_bulk(
-    calls: Sequence[ast.Call], resolve: Resolve, first: Sequence[Any], count: int
+    calls: Sequence[ast.Call],
+    samplers: Sequence[Any],
+    resolve: Resolve,
+    first: Sequence[Any],
+    count: int,
 ) -> list[np.ndarray] | None:
     """For each of `calls`, its `first` value and those of the following rounds, `count` in all.
 
@@ -68,7 +82,7 @@ def draw_in_bulk(
     if sum(sizes) > _MOST_ITEMS:
         return None
     try:
-        draws = [_draw_of(call, resolve) for call in calls]
+        draws = [_draw_of(*pair, resolve) for pair in zip(calls, samplers, strict=True)]
     except (TypeError, LookupError, ArithmeticError):
         return None
     generator, distribution, parameters = draws[0]
@@ -88,20 +102,13 @@ def draw_in_bulk(
     return results
 
 
-def _draw_of(call: ast.Call, resolve: Resolve) -> _Draw:
-    assert isinstance(call.func, ast.Attribute)
-    owner = resolve(call.func.value)
-    is_known = owner is np.random or type(owner) in GENERATORS
-    sampler: Any = getattr(owner, call.func.attr) if is_known else None
-    generator = getattr(sampler, "__self__", None)
-    if type(generator) not in GENERATORS:
-        raise TypeError("the sampler has been replaced")
+def _draw_of(call: ast.Call, sampler: Any, resolve: Resolve) -> _Draw:
     distribution, *parameters = SAMPLERS[sampler.__name__](
         *(_argument(node, resolve) for node in call.args),
         **{keyword.arg or "": _argument(keyword.value, resolve) for keyword in call.keywords},
     )
     exactly = _small_integer if distribution == "randint" else float
-    return _Draw(generator, distribution, list(map(exactly, parameters)))
+    return _Draw(sampler.__self__, distribution, list(map(exactly, parameters)))
 
 
 def _argument(node: ast.expr, resolve: Resolve) -> Any:

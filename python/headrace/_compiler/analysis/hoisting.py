@@ -2,7 +2,8 @@
 
 A draw can be made ahead of the function if it happens exactly once in every call, and if its
 arguments do not depend on the element. The draws stay Python, and are made for each element in
-the order that calling the function would make them.
+the order that calling the function would make them. A call that fails may not have reached its
+draws, so those are then taken back.
 """
 
 from __future__ import annotations
@@ -19,7 +20,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from headrace._compiler.analysis.bulk_draws import GENERATORS, SAMPLERS, draw_in_bulk
+from headrace import _generators
+from headrace._compiler.analysis.bulk_draws import SAMPLERS, draw_in_bulk, sampler_of
+from headrace._compiler.analysis.effects import Effects
 from headrace._compiler.reading.bytecode import codes_in
 from headrace._compiler.reading.captured import MISSING, Getter, find_attribute
 from headrace._compiler.reading.obstacle import Obstacle
@@ -42,10 +45,25 @@ class _Parts(NamedTuple):
     calls: list[ast.Call]
     draw: CodeType
     """Gives the tuple of `calls`."""
+    arguments: CodeType
+    """Evaluates the arguments of `calls`."""
     rest: CodeType
 
 
 _parts_by_code: WeakKeyDictionary[CodeType, _Parts | None] = WeakKeyDictionary()
+
+
+class Draws(NamedTuple):
+    """What several calls of a function would draw.
+
+    Attributes:
+        columns: For each draw, an array of its values, and one that says which were Python numbers.
+        keep_only: Leaves the generators as they would be after so many of the calls. It declines,
+            with False, if something else has used them since.
+    """
+
+    columns: tuple[Any, ...]
+    keep_only: Callable[[int], bool]
 
 
 class Split:
@@ -57,6 +75,7 @@ class Split:
 
     def __init__(self, function: FunctionType, parts: _Parts, unpacks: bool):
         self._function = function
+        self._resolve = functools.partial(_resolved, function=function)
         self._original = (function.__code__, function.__defaults__)
         self._calls = parts.calls
         self._draw = _like(function, parts.draw)
@@ -72,21 +91,47 @@ class Split:
         joined.__module__ = function.__module__
         self.rest: Callable[[Any, Any], Any] = joined
 
-    def draw(self, count: int) -> tuple[Any, ...] | None:
-        """What up to `count` calls would get, or None if the function has changed.
-
-        For each draw there is an array of its values, and one that says which were Python numbers.
-        Large draws are made for fewer calls, so that they never pile up.
-        """
+    def draw(self, count: int) -> Draws | None:
+        """What up to `count` calls would get. With None, nothing is drawn: call the function."""
         code, defaults = self._original
         if self._function.__code__ is not code or self._function.__defaults__ is not defaults:
             return None
+        samplers = [sampler_of(call, self._resolve) for call in self._calls]
+        if None in samplers:
+            return None
+        generators = _generators.wrap(_generators.generator_in(it.__self__) for it in samplers)
+        before = [generator.get() for generator in generators]
+
+        def rewind() -> None:
+            for generator, state in zip(generators, before, strict=True):
+                generator.set(state)
+
+        try:
+            columns = self._columns(samplers, count)
+        except Exception:  # The function raises it again, for its element.
+            rewind()
+            return None
+        after = [generator.get() for generator in generators]
+
+        def keep_only(kept: int) -> bool:
+            if after != [generator.get() for generator in generators]:
+                return False
+            rewind()
+            if kept:
+                self._columns(samplers, kept)
+            return True
+
+        return Draws(columns, keep_only)
+
+    def _columns(self, samplers: list[Any], count: int) -> tuple[Any, ...]:
+        """Large draws are made for fewer than `count` calls, so that they never pile up."""
         draw = self._draw
         first = draw()
         size = sum(getattr(value, "nbytes", 8) for value in first)
         count = min(count, _BYTES_AT_ONCE // max(size, 1))
-        resolve = functools.partial(_resolved, function=self._function)
-        columns = count >= _FEWEST_IN_BULK and draw_in_bulk(self._calls, resolve, first, count)
+        columns = None
+        if count >= _FEWEST_IN_BULK:
+            columns = draw_in_bulk(self._calls, samplers, self._resolve, first, count)
         if not columns:
             rounds = [first, *[draw() for _ in range(count - 1)]]
             columns = list(map(np.array, zip(*rounds, strict=True)))
@@ -107,7 +152,10 @@ def split(function: Any, unpacks: bool) -> Split | None:
     if code not in _parts_by_code:
         _parts_by_code[code] = _parts_of(function)
     parts = _parts_by_code[code]
-    return parts and Split(function, parts, unpacks)
+    # A property among the arguments may have an effect, which could not be taken back.
+    if parts is None or Effects(_like(function, parts.arguments)).obstacle:
+        return None
+    return Split(function, parts, unpacks)
 
 
 def _parts_of(function: FunctionType) -> _Parts | None:
@@ -123,7 +171,10 @@ def _parts_of(function: FunctionType) -> _Parts | None:
         rest = _compiled(definition, module, code)
         definition.args = ast.arguments([], [], None, [], [], None, [])
         _set_result(definition, ast.Tuple([*calls], ast.Load()))
-        return _Parts(calls, _compiled(definition, module, code), rest)
+        draw = _compiled(definition, module, code)
+        arguments = [it for call in calls for it in _arguments_of(call)]
+        _set_result(definition, ast.Tuple(arguments, ast.Load()))
+        return _Parts(calls, draw, _compiled(definition, module, code), rest)
     except (SyntaxError, ValueError, LookupError):
         return None
 
@@ -204,17 +255,18 @@ def _draws_in(node: ast.AST, function: FunctionType) -> Iterator[ast.Call]:
         yield from _draws_in(part, function)
 
 
+def _arguments_of(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
 def _is_draw(call: ast.Call, function: FunctionType) -> bool:
     code = function.__code__
-    parts = [call.func, *call.args, *(keyword.value for keyword in call.keywords)]
+    parts = [call.func, *_arguments_of(call)]
     for node in (node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)):
         is_local = isinstance(node, ast.Name) and node.id in code.co_varnames + code.co_cellvars
         if is_local or not isinstance(node, _PLAIN_ARGUMENT):
             return False
-    if not isinstance(call.func, ast.Attribute) or call.func.attr not in SAMPLERS:
-        return False
-    owner = _resolved(call.func.value, function)
-    return owner is np.random or type(owner) in GENERATORS
+    return sampler_of(call, functools.partial(_resolved, function=function)) is not None
 
 
 def _resolved(node: ast.expr, function: FunctionType) -> Any:
