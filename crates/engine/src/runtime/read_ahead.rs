@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::resume::{Bookmark, History, Wanted, count_to};
-use crate::sync::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 use super::activity::Context;
 use super::{Pace, Run, check_cancelled, pool, replay, spawn_feeder};
@@ -14,6 +14,10 @@ use crate::{Chunk, Pass, Result, Stream, Task, catch_panic};
 
 /// A stream that costs less than this in all is not worth a thread.
 const WORTH_A_THREAD: Duration = Duration::from_micros(300);
+/// After a task that took less than this, waking the reader is a large part of the cost.
+const QUICK_TASK: Duration = Duration::from_micros(500);
+/// How long such a task's result may lie unread, if the next task turns out slow.
+const PATIENCE: Duration = Duration::from_millis(5);
 
 /// A stream whose tasks are always ready. Those of its input may change their number of rows.
 pub struct ReadAhead {
@@ -35,10 +39,20 @@ struct Shared {
     room: Condvar,
 }
 
+/// An outstanding task.
+struct Slot {
+    bytes: usize,
+    /// Whether it is waiting for a thread.
+    is_queued: bool,
+    result: Option<Result<Chunk>>,
+}
+
 #[derive(Default)]
 struct Queue {
-    /// Outstanding tasks, oldest first: each one's bytes, and its result once there is one.
-    slots: VecDeque<(usize, Option<Result<Chunk>>)>,
+    /// Oldest first.
+    slots: VecDeque<Slot>,
+    /// How many of them are waiting for a thread.
+    queued: usize,
     taken: usize,
     finished: usize,
     bytes: usize,
@@ -46,6 +60,8 @@ struct Queue {
     needed: usize,
     /// Rises when threads idle while the reader waits, and falls as tasks finish.
     idleness: usize,
+    /// Whether the reader will soon wake by itself.
+    is_patient: bool,
     ended: bool,
     closed: bool,
 }
@@ -60,7 +76,15 @@ impl Queue {
     }
 
     fn is_ready(&self) -> bool {
-        self.slots.front().map_or(self.ended, |(_, result)| result.is_some())
+        self.slots.front().map_or(self.ended, |slot| slot.result.is_some())
+    }
+
+    /// Whether to wake the reader for the task that has just finished. After a quick one, that is
+    /// left to the next if it is under way.
+    fn wakes_reader(&self, index: usize, is_quick: bool) -> bool {
+        let ready = self.slots.iter().take_while(|slot| slot.result.is_some()).count();
+        let is_next_running = self.slots.get(ready).is_some_and(|next| !next.is_queued);
+        index < ready && !(is_quick && self.is_patient && ready == 1 && is_next_running)
     }
 }
 
@@ -96,8 +120,12 @@ impl ReadAhead {
             return true;
         }
         let mut queue = self.shared.queue.lock();
-        if !timeout.is_zero() {
-            self.shared.arrived.wait_while_for(&mut queue, |queue| !queue.is_ready(), timeout);
+        let first = timeout.min(PATIENCE);
+        for (is_patient, time) in [(true, first), (false, timeout - first)] {
+            queue.is_patient = is_patient;
+            if !time.is_zero() {
+                self.shared.arrived.wait_while_for(&mut queue, |queue| !queue.is_ready(), time);
+            }
         }
         queue.is_ready()
     }
@@ -143,11 +171,10 @@ impl ReadAhead {
             self.shared.run.pool.check_staffed()?;
         }
         let mut queue = self.shared.queue.lock();
-        let Some((bytes, result)) = queue.slots.pop_front() else { return Ok(None) };
+        let Some(Slot { bytes, result, .. }) = queue.slots.pop_front() else { return Ok(None) };
         queue.taken += 1;
         self.shared.account(&mut queue, bytes, 0);
-        drop(queue);
-        self.shared.room.notify_one();
+        self.shared.offer_room(queue);
         result.transpose()
     }
 }
@@ -195,6 +222,16 @@ impl Shared {
         self.run.buffered.fetch_add(more.wrapping_sub(less), Relaxed);
     }
 
+    /// Wakes the feeder, unless every thread has a further task waiting. So it adds several at once.
+    fn offer_room(&self, queue: MutexGuard<'_, Queue>) {
+        let is_due = queue.slots.len() < self.run.window && queue.queued < self.run.pool.slots();
+        // A thread that is woken under the lock only goes to sleep on that.
+        drop(queue);
+        if is_due {
+            self.room.notify_one();
+        }
+    }
+
     fn run_task(&self, task: Task, time_to_pull: Duration) -> Result<Chunk> {
         let rows = task.rows();
         let (result, busy) = pool::busy(|| catch_panic(|| task.run()));
@@ -210,19 +247,22 @@ impl Shared {
                 Ok(Some(task)) => task,
                 Ok(None) => break,
                 Err(error) => {
-                    self.finish(self.reserve(0), Err(error));
+                    self.finish(self.reserve(0, false), Err(error), false);
                     break;
                 }
             };
-            let (number, time_to_pull) = (self.reserve(task.rows()), start.elapsed());
-            if matches!(task, Task::Ready(_)) {
-                self.finish(number, self.run_task(task, time_to_pull));
+            let is_queued = !matches!(task, Task::Ready(_));
+            let (number, time_to_pull) = (self.reserve(task.rows(), is_queued), start.elapsed());
+            if !is_queued {
+                self.finish(number, self.run_task(task, time_to_pull), false);
                 continue;
             }
             let (shared, context) = (self.clone(), context.clone());
             self.run.pool.spawn(move || {
-                if !shared.queue.lock().closed {
-                    shared.finish(number, context.enter(|| shared.run_task(task, time_to_pull)));
+                if shared.begin(number) {
+                    let start = Instant::now();
+                    let result = context.enter(|| shared.run_task(task, time_to_pull));
+                    shared.finish(number, result, start.elapsed() < QUICK_TASK);
                 }
             });
         }
@@ -266,33 +306,45 @@ impl Shared {
     }
 
     /// Adds a slot for a task of `rows`, and returns its number.
-    fn reserve(&self, rows: usize) -> usize {
+    fn reserve(&self, rows: usize, is_queued: bool) -> usize {
         let (mut queue, bytes) = (self.queue.lock(), rows * self.pace.bytes_per_row());
         if !queue.closed {
-            queue.slots.push_back((bytes, None));
+            queue.slots.push_back(Slot { bytes, is_queued, result: None });
+            queue.queued += usize::from(is_queued);
             self.account(&mut queue, 0, bytes);
         }
         (queue.taken + queue.slots.len()).wrapping_sub(1)
     }
 
-    fn finish(&self, number: usize, result: Result<Chunk>) {
+    /// Notes that a thread has taken up the task, and tells whether it is still wanted.
+    fn begin(&self, number: usize) -> bool {
+        let mut queue = self.queue.lock();
+        if queue.closed {
+            return false;
+        }
+        let index = number - queue.taken;
+        (queue.slots[index].is_queued, queue.queued) = (false, queue.queued - 1);
+        if queue.queued + 1 == self.run.pool.slots() {
+            self.offer_room(queue);
+        }
+        true
+    }
+
+    fn finish(&self, number: usize, result: Result<Chunk>, is_quick: bool) {
         let bytes = result.as_ref().map_or(0, Chunk::held_bytes);
         let mut queue = self.queue.lock();
         if queue.closed {
             return;
         }
         let index = number - queue.taken;
-        let (reserved, _) = std::mem::replace(&mut queue.slots[index], (bytes, Some(result)));
+        let finished = Slot { bytes, is_queued: false, result: Some(result) };
+        let reserved = std::mem::replace(&mut queue.slots[index], finished).bytes;
         self.account(&mut queue, reserved, bytes);
         (queue.finished, queue.idleness) = (queue.finished + 1, queue.idleness.saturating_sub(1));
-        let has_room = queue.slots.len() < self.run.window;
-        // A thread that is woken under the lock only goes to sleep on that.
-        drop(queue);
-        if index == 0 {
+        let wakes_reader = queue.wakes_reader(index, is_quick);
+        self.offer_room(queue);
+        if wakes_reader {
             self.arrived.notify_one();
-        }
-        if has_room {
-            self.room.notify_one();
         }
     }
 }
