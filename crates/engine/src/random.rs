@@ -2,6 +2,8 @@
 
 use rand::SeedableRng;
 
+use crate::simd::multiversion;
+
 pub type Rng = rand_xoshiro::Xoshiro256PlusPlus;
 
 /// The finalizer of SplitMix64: a bijection in which every bit affects every other.
@@ -58,40 +60,55 @@ impl Permutation {
     /// The item at `position`, which must be below the length.
     pub fn get(&self, position: u64) -> u64 {
         assert!(position < self.len);
-        self.walk_into_range(self.encipher([position])[0])
+        let mut item = [position];
+        loop {
+            self.encipher(&mut item);
+            if item[0] < self.len {
+                return item[0];
+            }
+        }
     }
 
-    /// Like `get` for each position. Several go through the rounds side by side, which is quicker.
+    /// Like `get` for each position. They go through the rounds side by side, which is quicker.
     pub fn get_all(&self, positions: &[u64]) -> Vec<u64> {
         assert!(positions.iter().all(|&position| position < self.len));
-        let (groups, rest) = positions.as_chunks::<6>();
-        let mut items = Vec::with_capacity(positions.len());
-        groups.iter().for_each(|&group| items.extend(self.encipher(group)));
-        items.extend(rest.iter().flat_map(|&position| self.encipher([position])));
-        items.iter_mut().for_each(|item| *item = self.walk_into_range(*item));
+        let mut items = positions.to_vec();
+        items.chunks_mut(BLOCK).for_each(|block| walk_into_range(self, block));
         items
     }
 
-    fn walk_into_range(&self, mut item: u64) -> u64 {
-        while item >= self.len {
-            [item] = self.encipher([item]);
-        }
-        item
-    }
-
-    fn encipher<const N: usize>(&self, items: [u64; N]) -> [u64; N] {
+    #[inline(always)]
+    fn encipher(&self, items: &mut [u64]) {
         let (low_mask, high_mask) = ((1 << self.low_bits) - 1, (1 << self.high_bits) - 1);
-        let mut halves = items.map(|item| (item & low_mask, item >> self.low_bits));
         for keys in self.keys[..self.rounds].chunks_exact(2) {
-            // Sums reach odd permutations, which exclusive-or alone never does.
-            for (low, high) in &mut halves {
-                *high = high.wrapping_add(scramble(*low ^ keys[0])) & high_mask;
-            }
-            for (low, high) in &mut halves {
-                *low = low.wrapping_add(scramble(*high ^ keys[1])) & low_mask;
+            for item in &mut *items {
+                let (low, high) = (*item & low_mask, *item >> self.low_bits);
+                // Sums reach odd permutations, which exclusive-or alone never does.
+                let high = high.wrapping_add(scramble(low ^ keys[0])) & high_mask;
+                let low = low.wrapping_add(scramble(high ^ keys[1])) & low_mask;
+                *item = high << self.low_bits | low;
             }
         }
-        halves.map(|(low, high)| high << self.low_bits | low)
+    }
+}
+
+/// How many positions are permuted side by side.
+const BLOCK: usize = 128;
+
+/// Enciphers each of up to [`BLOCK`] items, and again for as long as it is out of range.
+#[multiversion(Avx512)]
+fn walk_into_range(permutation: &Permutation, items: &mut [u64]) {
+    let (mut walking, mut places, mut count) = ([0; BLOCK], [0; BLOCK], items.len());
+    for (place, &item) in items.iter().enumerate() {
+        (walking[place], places[place]) = (item, place);
+    }
+    while count > 0 {
+        permutation.encipher(&mut walking[..count]);
+        for at in 0..std::mem::take(&mut count) {
+            let (item, place) = (walking[at], places[at]);
+            (items[place], walking[count], places[count]) = (item, item, place);
+            count += usize::from(item >= permutation.len);
+        }
     }
 }
 
