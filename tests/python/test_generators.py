@@ -87,6 +87,23 @@ def test_a_generator_may_shuffle_where_nothing_relies_on_its_order():
     assert sorted(between_epochs) == list(range(200))
 
 
+@pytest.mark.parametrize("use", USES)
+def test_a_pass_that_nothing_relies_on_takes_no_check_from_later_ones(use):
+    def late():
+        return [*range(-100, 0), *order(2000)]
+
+    random.seed(0)
+    ds = dataset(late if use != "resume" else order)
+    list(ds)
+    with pytest.raises(hr.Error, match="another order"):
+        USES[use](ds)
+
+
+def test_a_state_from_late_in_a_plain_pass_knows_the_order():
+    with pytest.raises(hr.StateError, match="another order"):
+        resumed(lambda: Dataset.from_generator(order, args=[5000]), after=3000)
+
+
 def test_datasets_over_one_function_are_compared():
     list(Dataset.from_generator(order, args=[99]).take(20))
     with pytest.raises(hr.PipelineError, match="leak"):
@@ -161,6 +178,24 @@ def test_an_abandoned_generator_ends_on_its_own_thread():
 
     next(iter(Dataset.from_generator(rows)))
     assert closed.wait(10)
+
+
+@pytest.mark.parametrize("size", [1, 50, 1000])
+def test_a_quick_generators_elements_keep_their_order_and_values(size):
+    def rows():
+        scratch = np.zeros(3, np.float32)
+        for n in range(5000):
+            scratch[:] = n
+            yield {"x": scratch[: 2 + (n > 3000) * (n % 2)], "y": "text" if n % 701 == 0 else n}
+
+    def plain(row):
+        return row["x"].tolist(), row["y"]
+
+    batches = Dataset.from_generator(rows).batch(
+        size, collate_fn=lambda it: repr([*map(plain, it)])
+    )
+    expected = [*map(plain, rows())]
+    assert list(batches) == [repr(expected[at : at + size]) for at in range(0, 5000, size)]
 
 
 def test_types_and_shapes_as_in_tf_data():

@@ -4,6 +4,7 @@
 //! element as it comes, since the next may be long in coming.
 
 mod agreement;
+mod backlog;
 mod channel;
 mod record;
 mod snapshots;

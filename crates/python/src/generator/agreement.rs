@@ -47,6 +47,11 @@ impl Reliance {
         }
         found
     }
+
+    /// If not, the pass can do no [harm](Reading::harm), and suffer none.
+    fn is_any(&self) -> bool {
+        self.cuts || self.pairs || self.shares.is_some()
+    }
 }
 
 /// One pass over a generator.
@@ -161,10 +166,9 @@ impl Checker {
         let mut record = self.reading.record.lock();
         element.into_iter().for_each(|element| record.push(element));
         record.is_whole = element.is_none();
-        let Reliance { cuts, pairs, shares, .. } = &self.reading.reliance;
-        let is_shared = shares.is_some();
-        let has_others = is_shared || self.saved.is_some() || *cuts || *pairs;
-        // A pass that nothing relies on is never compared, except through a state.
+        let is_shared = self.reading.reliance.shares.is_some();
+        let has_others = self.reading.reliance.is_any() || self.saved.is_some();
+        // Any other pass is compared only through a state, which keeps its first few elements.
         self.is_done =
             record.is_whole || if has_others { record.is_full() } else { record.fills_state() };
         if !has_others || !(self.is_done || record.len().is_power_of_two()) {

@@ -1,14 +1,14 @@
 //! The elements on their way from a generator's thread to its stream.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use headrace_engine::resume::{Bookmark, History, Journal, Wanted, count_to};
 use headrace_engine::runtime::{check_cancelled, pool};
 use headrace_engine::sync::{Condvar, Mutex};
-use headrace_engine::{Chunk, Column, Result, Stream, Task, Value};
+use headrace_engine::{Chunk, Result, Stream, Task, Value};
 
+use super::backlog::Backlog;
 use super::snapshots::{Snapshot, Snapshots, snapshot_in};
 use crate::interpreter;
 use crate::waiting::SLICE;
@@ -17,6 +17,11 @@ const MOST_AHEAD: u64 = 2048;
 const MOST_BYTES_AHEAD: usize = 16 << 20;
 /// A generator may be waiting for its consumer, so elements are not held back for longer.
 const LONGEST_HOLD: Duration = Duration::from_millis(500);
+/// How long the reader of a quick generator waits for more than one element. Waking it costs the
+/// generator as much as dozens of small elements do.
+const LONGEST_GATHERING: Duration = Duration::from_micros(200);
+/// A generator is quick if its reader finds so many elements at once.
+const QUICK: usize = 8;
 
 #[derive(Default)]
 pub struct Channel {
@@ -26,13 +31,13 @@ pub struct Channel {
 
 #[derive(Default)]
 struct Queue {
-    values: VecDeque<Value>,
-    bytes: usize,
+    values: Backlog,
     taken: u64,
     end: Option<Result<()>>,
     closed: bool,
-    /// Whether the reader sleeps and has yet to be woken. It takes many elements' time to wake.
-    is_awaited: bool,
+    /// While the reader sleeps, how many elements to wake it for.
+    awaited: Option<usize>,
+    is_quick: bool,
     /// Since when the pass has been in doubt, the first time.
     doubted: Option<Instant>,
     in_doubt: bool,
@@ -46,7 +51,7 @@ impl Queue {
     }
 
     fn has_its_fill(&self) -> bool {
-        self.values.len() as u64 > MOST_AHEAD || self.bytes > MOST_BYTES_AHEAD
+        self.values.len() as u64 > MOST_AHEAD || self.values.bytes() > MOST_BYTES_AHEAD
     }
 
     /// Reading ahead starts small, so that a short look runs little of the generator.
@@ -68,12 +73,16 @@ impl Channel {
     /// Tells whether the next is wanted at once.
     pub fn push(&self, value: Value) -> bool {
         let mut queue = self.queue.lock();
-        queue.bytes += value.held_bytes();
-        queue.values.push_back(value);
-        if std::mem::take(&mut queue.is_awaited) {
+        queue.values.push(value);
+        let (len, is_full) = (queue.values.len(), queue.is_full());
+        let wakes = queue.awaited.take_if(|awaited| is_full || len >= *awaited).is_some();
+        let goes_on = !is_full && !queue.closed;
+        // A thread that is woken under the lock only goes to sleep on that.
+        drop(queue);
+        if wakes {
             self.changed.notify_all();
         }
-        !queue.is_full() && !queue.closed
+        goes_on
     }
 
     pub fn hold(&self, in_doubt: bool) {
@@ -116,24 +125,25 @@ impl Stream for Receiver {
     fn next(&mut self, want: usize) -> Result<Option<Task>> {
         self.begin(None)?;
         let mut queue = self.channel.queue.lock();
+        if queue.is_quick && queue.values.len() < want && !queue.is_full() && queue.end.is_none() {
+            queue.awaited = Some(want.max(MOST_AHEAD as usize / 2));
+            pool::waiting(|| self.channel.changed.wait_for(&mut queue, LONGEST_GATHERING));
+        }
         while queue.values.is_empty() || queue.is_held() {
             if let Some(end) = &queue.end {
                 return end.clone().map(|()| None);
             }
             check_cancelled()?;
-            queue.is_awaited = true;
+            queue.awaited = Some(1);
             pool::waiting(|| self.channel.changed.wait_for(&mut queue, SLICE));
         }
-        let (first, count) = (queue.taken, want.min(queue.values.len()));
-        let values: Vec<_> = queue.values.drain(..count).collect();
-        queue.taken += count as u64;
-        queue.bytes -= values.iter().map(Value::held_bytes).sum::<usize>();
-        self.channel.changed.notify_all();
+        (queue.awaited, queue.is_quick) = (None, queue.values.len() >= QUICK);
+        let (first, parts) = (queue.taken, queue.values.take(want));
+        let end = first + parts.len() as u64;
+        queue.taken = end;
         drop(queue);
-        Ok(Some(Task::Ready(Chunk::at(
-            &Vec::from_iter(first..first + count as u64),
-            Column::from_rows(values),
-        ))))
+        self.channel.changed.notify_all();
+        Ok(Some(Task::Ready(Chunk::at(&Vec::from_iter(first..end), parts.into_column()?))))
     }
 
     fn history(&mut self) -> History {
