@@ -26,6 +26,7 @@ _LONGEST_TEXT = 1 << 16
 _SEARCHES = {"count", "get", "index", "isin", "eq", "ne", "equal", "not_equal"}
 _TEXT_METHODS = """__add__ __getitem__ capitalize casefold decode encode lower lstrip partition
     removeprefix removesuffix replace rpartition rsplit rstrip split splitlines strip title upper"""
+_NUMBERS = frozenset({np.bool, np.uint8, np.int32, np.int64, np.float32, np.float64})
 SPREAD_OVER_INTEGERS = (
     "adding a list of one item to an array of integers would add it to every one of them. To make "
     "the array longer, write np.append(ids, item) or np.concatenate([[item], ids]). To add the "
@@ -182,10 +183,18 @@ class Pitfalls(NamedTuple):
         if not (self.compares_with or self.adds_lists or self.sets_shapes):
             return call
 
+        # The commonest arguments are told apart here, which takes a fraction of the time.
+        plain = frozenset({bool, int, float, *(() if self.sets_shapes else _NUMBERS)})
+        plain_kinds = "" if self.sets_shapes else "bf" if self.adds_lists else "bfiu"
+
         def guarded(*args: Any) -> Any:
             outer, _current.pitfalls = _current.pitfalls, self
             try:
-                return call(*self.watch(args))
+                for arg in args:
+                    cls = type(arg)
+                    if not (cls in plain or (cls is np.ndarray and arg.dtype.kind in plain_kinds)):
+                        return call(*self.watch(args))
+                return call(*args)
             finally:
                 _current.pitfalls = outer
 

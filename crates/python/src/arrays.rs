@@ -8,6 +8,7 @@ use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API, npy_intp};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
 
 use crate::errors::Raise;
 
@@ -112,6 +113,34 @@ pub fn from_array(array: &Bound<'_, PyUntypedArray>, copy: bool) -> PyResult<Opt
     Ok(Some(unsafe { Tensor::from_foreign(dtype, array.shape(), start, array.clone().unbind()) }))
 }
 
+/// The object as a tensor, if it is a NumPy scalar of one of the commonest types.
+#[inline]
+pub fn from_common_scalar(object: &Bound<'_, PyAny>) -> Option<Tensor> {
+    const COMMON: [DType; 6] =
+        [DType::I64, DType::F32, DType::F64, DType::U8, DType::I32, DType::Bool];
+    static CLASSES: PyOnceLock<[Option<Py<PyType>>; COMMON.len()]> = PyOnceLock::new();
+    let py = object.py();
+    let class_of = |dtype| Some(descriptor(py, dtype).ok()?.typeobj().unbind());
+    let classes = CLASSES.get_or_init(py, || COMMON.map(class_of));
+    let is_its = |class: &Option<Py<PyType>>| {
+        class.as_ref().is_some_and(|class| class.as_ptr() == object.get_type_ptr().cast())
+    };
+    let dtype = COMMON[classes.iter().position(is_its)?];
+    // SAFETY: such a scalar holds its item straight after the object's header, aligned. NumPy's C
+    // API guarantees that, as its macro `PyArrayScalar_VAL` reads it there.
+    Some(unsafe {
+        let item = object.as_ptr().add(1);
+        match dtype {
+            DType::I64 => Tensor::scalar(*item.cast::<i64>()),
+            DType::F32 => Tensor::scalar(*item.cast::<f32>()),
+            DType::F64 => Tensor::scalar(*item.cast::<f64>()),
+            DType::U8 => Tensor::scalar(*item.cast::<u8>()),
+            DType::I32 => Tensor::scalar(*item.cast::<i32>()),
+            _ => Tensor::boolean(*item.cast::<u8>() != 0),
+        }
+    })
+}
+
 /// The object as a tensor, if it is a NumPy scalar of one of the engine's types.
 pub fn from_scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
     let py = object.py();
@@ -124,23 +153,6 @@ pub fn from_scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
     } == 0
     {
         return Ok(None);
-    }
-    // The commonest types are read without making an array.
-    for dtype in [DType::I64, DType::F32, DType::F64, DType::U8, DType::I32, DType::Bool] {
-        if descriptor(py, dtype)?.typeobj().is(object.get_type()) {
-            let read = |item: &mut [u8]| {
-                // SAFETY: the scalar is of this dtype, and `item` has room for one such.
-                unsafe {
-                    PY_ARRAY_API.PyArray_ScalarAsCtype(
-                        py,
-                        object.as_ptr(),
-                        item.as_mut_ptr().cast(),
-                    )
-                };
-                Ok(())
-            };
-            return Tensor::build_bytes(dtype, &[], read).map(Some).raise();
-        }
     }
     // SAFETY: the object is a NumPy scalar, and the call returns a new reference to an array.
     let array = unsafe {

@@ -72,6 +72,7 @@ pub fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
 }
 
 /// Calls `function` on one element, which is spread over its arguments if it `unpacks` tuples.
+#[inline]
 pub fn call_with<'py>(
     function: &Bound<'py, PyAny>,
     unpacks: bool,
@@ -80,7 +81,14 @@ pub fn call_with<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     call.scope(|| match element.cast_exact::<PyTuple>() {
         Ok(arguments) if unpacks => function.call1(arguments),
-        _ => function.call1((&element,)),
+        // SAFETY: both objects are alive, a null ends the arguments, and the result is a new
+        // reference. On the stable ABI, `call1` would make a tuple for the one argument.
+        _ => unsafe {
+            let end = std::ptr::null_mut::<ffi::PyObject>();
+            let result =
+                ffi::PyObject_CallFunctionObjArgs(function.as_ptr(), element.as_ptr(), end);
+            Bound::from_owned_ptr_or_err(function.py(), result)
+        },
     })
 }
 

@@ -130,9 +130,10 @@ impl Tensor {
         Self::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(items))
     }
 
-    /// Takes over `items` without a copy.
+    /// Takes over `items` without a copy, unless that would pin much spare capacity.
     pub fn from_vec<T: Scalar>(shape: &[usize], items: Vec<T>) -> Result<Self> {
-        if shape.is_empty() || Self::size_for(T::DTYPE, shape)? != size_of_val(&items[..]) {
+        let fits = Self::size_for(T::DTYPE, shape)? == size_of_val(&items[..]);
+        if !fits || shape.is_empty() || items.capacity() / 2 > items.len() {
             return Self::from_slice(shape, &items);
         }
         let start = NonNull::from(&items[..]).cast();
@@ -140,6 +141,7 @@ impl Tensor {
         Ok(unsafe { Self::from_foreign(T::DTYPE, shape, start, items) })
     }
 
+    #[inline]
     pub fn scalar<T: Scalar>(item: T) -> Self {
         let mut word = 0;
         bytemuck::bytes_of_mut(&mut word)[..size_of::<T>()]
@@ -283,6 +285,7 @@ impl Tensor {
     ///
     /// # Panics
     /// If the array has no such row.
+    #[inline]
     pub fn row(&self, row: usize) -> Self {
         if self.shape.len() == 1 {
             let (size, mut word) = (self.dtype.size(), 0);
@@ -314,10 +317,11 @@ impl Tensor {
             if size == self.dtype.size() {
                 with_scalar!(self.dtype, T => copy::<T>(from, rows, to));
             } else if size > 0 {
+                const AHEAD: usize = 10;
+                let load = |row: &usize| prefetch(&from[row * size..][..size.min(1024)]);
+                rows.iter().take(AHEAD).for_each(load);
                 for (index, (to, row)) in to.chunks_exact_mut(size).zip(rows).enumerate() {
-                    if let Some(later) = rows.get(index + 10) {
-                        prefetch(&from[later * size..][..size.min(1024)]);
-                    }
+                    rows.get(index + AHEAD).into_iter().for_each(load);
                     to.copy_from_slice(&from[row * size..][..size]);
                 }
             }
@@ -327,6 +331,7 @@ impl Tensor {
     }
 
     /// Whether the array is aligned, and nothing else can see or is pinned by its memory.
+    #[inline]
     pub fn is_exclusive(&self) -> bool {
         let Memory::Shared { owner, start } = &self.memory else { return true };
         let Owner::Ours(buffer) = &**owner else { return false };

@@ -251,6 +251,7 @@ impl Value {
         }
     }
 
+    #[inline]
     pub fn failure(&self) -> Option<&Error> {
         if let Self::Failed(error) = self { Some(error) } else { None }
     }
@@ -296,6 +297,9 @@ impl Value {
 
     /// The value computed and in memory of its own, so that its holder may write into it.
     pub fn into_exclusive(self) -> Result<Self> {
+        if self.is_exclusive_arrays() {
+            return Ok(self);
+        }
         self.map_leaves(&mut |leaf| match leaf {
             Self::Lazy(lazy) => Ok(lazy.compute()?.into()),
             Self::Tensor(tensor) => Ok(tensor.into_exclusive()?.into()),
@@ -315,6 +319,14 @@ impl Value {
             }
             leaf => Ok(leaf),
         })
+    }
+
+    fn is_exclusive_arrays(&self) -> bool {
+        match self {
+            Self::Tensor(tensor) => tensor.is_exclusive(),
+            Self::Nest(_, items) => items.iter().all(Self::is_exclusive_arrays),
+            _ => false,
+        }
     }
 
     /// The value for keeping a long while: a small view is copied, so that it does not pin the
@@ -349,12 +361,14 @@ impl Value {
 }
 
 impl From<Tensor> for Value {
+    #[inline]
     fn from(tensor: Tensor) -> Self {
         Self::Tensor(tensor)
     }
 }
 
 impl<T: Scalar> From<T> for Value {
+    #[inline]
     fn from(item: T) -> Self {
         Self::Tensor(Tensor::scalar(item))
     }
@@ -373,6 +387,7 @@ impl From<&str> for Value {
 }
 
 impl From<Result<Value>> for Value {
+    #[inline]
     fn from(result: Result<Value>) -> Self {
         result.unwrap_or_else(Self::Failed)
     }

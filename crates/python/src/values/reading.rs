@@ -34,6 +34,22 @@ fn read(object: &Bound<'_, PyAny>) -> PyResult<Value> {
     Reader::copying().read(object)
 }
 
+/// A number of Python's, or a common one of NumPy's.
+#[inline]
+fn read_number(object: &Bound<'_, PyAny>) -> Option<Tensor> {
+    let number = if object.is_exact_instance_of::<PyInt>() {
+        let signed = object.extract::<i64>().map(Tensor::scalar);
+        signed.or_else(|_| object.extract::<u64>().map(Tensor::scalar)).ok()?
+    } else if let Ok(float) = object.cast_exact::<PyFloat>() {
+        Tensor::scalar(float.value())
+    } else if let Ok(truth) = object.cast_exact::<PyBool>() {
+        Tensor::boolean(truth.is_true())
+    } else {
+        return arrays::from_common_scalar(object);
+    };
+    Some(number.with_origin(Origin::Python))
+}
+
 impl PyObject {
     pub fn new(object: &Bound<'_, PyAny>) -> PyResult<Arc<Self>> {
         Self::with_reader(object, false, read)
@@ -58,7 +74,11 @@ impl Reader {
     }
 
     /// The caller is taken to hold `object` once, and no more to write into it if nothing else does.
+    #[inline]
     pub fn read(&mut self, object: &Bound<'_, PyAny>) -> PyResult<Value> {
+        if let Some(number) = read_number(object) {
+            return Ok(number.into());
+        }
         let value =
             self.read_at(object, Place { depth: 0, is_only_holder: references(object) == 1 })?;
         if self.copy { value.into_exclusive().raise() } else { Ok(value) }
@@ -92,25 +112,20 @@ impl Reader {
     /// Reads the kinds of object that need no help from Python.
     fn read_plain(&mut self, object: &Bound<'_, PyAny>, place: Place) -> PyResult<Option<Value>> {
         limits::NESTING.check(place.depth).raise()?;
-        let number = |tensor: Tensor| Value::from(tensor.with_origin(Origin::Python));
         Ok(if let Ok(array) = object.cast_exact::<PyUntypedArray>() {
             if array.dtype().kind() == b'O' {
                 Some(self.read_objects(array, place)?)
             } else {
                 let origin = if array.ndim() == 0 { Origin::ZeroDim } else { Origin::Native };
-                arrays::from_array(array, false)?.map(|tensor| tensor.with_origin(origin).into())
+                let tensor = arrays::from_array(array, self.copy)?;
+                tensor.map(|tensor| tensor.with_origin(origin).into())
             }
         } else if let Ok(tuple) = object.cast::<PyTuple>() {
             Some(Value::Nest(tuple_layout(tuple)?, self.read_items(tuple.iter(), place)?))
         } else if let Ok(dict) = object.cast_exact::<PyDict>() {
             self.read_dict(dict, place)?
-        } else if let Ok(truth) = object.cast_exact::<PyBool>() {
-            Some(number(Tensor::boolean(truth.is_true())))
-        } else if object.is_exact_instance_of::<PyInt>() {
-            let signed = object.extract::<i64>().map(Tensor::scalar);
-            signed.or_else(|_| object.extract::<u64>().map(Tensor::scalar)).ok().map(number)
-        } else if let Ok(float) = object.cast_exact::<PyFloat>() {
-            Some(number(Tensor::scalar(float.value())))
+        } else if let Some(number) = read_number(object) {
+            Some(number.into())
         } else if let Ok(text) = object.cast_exact::<PyString>() {
             text.to_str().ok().map(Value::from)
         } else if let Ok(bytes) = object.cast::<PyBytes>() {
@@ -133,11 +148,12 @@ impl Reader {
         items: impl Iterator<Item = Bound<'py, PyAny>>,
         place: Place,
     ) -> PyResult<Vec<Value>> {
-        let read = |item: Bound<'py, PyAny>| {
+        let mut values = Vec::with_capacity(items.size_hint().0);
+        for item in items {
             let is_only_holder = place.is_only_holder && references(&item) == 2;
-            self.read_at(&item, Place { depth: place.depth + 1, is_only_holder })
-        };
-        items.map(read).collect()
+            values.push(self.read_at(&item, Place { depth: place.depth + 1, is_only_holder })?);
+        }
+        Ok(values)
     }
 
     fn read_objects(&mut self, array: &Bound<'_, PyUntypedArray>, place: Place) -> PyResult<Value> {

@@ -33,17 +33,20 @@ pub fn to_python(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
             let Objects { shape, items } = Arc::unwrap_or_clone(objects);
             objects_to_python(py, shape, items)?
         }
-        Value::Nest(layout, items) => nest_to_python(
-            py,
-            &layout,
-            items.into_iter().map(|item| to_python(py, item)).collect::<PyResult<_>>()?,
-        )?,
+        Value::Nest(layout, items) => {
+            let mut objects = Vec::with_capacity(items.len());
+            for item in items {
+                objects.push(to_python(py, item)?);
+            }
+            nest_to_python(py, &layout, objects)?
+        }
         Value::Opaque(opaque) => opaque_to_python(py, &*opaque)?,
         Value::Failed(error) => return Err(errors::to_python(error)),
     })
 }
 
 /// The object that an array stands for.
+#[inline]
 fn array_to_python(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
     let origin = tensor.origin();
     if origin == Origin::Python && tensor.shape().is_empty() {
