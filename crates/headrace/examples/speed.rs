@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
-use headrace::ndarray::{Array3, Ix3, s};
+use headrace::ndarray::{Array2, Axis, Ix3, s};
 use headrace::{
     DType, Dataset, Error, Expr, Feature, Result, Tensor, TensorExt, Value, image, io, one_hot,
 };
@@ -61,10 +61,11 @@ fn arrays(folder: &Path) -> Result<Dataset> {
 /// The same work, one element at a time.
 fn arrays_by_closure(folder: &Path) -> Result<Dataset> {
     let scale_and_pad = |(image, label): (Tensor, i64)| {
-        let mut padded = Array3::zeros((32, 32, 1));
-        let mut middle = padded.slice_mut(s![2..30, 2..30, ..]);
-        middle.zip_mut_with(&image.view::<u8, Ix3>()?, |to, &from| *to = f32::from(from) / 255.0);
-        Ok((padded, one_hot(label, 10)?))
+        let image = image.view::<u8, Ix3>()?.remove_axis(Axis(2));
+        let mut padded = Array2::zeros((32, 32));
+        let mut middle = padded.slice_mut(s![2..30, 2..30]);
+        middle.zip_mut_with(&image, |to, &from| *to = f32::from(from) / 255.0);
+        Ok((padded.insert_axis(Axis(2)), one_hot(label, 10)?))
     };
     images_and_labels(folder)?.map(scale_and_pad)?.shuffle(1)
 }

@@ -25,12 +25,19 @@ enum Node {
     Number(Value),
     Item(Expr, Key),
     Nest(Layout, Vec<Expr>),
-    Kernel { name: String, params: Json, inputs: Vec<Expr> },
+    Kernel {
+        name: String,
+        params: Json,
+        inputs: Vec<Expr>,
+    },
 }
 
 enum Key {
     /// One of the items of a tuple, which must have exactly `len`.
-    Position { index: usize, len: usize },
+    Position {
+        index: usize,
+        len: usize,
+    },
     Name(String),
 }
 
