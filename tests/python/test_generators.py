@@ -53,7 +53,8 @@ USES = {
     "shard": lambda ds: [list(ds.shard(2, index)) for index in (0, 1)],
     "distribute": lambda ds: [list(ds.batch(4).distribute(rank, 2)) for rank in (0, 1)],
     "zip": lambda ds: list(Dataset.zip(ds, ds.map(lambda *x: 0))),
-    "resume": lambda ds: resumed(lambda: ds),
+    # Fewer elements are enough only if the generator happens to have run ahead.
+    "resume": lambda ds: resumed(lambda: ds, after=8),
 }
 
 
