@@ -10,9 +10,11 @@ use crate::pixels::{Raster, Rect, Scratch};
 
 pub const MOST_BLOCKS: usize = 10;
 
-/// A block in row order. libjpeg hands it over zeroed.
-pub type Coefficients = [i16; 64];
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Coefficients(pub [i16; 64]);
 
+#[derive(Clone, Copy)]
 pub enum Fault {
     Cut,
     BadCode,
@@ -35,12 +37,11 @@ pub struct Header {
 /// One block of an MCU, the group of blocks that covers one patch of the image.
 #[repr(C)]
 pub struct Block<'a> {
-    pub dc: Option<&'a Definition>,
-    pub ac: Option<&'a Definition>,
+    pub dc: &'a Definition,
+    pub ac: &'a Definition,
     pub dc_slot: usize,
     pub ac_slot: usize,
     pub component: usize,
-    pub needs_ac: usize,
 }
 
 #[repr(C)]
@@ -48,11 +49,26 @@ pub struct Scan<'a> {
     /// Where the coded data starts in the file.
     pub start: usize,
     pub restart_interval: usize,
+    pub mcus_down: usize,
     pub mcus_across: usize,
-    /// The MCUs whose coefficients may be asked for. They reach to the last row.
+    /// The MCUs that will be asked for. Those below them may be asked for too.
     pub wanted: Rect,
-    pub block_count: usize,
-    pub blocks: [Block<'a>; MOST_BLOCKS],
+    block_count: usize,
+    blocks: *const Block<'a>,
+}
+
+impl Scan<'_> {
+    /// The blocks of an MCU.
+    pub fn blocks(&self) -> &[Block<'_>] {
+        // SAFETY: the shim has filled in so many, whose tables libjpeg has found to be there.
+        unsafe { std::slice::from_raw_parts(self.blocks, self.block_count) }
+    }
+}
+
+#[repr(C)]
+struct Run {
+    blocks: *mut Coefficients,
+    count: usize,
 }
 
 #[repr(C)]
@@ -64,7 +80,7 @@ struct Request {
     stride: usize,
     reader: *mut c_void,
     start_scan: unsafe extern "C" fn(*mut c_void, &Scan<'_>) -> c_int,
-    read_mcu: unsafe extern "C" fn(*mut c_void, usize, *mut &mut Coefficients) -> c_int,
+    read_from: unsafe extern "C" fn(*mut c_void, usize, &mut Run) -> c_int,
     margin: usize,
 }
 
@@ -109,22 +125,14 @@ pub fn read_header(file: &[u8], trial: bool) -> Result<Header> {
 
 /// What reads a scan's coefficients in place of libjpeg.
 pub trait ReadScan {
-    fn start(&mut self, file: &[u8], scan: &Scan<'_>);
+    fn start(&mut self, scan: &Scan<'_>);
 
-    /// The blocks in each MCU of the scan that was started.
-    fn block_count(&self) -> usize;
-
-    /// Reads MCU number `mcu`, which comes after all that have been read.
-    fn read_mcu(
-        &mut self,
-        file: &[u8],
-        mcu: usize,
-        blocks: &mut [&mut Coefficients],
-    ) -> Result<(), Fault>;
+    /// The blocks of one or more wanted MCUs of a row, from number `mcu` on, each in row order.
+    /// `mcu` comes after all that have been given. The caller may overwrite them.
+    fn read_from(&mut self, mcu: usize) -> Result<&mut [Coefficients], Fault>;
 }
 
 struct Context<'a, R> {
-    file: &'a [u8],
     reader: &'a mut R,
     /// A panic cannot unwind through libjpeg, so it waits here while libjpeg gives up.
     panic: Option<Error>,
@@ -133,8 +141,8 @@ struct Context<'a, R> {
 impl<R> Context<'_, R> {
     /// Gives 0, or libjpeg's code for what is wrong.
     #[inline(always)]
-    fn call(&mut self, work: impl FnOnce(&mut R, &[u8]) -> Result<(), Fault>) -> c_int {
-        match catch_panic(|| Ok(work(self.reader, self.file))) {
+    fn call(&mut self, work: impl FnOnce(&mut R) -> Result<(), Fault>) -> c_int {
+        match catch_panic(|| Ok(work(self.reader))) {
             Ok(Ok(())) => 0,
             Ok(Err(Fault::Cut)) => headrace_jpeg_cut,
             Ok(Err(Fault::BadCode)) => headrace_jpeg_bad_code,
@@ -149,23 +157,24 @@ impl<R> Context<'_, R> {
 unsafe extern "C" fn start_scan<R: ReadScan>(context: *mut c_void, scan: &Scan<'_>) -> c_int {
     // SAFETY: the shim hands back the pointer that `decode` gave it, while `decode` waits.
     let context = unsafe { &mut *context.cast::<Context<'_, R>>() };
-    context.call(|reader, file| {
-        reader.start(file, scan);
+    context.call(|reader| {
+        reader.start(scan);
         Ok(())
     })
 }
 
-unsafe extern "C" fn read_mcu<R: ReadScan>(
+unsafe extern "C" fn read_from<R: ReadScan>(
     context: *mut c_void,
     mcu: usize,
-    blocks: *mut &mut Coefficients,
+    run: &mut Run,
 ) -> c_int {
     // SAFETY: as in `start_scan`.
     let context = unsafe { &mut *context.cast::<Context<'_, R>>() };
-    context.call(|reader, file| {
-        // SAFETY: libjpeg passes a pointer to a block of its own for each block of the MCU.
-        let blocks = unsafe { std::slice::from_raw_parts_mut(blocks, reader.block_count()) };
-        reader.read_mcu(file, mcu, blocks)
+    context.call(|reader| {
+        let blocks = reader.read_from(mcu)?;
+        assert!(!blocks.is_empty());
+        *run = Run { count: blocks.len(), blocks: blocks.as_mut_ptr() };
+        Ok(())
     })
 }
 
@@ -181,27 +190,28 @@ pub fn decode<R: ReadScan>(
     // The shim widens the region, and libjpeg then moves its left side to the start of an MCU.
     const WIDENING: usize = 64;
     let stride = ((region.width + WIDENING) * channels).next_multiple_of(64);
-    let mut out = Scratch::new(
-        stride.checked_mul(region.height).ok_or_else(|| Error::data("the image is too large"))?,
-    )?;
-    let (mut context, mut message) =
-        (reader.map(|reader| Context { file, reader, panic: None }), [0; _]);
+    // To a row that is aligned for AVX2, libjpeg writes past the caches.
+    const MISALIGNMENT: usize = 8;
+    let len = stride.checked_mul(region.height).and_then(|len| len.checked_add(MISALIGNMENT));
+    let mut out = Scratch::new(len.ok_or_else(|| Error::data("the image is too large"))?)?;
+    let (mut context, mut message) = (reader.map(|reader| Context { reader, panic: None }), [0; _]);
     let mut request = Request {
         region,
         reduction,
         channels,
-        out: out.as_mut_ptr(),
+        out: out[MISALIGNMENT..].as_mut_ptr(),
         stride,
         reader: context.as_mut().map_or(null_mut(), |context| from_mut(context).cast()),
         start_scan: start_scan::<R>,
-        read_mcu: read_mcu::<R>,
+        read_from: read_from::<R>,
         margin: 0,
     };
     // SAFETY: `out` has `region.height` rows of `stride` bytes, and the shim refuses longer rows.
     let status =
         unsafe { headrace_jpeg_decode(file.as_ptr(), file.len(), &mut request, &mut message) };
     context.and_then(|context| context.panic).map_or_else(|| check(status, &message), Err)?;
-    Ok(Raster::within(out, request.margin * channels, stride, region.size(), channels))
+    let start = MISALIGNMENT + request.margin * channels;
+    Ok(Raster::within(out, start, stride, region.size(), channels))
 }
 
 #[cfg(test)]
@@ -216,20 +226,11 @@ mod tests {
     }
 
     impl ReadScan for Panics {
-        fn start(&mut self, _: &[u8], _: &Scan<'_>) {
+        fn start(&mut self, _: &Scan<'_>) {
             assert!(!self.at_start, "in the reader");
         }
 
-        fn block_count(&self) -> usize {
-            1
-        }
-
-        fn read_mcu(
-            &mut self,
-            _: &[u8],
-            _: usize,
-            _: &mut [&mut Coefficients],
-        ) -> Result<(), Fault> {
+        fn read_from(&mut self, _: usize) -> Result<&mut [Coefficients], Fault> {
             panic!("in the reader")
         }
     }

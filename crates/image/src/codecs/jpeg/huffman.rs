@@ -1,7 +1,9 @@
 //! Lookup tables for JPEG's Huffman codes.
 //!
-//! A symbol is a code and then up to 15 bits of magnitude. Decoding is a chain of lookups, each
-//! waiting for the last, so the tables take as many symbols at a time as they can.
+//! A symbol is a code and then up to 15 bits of magnitude. It stands for a run of zeros and one
+//! coefficient. A lookup takes as many symbols at a time as it can.
+
+use headrace_engine::simd::multiversion;
 
 /// A table as a file gives it: how many codes have each length, and their symbols in order.
 #[derive(Clone, PartialEq, Eq)]
@@ -11,134 +13,122 @@ pub struct Definition {
     symbols: [u8; 256],
 }
 
-const SINGLE_BITS: u32 = 8;
-const PAIR_BITS: u32 = 11;
-const SKIP_BITS: u32 = 12;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// For the first coefficient of a block.
+    Dc,
+    Ac,
+}
 
-/// An advance that takes any position out of its block, so that the fast loops stop.
-const STOP: u8 = 64;
-/// Added to an advance when the last symbol ends the block.
-pub const END: u8 = 128;
+/// The bits that index a table of single symbols, and one of several.
+pub const SINGLE_BITS: u32 = 8;
+pub const SEVERAL_BITS: u32 = 11;
+/// The coefficients that an entry can hold before that of its last symbol.
+pub const LEADING: usize = 4;
+/// The advance of the symbol that ends a block.
+pub const END: u8 = 64;
+/// No entry takes more bits.
+pub const LONGEST: usize = 31;
 
-/// One symbol, or two of which the first lies wholly within the lookup.
+/// Some symbols, of which all but the last lie wholly within the lookup.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
 pub struct Entry {
-    /// The bits to consume.
-    pub len: u8,
-    /// How far the position in the block moves.
+    /// The coefficients of the earlier symbols, a signed byte each, from the lowest.
+    pub leading: u32,
+    /// Minus the number of bits to consume, which is also the shift that leaves them. Zero if the
+    /// lookup is too short to tell.
+    shift: i8,
+    /// How far the position in the block moves: at most `LEADING + END`, and `END` for one symbol.
     pub advance: u8,
-    /// Where the first of two symbols lands. Alone, a symbol has a zero here that changes nothing.
-    pub first_advance: u8,
-    /// The bits that decide the entry: the code, and the sign if there is one.
-    known: u8,
-    pub first: i16,
     /// What turns the consumed bits, as a number, into the last symbol's value.
     offset: i16,
 }
 
 impl Entry {
-    const UNKNOWN: Self =
-        Self { len: 0, advance: STOP, first_advance: STOP, known: u8::MAX, first: 0, offset: 0 };
+    pub const UNKNOWN: Self = Self { leading: 0, shift: 0, advance: 0, offset: 0 };
+    /// Gets past bits that match no code.
+    pub const DAMAGE: Self = Self { shift: -1, advance: END, ..Self::UNKNOWN };
 
-    fn new(Code { bits, len, symbol }: Code, negative: bool) -> Self {
-        let (zeros, size) = (symbol >> 4, symbol & 15);
-        let ends = size == 0 && zeros != 15;
-        let offset = (bits << size) + if negative { (1 << size) - 1 } else { 0 };
-        Self {
-            len: len + size,
-            advance: if ends { END } else { zeros + 1 },
-            first_advance: if ends { 1 } else { zeros + 1 },
-            known: len + size.min(1),
-            first: 0,
-            offset: (offset as i16).wrapping_neg(),
-        }
+    #[inline(always)]
+    pub fn is_known(&self) -> bool {
+        self.shift != 0
+    }
+
+    /// The bits to consume.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        -isize::from(self.shift) as usize
     }
 
     /// The last symbol's value. `bits` has the entry's bits at its top.
     #[inline(always)]
     pub fn value(&self, bits: u64) -> i16 {
-        (bits.wrapping_shr(u32::from(self.len).wrapping_neg()) as i16).wrapping_add(self.offset)
+        (bits.wrapping_shr(self.shift as u32) as i16).wrapping_add(self.offset)
     }
-}
 
-/// As many symbols as start within the lookup, without their values.
-#[derive(Clone, Copy)]
-#[repr(C, align(2))]
-pub struct Skip {
-    pub len: u8,
-    pub advance: u8,
+    /// This single symbol, whose code and magnitude are `bits`, and then `rest` if that fits.
+    #[inline(always)]
+    fn then(self, bits: u32, rest: Self) -> Self {
+        let value = u32::from((bits as i16).wrapping_add(self.offset) as u8);
+        let zeros = 8 * u32::from(self.advance - 1);
+        let both = Self {
+            leading: (rest.leading << 8 | value) << zeros,
+            shift: self.shift + rest.shift,
+            advance: self.advance + rest.advance,
+            offset: rest.offset.wrapping_sub((bits << rest.len()) as i16),
+        };
+        if rest.is_known() & (rest.leading >> (24 - zeros) == 0) { both } else { self }
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Code {
     bits: u32,
     len: u8,
-    symbol: u8,
+    /// The bits of magnitude that follow.
+    size: u8,
+    advance: u8,
 }
 
-impl Definition {
-    /// Shortest first. libjpeg has checked that they are a prefix code.
-    fn codes(&self) -> Vec<Code> {
-        let (mut codes, mut bits) = (Vec::with_capacity(256), 0);
-        for len in 1..=16 {
-            for _ in 0..self.counts[usize::from(len)] {
-                codes.push(Code { bits, len, symbol: self.symbols[codes.len()] });
-                bits += 1;
-            }
-            bits <<= 1;
-        }
-        codes
+impl Code {
+    fn entry(self, negative: bool) -> Entry {
+        let offset = (self.bits << self.size) + if negative { (1 << self.size) - 1 } else { 0 };
+        let offset = (offset as i16).wrapping_neg();
+        Entry { leading: 0, shift: -((self.len + self.size) as i8), advance: self.advance, offset }
     }
 }
 
-/// The entries of a table indexed by `width` bits that start with the `len` bits of `prefix`.
-fn starting_with<T>(table: &mut [T], width: u32, prefix: u32, len: u8) -> &mut [T] {
-    let spare = width - u32::from(len);
-    &mut table[(prefix << spare) as usize..][..1 << spare]
-}
-
-/// Enters every single symbol that `width` bits can decide.
-fn fill_singles(table: &mut [Entry], width: u32, codes: &[Code]) {
-    table.fill(Entry::UNKNOWN);
-    for &code in codes {
-        let positive = Entry::new(code, false);
-        if u32::from(positive.known) <= width {
-            let entries = starting_with(table, width, code.bits, code.len);
-            let negatives = if positive.known > code.len { entries.len() / 2 } else { 0 };
-            entries[..negatives].fill(Entry::new(code, true));
-            entries[negatives..].fill(positive);
-        }
-    }
-}
-
-/// Decodes one symbol at a time.
-pub struct Singles {
+/// The codes of one table.
+pub struct Codes {
     pub definition: Definition,
-    entries: [Entry; 1 << SINGLE_BITS],
+    /// Shortest first.
     codes: Vec<Code>,
     /// For each length, the first 16 bits past its codes, and the number of codes up to there.
     ends: [u32; 16],
     counts: [u32; 16],
 }
 
-impl Singles {
-    pub fn new(definition: &Definition) -> Self {
-        let (mut entries, codes) = ([Entry::UNKNOWN; _], definition.codes());
-        fill_singles(&mut entries, SINGLE_BITS, &codes);
-        let (mut ends, mut counts, mut end, mut count) = ([0; 16], [0; 16], 0, 0);
-        for (i, &added) in definition.counts[1..].iter().enumerate() {
-            end += u32::from(added) << (15 - i);
-            count += u32::from(added);
-            (ends[i], counts[i]) = (end, count);
+impl Codes {
+    /// libjpeg has checked that the definition is a prefix code.
+    pub fn new(definition: &Definition, kind: Kind) -> Self {
+        let (mut codes, mut bits) = (Vec::with_capacity(256), 0);
+        let (mut ends, mut counts) = ([0; 16], [0; 16]);
+        for (i, &count) in definition.counts[1..].iter().enumerate() {
+            for _ in 0..count {
+                let symbol = definition.symbols[codes.len()];
+                let advance = match (kind, symbol >> 4, symbol & 15) {
+                    (Kind::Dc, ..) => 1,
+                    (Kind::Ac, ..15, 0) => END,
+                    (Kind::Ac, zeros, _) => zeros + 1,
+                };
+                codes.push(Code { bits, len: i as u8 + 1, size: symbol & 15, advance });
+                bits += 1;
+            }
+            (ends[i], counts[i]) = (bits << (15 - i), codes.len() as u32);
+            bits <<= 1;
         }
-        Self { definition: definition.clone(), entries, codes, ends, counts }
-    }
-
-    /// The symbol at the top of `bits`, if its code is short.
-    #[inline(always)]
-    pub fn look_up(&self, bits: u64) -> Option<&Entry> {
-        Some(&self.entries[(bits >> (64 - SINGLE_BITS)) as usize]).filter(|entry| entry.len != 0)
+        Self { definition: definition.clone(), codes, ends, counts }
     }
 
     /// The symbol at the top of `bits`, unless no code matches.
@@ -148,87 +138,56 @@ impl Singles {
         let shorter = self.ends.iter().map(|&end| u32::from(end <= top)).sum::<u32>() as usize;
         let later = (self.ends.get(shorter)? - 1 - top) >> (15 - shorter);
         let code = self.codes[(self.counts[shorter] - 1 - later) as usize];
-        Some(Entry::new(code, (bits << code.len) >> 63 == 0))
-    }
-}
-
-/// Decodes or passes over the AC coefficients of a block.
-pub struct AcTables {
-    pub singles: Singles,
-    pairs: [Entry; 1 << PAIR_BITS],
-    /// The table for a lookup of `n` bits starts at `1 << n`; each is built from the shorter ones.
-    skips: [Skip; 2 << SKIP_BITS],
-}
-
-impl AcTables {
-    pub fn new(definition: &Definition) -> Box<Self> {
-        let mut tables = Box::new(Self {
-            singles: Singles::new(definition),
-            pairs: [Entry::UNKNOWN; _],
-            skips: [Skip { len: 0, advance: 0 }; _],
-        });
-        tables.fill_pairs();
-        tables.fill_skips();
-        tables
+        Some(code.entry((bits << code.len) >> 63 == 0))
     }
 
-    #[inline(always)]
-    pub fn pair(&self, bits: u64) -> &Entry {
-        &self.pairs[(bits >> (64 - PAIR_BITS)) as usize]
-    }
-
-    #[inline(always)]
-    pub fn skip(&self, bits: u64) -> &Skip {
-        &self.skips[1 << SKIP_BITS..][(bits >> (64 - SKIP_BITS)) as usize]
-    }
-
-    fn fill_pairs(&mut self) {
-        fill_singles(&mut self.pairs, PAIR_BITS, &self.singles.codes);
-        let mut index = 0;
-        while let Some(&first) = self.pairs.get(index) {
-            let spare = PAIR_BITS.saturating_sub(first.len.into());
-            if first.len == 0 || first.advance == END || spare == 0 {
-                index += 1;
-                continue;
+    /// Enters every single symbol whose code and sign are within the table's index.
+    pub fn fill_single(&self, table: &mut [Entry]) {
+        let width = table.len().ilog2() as u8;
+        table.fill(Entry::UNKNOWN);
+        for code in self.codes.iter().take_while(|code| code.len <= width) {
+            let entries = starting_with(table, code.bits, code.len);
+            if code.size == 0 || entries.len() > 1 {
+                let negatives = if code.size == 0 { 0 } else { entries.len() / 2 };
+                entries[..negatives].fill(code.entry(true));
+                entries[negatives..].fill(code.entry(false));
             }
-            let prefix = (index >> spare) as u32;
-            let value = (prefix as i16).wrapping_add(first.offset);
-            for (rest, pair) in self.pairs[index..][..1 << spare].iter_mut().enumerate() {
-                let second = self.singles.entries[rest << SINGLE_BITS >> spare];
-                if u32::from(second.known) <= spare {
-                    *pair = Entry {
-                        len: first.len + second.len,
-                        advance: first.advance + second.advance,
-                        first: value,
-                        offset: second.offset.wrapping_sub((prefix << second.len) as i16),
-                        ..first
-                    };
-                }
-            }
-            index += 1 << spare;
         }
     }
 
-    fn fill_skips(&mut self) {
-        for width in 1..=SKIP_BITS {
-            let (shorter, table) = self.skips[..2 << width].split_at_mut(1 << width);
-            if width == SKIP_BITS {
-                table.fill(Skip { len: 0, advance: STOP });
-            }
-            for &code in self.singles.codes.iter().take_while(|code| u32::from(code.len) <= width) {
-                let Entry { len, advance, .. } = Entry::new(code, false);
-                let entries = starting_with(table, width, code.bits, code.len);
-                let spare = width.saturating_sub(len.into());
-                if advance == END || spare == 0 {
-                    entries.fill(Skip { len, advance });
-                    continue;
-                }
-                for entries in entries.chunks_exact_mut(1 << spare) {
-                    for (entry, rest) in entries.iter_mut().zip(&shorter[1 << spare..]) {
-                        let advance = advance + rest.advance;
-                        let advance = if advance & STOP == 0 { advance } else { STOP };
-                        *entry = Skip { len: len + rest.len, advance };
-                    }
+    /// For AC codes, and a table of `SEVERAL_BITS`.
+    pub fn fill_several(&self, table: &mut [Entry]) {
+        // A leading symbol takes two bits or more.
+        const WIDEST: u32 = SEVERAL_BITS - 2;
+        let mut narrower = [Entry::UNKNOWN; 2 << WIDEST];
+        for width in 1..=WIDEST {
+            let (narrower, table) = narrower[..2 << width].split_at_mut(1 << width);
+            fill_from_narrower(self, table, narrower);
+        }
+        fill_from_narrower(self, table, &narrower);
+    }
+}
+
+/// The entries whose index starts with the `len` bits of `prefix`.
+#[inline(always)]
+fn starting_with(table: &mut [Entry], prefix: u32, len: u8) -> &mut [Entry] {
+    let count = table.len() >> len;
+    &mut table[prefix as usize * count..][..count]
+}
+
+/// In `narrower`, the table of `n` entries starts at `n`.
+#[multiversion(Avx2)]
+fn fill_from_narrower(codes: &Codes, table: &mut [Entry], narrower: &[Entry]) {
+    codes.fill_single(table);
+    let width = table.len().ilog2() as u8;
+    for code in codes.codes.iter().take_while(|code| code.len < width) {
+        let (len, fits_a_byte) = (code.len + code.size, (1..8).contains(&code.size));
+        if len < width && fits_a_byte && usize::from(code.advance) <= LEADING {
+            for bits in code.bits << code.size..(code.bits + 1) << code.size {
+                let entries = starting_with(table, bits, len);
+                let (first, rests) = (entries[0], &narrower[entries.len()..]);
+                for (entry, &rest) in entries.iter_mut().zip(rests) {
+                    *entry = first.then(bits, rest);
                 }
             }
         }

@@ -3,8 +3,12 @@
 mod encode;
 mod ffi;
 mod huffman;
+mod lanes;
 mod scan;
 mod seek_points;
+mod states;
+mod unstuffed;
+mod zigzag;
 
 use std::cell::RefCell;
 use std::iter::successors;
@@ -21,7 +25,7 @@ use crate::pixels::{Raster, Rect};
 use crate::sources::{Source, stages};
 
 thread_local! {
-    static READER: RefCell<scan::Reader> = RefCell::new(scan::Reader::new());
+    static WORKSPACE: RefCell<scan::Workspace> = RefCell::new(scan::Workspace::new());
 }
 
 /// The marker that ends an image.
@@ -129,11 +133,13 @@ impl Source for Jpeg {
         let ffi::Header { height, width, lossless, .. } = self.header;
         // libjpeg cannot crop a lossless file.
         let decoded = if lossless == 0 { region } else { Rect::whole((height, width)) };
-        let raster = READER.with_borrow_mut(|reader| {
-            ffi::decode(&self.file.blob.data, decoded, reduction, self.channels, Some(reader))
+        let data = &self.file.blob.data;
+        let raster = WORKSPACE.with_borrow_mut(|work| {
+            let mut reader = scan::Reader::new(data, work)?;
+            ffi::decode(data, decoded, reduction, self.channels, Some(&mut reader))
         });
         if raster.is_err() && self.lenient {
-            let (data, whole) = (&self.file.blob.data, Rect::whole((height, width)));
+            let whole = Rect::whole((height, width));
             let decoded = ffi::decode::<scan::Reader>(data, whole, 1, self.channels, None)?;
             return Ok(decoded.crop(region));
         }

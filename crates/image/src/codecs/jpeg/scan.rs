@@ -1,342 +1,273 @@
 //! Reads the coefficients of a sequential JPEG, in place of libjpeg's own Huffman decoder.
 //!
-//! This is most of the work of decoding a crop. The blocks before and beside it are passed over
-//! several symbols at a time, or jumped where there is a restart marker or a seek point.
+//! This is most of the work of decoding a crop. It is done in pieces, one in each lane. Where there
+//! are restart markers or seek points, a piece is a row of the crop. Elsewhere the lanes start at
+//! guesses: a Huffman decoder that starts anywhere soon falls into step, and a lane's blocks are
+//! used only from a place at which the lane before it ends an MCU too.
 
-use headrace_engine::simd::multiversion;
+use std::ops::Range;
+
+use headrace_engine::Result;
+use smallvec::SmallVec;
 
 use super::ffi::{Coefficients, Fault, MOST_BLOCKS, ReadScan, Scan};
-use super::huffman::{AcTables, END, Entry, Singles};
+use super::lanes::{self, Goal, LANES, Lane};
 use super::seek_points::{Point, SeekPoints};
+use super::states::Tables;
+use super::unstuffed::Unstuffed;
+use super::zigzag;
+use crate::pixels::Rect;
 
-const LAST: usize = 63;
+/// The sizes of a piece, in blocks. A guess pays only with the least, and is aimed at the usual.
+const LEAST_PIECE: usize = 96;
+const USUAL_PIECE: usize = 1024;
+const LONGEST_PIECE: usize = 8192;
+/// The MCUs that are handed over at a time, which stay in the nearest cache.
+const RUN: usize = 16;
 
-#[rustfmt::skip]
-static ROW_ORDER: [u8; 64] = [
-     0,  1,  8, 16,  9,  2,  3, 10, 17, 24, 32, 25, 18, 11,  4,  5,
-    12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13,  6,  7, 14, 21, 28,
-    35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51,
-    58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63,
-];
-
-const WINDOW: usize = 16 << 10;
-/// The most that one MCU can take, with what the bit buffer reads ahead.
-const LONGEST_MCU: usize = MOST_BLOCKS * 64 * 4 + 16;
-
-/// The coming coded data, without the zero that the file puts after each 0xFF.
-struct Window {
-    bytes: [u8; WINDOW + 8],
-    len: usize,
-    /// How many bytes have come before these.
-    dropped: usize,
-    /// How far the file has been copied.
-    offset: usize,
-    /// Whether `offset` has reached a marker or the end of the file.
-    ended: bool,
+/// What is kept between images.
+pub struct Workspace {
+    tables: Box<Tables>,
+    lanes: [Lane; LANES],
 }
 
-impl Window {
-    /// Drops the first `used` bytes and tops the window up.
-    #[inline(never)]
-    fn slide(&mut self, file: &[u8], used: usize) {
-        self.bytes.copy_within(used..self.len, 0);
-        (self.len, self.dropped) = (self.len - used, self.dropped + used);
-        while !self.ended && self.len < WINDOW {
-            let rest = &file[self.offset..];
-            let part = &rest[..rest.len().min(WINDOW - self.len)];
-            let plain = memchr::memchr(0xFF, part).unwrap_or(part.len());
-            self.bytes[self.len..][..plain].copy_from_slice(&part[..plain]);
-            (self.len, self.offset) = (self.len + plain, self.offset + plain);
-            match rest[plain..] {
-                _ if self.len == WINDOW => {}
-                [0xFF, 0, ..] => {
-                    self.bytes[self.len] = 0xFF;
-                    (self.len, self.offset) = (self.len + 1, self.offset + 2);
-                }
-                [0xFF, 0xFF, ..] => self.offset += 1,
-                _ => self.ended = true,
-            }
-        }
-    }
-
-    /// Moves past the next marker, which must be restart marker number `number`.
-    fn restart(&mut self, file: &[u8], number: usize) -> Result<(), Fault> {
-        let (marker, after) = super::next_marker(file, self.offset).ok_or(Fault::Cut)?;
-        (self.len, self.offset, self.ended) = (0, after, false);
-        if usize::from(marker) == 0xD0 + number % 8 { Ok(()) } else { Err(Fault::Cut) }
-    }
-}
-
-/// The next bits, at the top of a word.
-#[derive(Clone, Copy, Default)]
-struct Bits {
-    word: u64,
-    /// How many are counted as read from the window. The word may hold more.
-    count: u32,
-    next: usize,
-}
-
-impl Bits {
-    /// How many bits of the window have been consumed.
-    fn position(&self) -> usize {
-        self.next * 8 - self.count as usize
-    }
-
-    /// Leaves at least 56 bits. A lookup takes at most 31, so the next one can start before this.
-    #[inline(always)]
-    fn refill(&mut self, window: &Window) {
-        let bytes = &window.bytes[self.next % WINDOW..][..8];
-        self.word |= u64::from_be(bytemuck::pod_read_unaligned(bytes)).wrapping_shr(self.count);
-        self.next += ((self.count ^ 63) >> 3) as usize;
-        self.count |= 56;
-    }
-
-    #[inline(always)]
-    fn consume(&mut self, len: u8) {
-        self.word = self.word.wrapping_shl(len.into());
-        self.count -= u32::from(len);
-    }
-
-    /// Reads one symbol, and gives its advance and value.
-    #[inline(always)]
-    fn symbol(&mut self, window: &Window, table: &Singles) -> Result<(usize, i16), Fault> {
-        match table.look_up(self.word) {
-            Some(entry) => Ok(self.take(window, entry)),
-            None => Ok(self.take(window, &table.search(self.word).ok_or(Fault::BadCode)?)),
-        }
-    }
-
-    #[inline(always)]
-    fn take(&mut self, window: &Window, entry: &Entry) -> (usize, i16) {
-        self.refill(window);
-        let value = entry.value(self.word);
-        self.consume(entry.len);
-        (entry.advance.into(), value)
-    }
-
-    #[inline(always)]
-    fn read_ac(
-        &mut self,
-        window: &Window,
-        tables: &AcTables,
-        block: &mut Coefficients,
-    ) -> Result<(), Fault> {
-        let mut put =
-            |position: usize, value| block[usize::from(ROW_ORDER[position % 64]) % 64] = value;
-        let mut position = 0;
-        loop {
-            let entry = tables.pair(self.word);
-            self.refill(window);
-            let first = position + usize::from(entry.first_advance);
-            let last = position + usize::from(entry.advance);
-            if last < LAST {
-                put(first, entry.first);
-                put(last, entry.value(self.word));
-                self.consume(entry.len);
-                position = last;
-            } else if entry.advance >= END && first < LAST {
-                put(first, entry.first);
-                self.consume(entry.len);
-                return Ok(());
-            } else {
-                let (advance, value) = self.symbol(window, &tables.singles)?;
-                position += advance;
-                put(position.min(LAST), value);
-                if position >= LAST {
-                    return Ok(());
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn skip_ac(&mut self, window: &Window, tables: &AcTables) -> Result<(), Fault> {
-        let mut position = 0;
-        loop {
-            let skip = tables.skip(self.word);
-            self.refill(window);
-            let last = position + usize::from(skip.advance);
-            if last < LAST {
-                self.consume(skip.len);
-                position = last;
-            } else if last == LAST || last.wrapping_sub(END.into()) < LAST {
-                self.consume(skip.len);
-                return Ok(());
-            } else {
-                position += self.symbol(window, &tables.singles)?.0;
-                if position >= LAST {
-                    return Ok(());
-                }
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Block {
-    dc: usize,
-    ac: usize,
-    component: usize,
-    needs_ac: bool,
-}
-
-/// It is kept between images, since most files from one source have the same tables.
-pub struct Reader {
-    dc: [Option<Box<Singles>>; 4],
-    ac: [Option<Box<AcTables>>; 4],
-    blocks: Vec<Block>,
-    window: Box<Window>,
-    bits: Bits,
-    /// Each component's last DC coefficient, which the next is coded against.
-    last_dc: [i16; 4],
-    /// The MCU that `bits` is at.
-    mcu: usize,
-    restart_interval: usize,
-    /// The first MCU after the restart interval that is being read.
-    interval_end: usize,
-    points: Option<SeekPoints>,
-    /// The next MCU that has a seek point.
-    next_point: usize,
-}
-
-impl Reader {
+impl Workspace {
     pub fn new() -> Self {
-        Self {
-            dc: Default::default(),
-            ac: Default::default(),
-            blocks: Vec::new(),
-            window: Box::new(Window { bytes: [0; _], len: 0, dropped: 0, offset: 0, ended: false }),
-            bits: Bits::default(),
-            last_dc: [0; 4],
-            mcu: 0,
-            restart_interval: 0,
-            interval_end: 0,
+        Self { tables: Tables::new(), lanes: Default::default() }
+    }
+}
+
+/// An MCU, and how to read on from it, or why that cannot be done.
+#[derive(Clone, Copy)]
+struct Start {
+    mcu: usize,
+    point: Result<Point, Fault>,
+}
+
+/// The MCUs that a lane holds, from its block `first` on.
+struct Piece {
+    first: usize,
+    mcus: Range<usize>,
+    next: Result<Point, Fault>,
+}
+
+pub struct Reader<'a> {
+    file: &'a [u8],
+    work: &'a mut Workspace,
+    data: Unstuffed,
+    /// The component of each block of an MCU.
+    components: SmallVec<[usize; MOST_BLOCKS]>,
+    mcus_across: usize,
+    mcu_count: usize,
+    /// In MCUs. With no restart markers, there is one interval.
+    interval: usize,
+    wanted: Rect,
+    points: Option<SeekPoints>,
+    pieces: SmallVec<[Piece; LANES]>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(file: &'a [u8], work: &'a mut Workspace) -> Result<Self> {
+        Ok(Self {
+            file,
+            work,
+            data: Unstuffed::with_room_for(file)?,
+            components: SmallVec::new(),
+            mcus_across: 0,
+            mcu_count: 0,
+            interval: 0,
+            wanted: Rect::whole((0, 0)),
             points: None,
-            next_point: 0,
-        }
+            pieces: SmallVec::new(),
+        })
     }
 
-    /// Moves on to `mcu`, reading as little as it can.
-    #[inline(never)]
-    fn seek(&mut self, file: &[u8], mcu: usize) -> Result<(), Fault> {
-        if mcu >= self.interval_end {
-            while mcu >= self.interval_end {
-                self.window.restart(file, self.interval_end / self.restart_interval - 1)?;
-                (self.mcu, self.interval_end) =
-                    (self.interval_end, self.interval_end + self.restart_interval);
-            }
-            self.jump(file, Point { position: self.window.dropped * 8, last_dc: [0; 4] });
+    /// The first MCU after the restart interval of `mcu`.
+    fn interval_end(&self, mcu: usize) -> usize {
+        self.mcu_count.min((mcu / self.interval + 1) * self.interval)
+    }
+
+    /// Where the data of that interval ends.
+    fn limit(&self, mcu: usize) -> usize {
+        self.data.interval(mcu / self.interval).map_or(0, |bits| bits.end)
+    }
+
+    /// The first MCU after the wanted ones in the row of `mcu`.
+    fn row_end(&self, mcu: usize) -> usize {
+        mcu - mcu % self.mcus_across + self.wanted.right()
+    }
+
+    /// The last restart marker or seek point from MCU `from` up to MCU `to`.
+    fn known_start(&self, from: usize, to: usize) -> Option<Start> {
+        if let Some((mcu, point)) = self.points.and_then(|points| points.last_between(from, to)) {
+            return Some(Start { mcu, point: Ok(point) });
         }
-        if let Some((at, point)) = self.points.and_then(|all| all.last_between(self.mcu, mcu)) {
-            (self.mcu, self.next_point) = (at, at);
-            self.jump(file, point);
-        }
-        while self.mcu < mcu {
-            self.step(file, None)?;
+        let (mcu, bits) = (to - to % self.interval, self.data.interval(to / self.interval));
+        let point = bits.map(|bits| Point { position: bits.start, last_dc: [0; 4] });
+        (mcu >= from).then_some(Start { mcu, point: point.ok_or(Fault::Cut) })
+    }
+
+    /// Replaces the pieces with ones that hold `mcu`, or lead up to it.
+    fn decode_towards(&mut self, mcu: usize) -> Result<(), Fault> {
+        let passed = self.pieces.iter().rfind(|piece| piece.mcus.end <= mcu);
+        // A piece with no MCUs has a fault, so its start must not be tried again.
+        let from = passed.map_or(0, |piece| piece.mcus.end.max(piece.mcus.start + 1));
+        let passed = passed.map(|piece| Start { mcu: piece.mcus.end, point: piece.next });
+        let known = self.known_start(from, mcu);
+        let start = known.or(passed).expect("the first MCU is known");
+        let (rows, point) = (self.plan_rows(start, mcu), start.point?);
+        self.pieces.clear();
+        if rows.len() > 1 {
+            self.decode_rows(&rows);
+        } else {
+            self.decode_from_guesses(start.mcu, point, mcu);
         }
         Ok(())
     }
 
-    /// `point` must not be behind the window.
-    fn jump(&mut self, file: &[u8], Point { position, last_dc }: Point) {
-        let window = &mut *self.window;
-        while !window.ended && position / 8 + LONGEST_MCU > window.dropped + window.len {
-            window.slide(file, window.len.min(position / 8 - window.dropped));
+    /// Pieces with known starts, which hold `mcu` and the wanted MCUs after it.
+    fn plan_rows(&self, start: Start, mut mcu: usize) -> SmallVec<[(Range<usize>, Point); LANES]> {
+        let mut rows = SmallVec::<[(Range<usize>, Point); LANES]>::new();
+        let mut next = Some(start);
+        while mcu < self.wanted.bottom() * self.mcus_across {
+            let end = self.row_end(mcu).min(self.interval_end(mcu));
+            let fits = |first: usize| (end - first) * self.components.len() <= LONGEST_PIECE;
+            let has_lane = rows.len() < LANES;
+            match (next, rows.last_mut()) {
+                (Some(Start { mcu: first, point: Ok(point) }), _) if has_lane && fits(first) => {
+                    rows.push((first..end, point));
+                }
+                (None, Some((mcus, _))) if fits(mcus.start) => mcus.end = end,
+                _ => break,
+            }
+            let ends_row = end == self.row_end(mcu);
+            mcu = if ends_row { end + self.mcus_across - self.wanted.width } else { end };
+            next = self.known_start(end, mcu);
         }
-        self.bits = Bits { next: position / 8 - window.dropped, ..Bits::default() };
-        self.bits.refill(window);
-        self.bits.consume((position % 8) as u8);
-        self.bits.refill(window);
-        self.last_dc = last_dc;
+        rows
     }
 
-    /// Reads the next MCU into `blocks`, or passes over it.
-    #[inline(always)]
-    fn step(&mut self, file: &[u8], blocks: Option<&mut [&mut Coefficients]>) -> Result<(), Fault> {
-        if self.mcu == self.next_point {
-            let position = self.window.dropped * 8 + self.bits.position();
-            let point = Point { position, last_dc: self.last_dc };
-            self.next_point = self.points.map_or(usize::MAX, |all| all.note(self.mcu, point));
+    fn decode_rows(&mut self, rows: &[(Range<usize>, Point)]) {
+        for (lane, (mcus, point)) in rows.iter().enumerate() {
+            let (blocks, limit) = (mcus.len() * self.components.len(), self.limit(mcus.start));
+            let goal = Goal { limit, blocks: blocks..blocks, position: 0 };
+            self.work.lanes[lane].start(point.position, goal);
         }
-        if !self.window.ended && self.bits.next + LONGEST_MCU > self.window.len {
-            // The bytes that the word still holds stay, so that its position is right.
-            self.window.slide(file, self.bits.next - 8);
-            self.bits.next = 8;
+        lanes::run(&self.work.tables, &self.data.bytes, &mut self.work.lanes[..rows.len()]);
+        rows.iter().for_each(|(mcus, point)| self.add_piece(0, mcus.clone(), *point));
+    }
+
+    fn decode_from_guesses(&mut self, mut mcu: usize, mut point: Point, asked: usize) {
+        let (limit, end, size) = (self.limit(mcu), self.interval_end(mcu), self.components.len());
+        let last_wanted = self.row_end((self.wanted.bottom() - 1) * self.mcus_across);
+        let needed = last_wanted.max(self.row_end(asked)).min(end) - mcu;
+        let blocks = (needed * size).min(LANES * USUAL_PIECE);
+        let count = (blocks / LEAST_PIECE).clamp(1, LANES);
+        let bits = (limit - point.position) * blocks / ((end - mcu) * size) / count;
+        let Workspace { tables, lanes } = &mut *self.work;
+        for (number, lane) in lanes[..count].iter_mut().enumerate() {
+            let position = point.position + number * bits;
+            let blocks = if count == 1 { blocks..blocks } else { size..LONGEST_PIECE };
+            lane.start(position, Goal { limit, blocks, position: position + bits });
         }
-        self.mcu += 1;
-        let read = read_blocks(self, blocks);
-        if self.bits.position() > self.window.len * 8 { Err(Fault::Cut) } else { read }
+        lanes::run(tables, &self.data.bytes, &mut lanes[..count]);
+        let mut first = 0;
+        for number in 1..=count {
+            let join = (number < count).then(|| self.join(number - 1, first)).flatten();
+            let last = join.map_or(end, |(mcus, _)| end.min(mcu + mcus));
+            self.add_piece(first, mcu..last, point);
+            match (join, &self.pieces[number - 1]) {
+                (Some((_, block)), &Piece { next: Ok(next), .. }) if last < end => {
+                    (first, mcu, point) = (block, last, next);
+                }
+                _ => return,
+            }
+        }
+    }
+
+    /// Runs a lane on until the next is in step with it. Gives the number of its MCUs from block
+    /// `first` up to there, and the next lane's block that follows them.
+    fn join(&mut self, lane: usize, first: usize) -> Option<(usize, usize)> {
+        let (Workspace { tables, lanes }, size) = (&mut *self.work, self.components.len());
+        let [lane, next] = lanes.get_disjoint_mut([lane, lane + 1]).ok()?;
+        let theirs = next.ends();
+        let before = lane.ends()[first..].partition_point(|end| Some(end) < theirs.first());
+        let (mut mcus, mut block) = (before / size + 1, 0);
+        loop {
+            while lane.ends().len() < first + mcus * size {
+                lane.extend().then_some(())?;
+                lanes::run(tables, &self.data.bytes, std::slice::from_mut(lane));
+            }
+            let end = lane.ends()[first + mcus * size - 1];
+            block += theirs[block..].iter().position(|&theirs| theirs >= end)?;
+            if theirs[block] == end && (block + 1) % tables.period() == 0 {
+                return Some((mcus, block + 1));
+            }
+            mcus += 1;
+        }
+    }
+
+    /// Takes the next lane's blocks from `first` on as `mcus`, as far as it has them undamaged.
+    /// Their DC coefficients are summed, and their seek points noted.
+    fn add_piece(&mut self, first: usize, mcus: Range<usize>, mut point: Point) {
+        let (limit, size) = (self.limit(mcus.start), self.components.len());
+        let lane = &mut self.work.lanes[self.pieces.len()];
+        let ends = &lane.ends()[first..];
+        let whole = ends.partition_point(|&end| end <= limit) / size;
+        let damaged = lane.damaged.iter().find_map(|block| Some(block.checked_sub(first)? / size));
+        let count = mcus.len().min(whole).min(damaged.unwrap_or(usize::MAX));
+        let fault = match damaged {
+            _ if count == mcus.len() => None,
+            _ if count == whole && lane.has_overrun() => Some(Fault::Cut),
+            Some(mcu) if count == mcu => Some(Fault::BadCode),
+            _ => None,
+        };
+        let mut next_point = self.points.map_or(usize::MAX, |points| points.next(mcus.start));
+        for number in 0..count {
+            let start = first + number * size;
+            for (block, &component) in lane.blocks()[start..].iter_mut().zip(&self.components) {
+                let last_dc = &mut point.last_dc[component % 4];
+                *last_dc = last_dc.wrapping_add(block.0[0]);
+                block.0[0] = *last_dc;
+            }
+            point.position = lane.ends()[start + size - 1];
+            if let Some(points) = self.points.filter(|_| mcus.start + number + 1 == next_point) {
+                points.note(next_point, point);
+                next_point = points.next(next_point);
+            }
+        }
+        let mcus = mcus.start..mcus.start + count;
+        self.pieces.push(Piece { first, mcus, next: fault.map_or(Ok(point), Err) });
     }
 }
 
-impl ReadScan for Reader {
-    fn block_count(&self) -> usize {
-        self.blocks.len()
-    }
-
-    fn start(&mut self, file: &[u8], scan: &Scan<'_>) {
-        self.blocks.clear();
-        for block in &scan.blocks[..scan.block_count] {
-            let (dc, ac) = (block.dc_slot, block.ac_slot);
-            if self.dc[dc].as_ref().map(|table| &table.definition) != block.dc {
-                self.dc[dc] = block.dc.map(|definition| Box::new(Singles::new(definition)));
-            }
-            if self.ac[ac].as_ref().map(|tables| &tables.singles.definition) != block.ac {
-                self.ac[ac] = block.ac.map(AcTables::new);
-            }
-            let (component, needs_ac) = (block.component, block.needs_ac != 0);
-            self.blocks.push(Block { dc, ac, component, needs_ac });
-        }
-        let window = &mut *self.window;
-        (window.len, window.dropped, window.offset, window.ended) = (0, 0, scan.start, false);
-        let has_markers = scan.restart_interval != 0;
-        self.restart_interval = if has_markers { scan.restart_interval } else { usize::MAX };
-        (self.mcu, self.next_point, self.interval_end) = (0, 0, self.restart_interval);
+impl ReadScan for Reader<'_> {
+    fn start(&mut self, scan: &Scan<'_>) {
+        let (blocks, has_markers) = (scan.blocks(), scan.restart_interval != 0);
+        self.work.tables.load(blocks);
+        self.components = blocks.iter().map(|block| block.component).collect();
+        (self.mcus_across, self.wanted) = (scan.mcus_across, scan.wanted);
+        self.mcu_count = scan.mcus_down * scan.mcus_across;
+        self.interval = if has_markers { scan.restart_interval } else { self.mcu_count };
+        self.data.fill(&self.file[scan.start..], self.mcu_count.div_ceil(self.interval));
         let passes_over = scan.wanted.top > 0 || scan.wanted.width < scan.mcus_across;
         self.points = (passes_over && !has_markers)
-            .then(|| SeekPoints::of(file, scan.wanted.bottom(), scan.mcus_across))
+            .then(|| SeekPoints::of(self.file, scan.mcus_down, scan.mcus_across))
             .flatten();
-        self.jump(file, Point { position: 0, last_dc: [0; 4] });
     }
 
-    #[inline]
-    fn read_mcu(
-        &mut self,
-        file: &[u8],
-        mcu: usize,
-        blocks: &mut [&mut Coefficients],
-    ) -> Result<(), Fault> {
-        if mcu != self.mcu || mcu == self.interval_end {
-            self.seek(file, mcu)?;
-        }
-        self.step(file, Some(blocks))
-    }
-}
-
-#[multiversion(Avx2)]
-fn read_blocks(
-    reader: &mut Reader,
-    mut out: Option<&mut [&mut Coefficients]>,
-) -> Result<(), Fault> {
-    let (window, mut bits) = (&*reader.window, reader.bits);
-    for (index, block) in reader.blocks.iter().enumerate() {
-        let (Some(dc), Some(ac)) = (&reader.dc[block.dc % 4], &reader.ac[block.ac % 4]) else {
-            return Err(Fault::BadCode);
+    fn read_from(&mut self, mcu: usize) -> Result<&mut [Coefficients], Fault> {
+        let lane = loop {
+            match self.pieces.iter().position(|piece| piece.mcus.contains(&mcu)) {
+                Some(lane) => break lane,
+                None => self.decode_towards(mcu)?,
+            }
         };
-        let last_dc = &mut reader.last_dc[block.component % 4];
-        *last_dc = last_dc.wrapping_add(bits.symbol(window, dc)?.1);
-        match &mut out {
-            Some(out) if block.needs_ac => {
-                out[index][0] = *last_dc;
-                bits.read_ac(window, ac, out[index])?;
-            }
-            Some(out) => {
-                out[index][0] = *last_dc;
-                bits.skip_ac(window, ac)?;
-            }
-            None => bits.skip_ac(window, ac)?,
-        }
+        let (piece, size) = (&self.pieces[lane], self.components.len());
+        let count = RUN.min(piece.mcus.end.min(self.row_end(mcu)) - mcu);
+        let first = piece.first + (mcu - piece.mcus.start) * size;
+        let blocks = &mut self.work.lanes[lane].blocks()[first..][..count * size];
+        zigzag::put_in_rows(blocks);
+        Ok(blocks)
     }
-    reader.bits = bits;
-    Ok(())
 }

@@ -78,21 +78,25 @@ impl SeekPoints {
         index / self.in_a_row * self.mcus_across + index % self.in_a_row * self.spacing
     }
 
-    /// The last known point that is past MCU `from` and not past `to`, with its MCU.
+    /// The last known point from MCU `from` up to MCU `to`, with its MCU.
     pub fn last_between(&self, from: usize, to: usize) -> Option<(usize, Point)> {
-        (self.index(from) + 1..=self.index(to)).rev().find_map(|index| {
+        let first = from.checked_sub(1).map_or(0, |before| self.index(before) + 1);
+        (first..=self.index(to)).rev().find_map(|index| {
             let word = self.words.get(index)?.load(Relaxed);
             (word != 0).then(|| (self.mcu(index), Point::unpack(word)))
         })
     }
 
-    /// Notes the point of `mcu`, which must have one, and gives the next MCU that does.
-    pub fn note(&self, mcu: usize, point: Point) -> usize {
-        let index = self.index(mcu);
-        if let Some(word) = self.words.get(index).filter(|word| word.load(Relaxed) == 0) {
+    /// The first MCU after `mcu` that has a place for a point.
+    pub fn next(&self, mcu: usize) -> usize {
+        self.mcu(self.index(mcu) + 1)
+    }
+
+    /// Notes the point of an MCU that [`Self::next`] has given.
+    pub fn note(&self, mcu: usize, point: Point) {
+        if let Some(word) = self.words.get(self.index(mcu)).filter(|word| word.load(Relaxed) == 0) {
             word.store(point.pack(), Relaxed);
         }
-        self.mcu(index + 1)
     }
 }
 

@@ -26,15 +26,20 @@ typedef struct {
 
 typedef struct {
   const JHUFF_TBL *dc, *ac;
-  size_t dc_slot, ac_slot, component, needs_ac;
+  size_t dc_slot, ac_slot, component;
 } Block;
 
 typedef struct {
-  size_t start, restart_interval, mcus_across;
+  size_t start, restart_interval, mcus_down, mcus_across;
   Rect wanted;
   size_t block_count;
-  Block blocks[D_MAX_BLOCKS_IN_MCU];
+  const Block *blocks;
 } Scan;
+
+typedef struct {
+  JBLOCKROW blocks;
+  size_t count;
+} Run;
 
 typedef struct {
   Rect region;
@@ -45,7 +50,7 @@ typedef struct {
   void *reader;
   /* Each returns 0, or the library's code for what is wrong. */
   int (*start_scan)(void *reader, const Scan *scan);
-  int (*read_mcu)(void *reader, size_t mcu, JBLOCKROW *blocks);
+  int (*read_from)(void *reader, size_t mcu, Run *run);
   /* Set to the pixels that come before the region in each row of `out`. */
   size_t margin;
 } Request;
@@ -55,6 +60,8 @@ typedef struct {
   Request *request;
   Rect wanted;
   size_t row, column;
+  /* What is left of the blocks that the reader gave last. */
+  Run run;
 } Decoding;
 
 const int headrace_jpeg_cut = JWRN_HIT_MARKER;
@@ -152,13 +159,19 @@ int headrace_jpeg_header(const uint8_t *data, size_t len, Header *header, int tr
   return decompress(data, len, message, header, trial ? try_start : read_header);
 }
 
+/* Points the library at the reader's blocks. It reads them, and zeroes them before the next call. */
 static boolean read_mcu(j_decompress_ptr info, JBLOCKROW *blocks) {
   Decoding *at = info->client_data;
-  size_t row = at->row, column = at->column;
+  size_t row = at->row, column = at->column, count = info->blocks_in_MCU;
   if (++at->column == info->MCUs_per_row) at->row++, at->column = 0;
   if (!blocks || row < at->wanted.top || column - at->wanted.left >= at->wanted.width) return TRUE;
-  int fault = at->request->read_mcu(at->request->reader, row * info->MCUs_per_row + column, blocks);
-  if (fault) ERREXIT(info, fault);
+  if (!at->run.count) {
+    size_t mcu = row * info->MCUs_per_row + column;
+    int fault = at->request->read_from(at->request->reader, mcu, &at->run);
+    if (fault) ERREXIT(info, fault);
+  }
+  for (size_t i = 0; i < count; i++) blocks[i] = at->run.blocks + i;
+  at->run.blocks += count, at->run.count -= count;
   return TRUE;
 }
 
@@ -170,13 +183,16 @@ static void take_over_scan(j_decompress_ptr info, const uint8_t *data, size_t le
   int interleaved = info->comps_in_scan > 1;
   size_t across = info->min_DCT_scaled_size * (interleaved ? info->max_h_samp_factor : 1);
   size_t down = info->min_DCT_scaled_size * (interleaved ? info->max_v_samp_factor : 1);
-  Scan scan = {0};
+  Block blocks[D_MAX_BLOCKS_IN_MCU];
+  Scan scan = {.blocks = blocks};
   scan.start = info->src->next_input_byte - data;
   scan.restart_interval = info->restart_interval;
+  scan.mcus_down = info->MCU_rows_in_scan;
   scan.mcus_across = info->MCUs_per_row;
   /* Upsampling looks at the neighbouring rows. */
   scan.wanted.top = (region.top < 2 ? 0 : region.top - 2) / down;
-  scan.wanted.height = info->MCU_rows_in_scan - scan.wanted.top;
+  size_t bottom = (region.top + region.height + (info->max_v_samp_factor > 1) * 2 - 1) / down + 1;
+  scan.wanted.height = (bottom < scan.mcus_down ? bottom : scan.mcus_down) - scan.wanted.top;
   scan.wanted.left = left / across;
   scan.wanted.width = (left + info->output_width + across - 1) / across - scan.wanted.left;
   decoding->wanted = scan.wanted;
@@ -187,9 +203,8 @@ static void take_over_scan(j_decompress_ptr info, const uint8_t *data, size_t le
                    info->ac_huff_tbl_ptrs[part->ac_tbl_no],
                    part->dc_tbl_no,
                    part->ac_tbl_no,
-                   info->MCU_membership[i],
-                   part->component_needed && part->DCT_scaled_size > 1};
-    scan.blocks[i] = block;
+                   info->MCU_membership[i]};
+    blocks[i] = block;
   }
   int fault = request->start_scan(request->reader, &scan);
   if (fault) ERREXIT(info, fault);
@@ -243,9 +258,9 @@ static void decode(j_decompress_ptr info, const uint8_t *data) {
 
   if (region.top) jpeg_skip_scanlines(info, (JDIMENSION)region.top);
   for (size_t done = 0; done < region.height;) {
-    JSAMPROW rows[32];
+    JSAMPROW rows[MAX_SAMP_FACTOR];
     JDIMENSION count = 0;
-    for (; count < 32 && done + count < region.height; count++)
+    for (; count < MAX_SAMP_FACTOR && done + count < region.height; count++)
       rows[count] = request->out + (done + count) * request->stride;
     count = jpeg_read_scanlines(info, rows, count);
     if (!count) ERREXIT(info, JWRN_JPEG_EOF);
