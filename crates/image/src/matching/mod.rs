@@ -3,8 +3,6 @@
 //! Near enough would not do: a step such as solarizing turns a difference of one level into 255.
 //! So each follows the other library's arithmetic, in its order and precision.
 
-#[cfg(target_arch = "x86_64")]
-mod across;
 mod colour;
 mod filter;
 mod resize;

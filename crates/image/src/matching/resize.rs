@@ -37,6 +37,9 @@ const BITS: i32 = 22;
 /// Rows that are filtered across together.
 const STRIP: usize = 64;
 
+#[cfg(target_arch = "x86_64")]
+type Direct = crate::pixels::across::Across<3, { BITS as u32 }>;
+
 /// A byte that is filtered with weights of [`BITS`] bits.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -174,8 +177,8 @@ fn filter_across(input: &Raster, across: &Weights) -> Result<Raster> {
     let (rows, weights) = (STRIP.min(input.height), typed_weights::<Level>(across));
     Raster::build((input.height, across.runs.len()), input.pixel_size, |out| {
         #[cfg(target_arch = "x86_64")]
-        if let Some(direct) = super::across::Across::new(&across.runs, &weights, input.pixel_size) {
-            direct.filter::<{ BITS as u32 }>(input, out);
+        if let Some(direct) = Direct::new(&across.runs, &weights, input.pixel_size) {
+            direct.filter(input.bytes(), input.stride, out);
             return Ok(());
         }
         // Whole rows suit vector instructions, so each strip is transposed there and back.

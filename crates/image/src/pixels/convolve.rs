@@ -1,7 +1,10 @@
 //! Separable filtering, for any number of channels.
 //!
 //! Only a weighted sum of whole rows suits vector instructions. So a strip of the image is
-//! filtered downwards, transposed, filtered downwards again and transposed back.
+//! filtered downwards, transposed, filtered downwards again and transposed back. Processors that
+//! can permute whole vectors of bytes filter those along the rows, in `across`.
+//!
+//! `python -m benchmarks.micro.crates` races this against `fast_image_resize`.
 
 use std::ops::{Add, Mul, Range};
 
@@ -13,6 +16,9 @@ use super::transpose::transpose;
 use super::weights::Weights;
 use super::{Raster, Scratch};
 
+/// Takes rows that start so many bytes apart, and writes packed ones.
+pub type RowFilter = Box<dyn Fn(&[u8], usize, &mut [u8])>;
+
 /// An item type that can be filtered.
 pub trait Sample: Pod {
     type Sum: Copy + Add<Output = Self::Sum> + Mul<Output = Self::Sum> + From<Self>;
@@ -22,6 +28,11 @@ pub trait Sample: Pod {
     fn push_weights(shares: &[f64], weights: &mut Vec<Self::Weight>);
 
     fn from_sum(sum: Self::Sum) -> Self;
+
+    /// A way to filter along rows that beats transposing them, if there is one.
+    fn across(_: &[Range<usize>], _: &[Self::Weight], _channels: usize) -> Option<RowFilter> {
+        None
+    }
 }
 
 const FRACTION_BITS: u32 = 14;
@@ -45,6 +56,12 @@ impl Sample for u8 {
     #[inline(always)]
     fn from_sum(sum: i32) -> Self {
         (sum >> FRACTION_BITS).clamp(0, 255) as u8
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn across(runs: &[Range<usize>], weights: &[i16], channels: usize) -> Option<RowFilter> {
+        let across = super::across::Across::<2, FRACTION_BITS>::new(runs, weights, channels)?;
+        Some(Box::new(move |from, stride, out| across.filter(from, stride, out)))
     }
 }
 
@@ -91,8 +108,9 @@ pub fn convolve_rows<T: Sample>(
 ) -> Result<Raster> {
     let (height, width, item) = (down.runs.len(), across.runs.len(), size_of::<T>());
     let (wide, narrow) = (columns * pixel_size, width * pixel_size);
-    let strip = (64 / item).min(height);
     let (down_weights, across_weights) = (typed_weights::<T>(down), typed_weights::<T>(across));
+    let direct = T::across(&across.runs, &across_weights, pixel_size / item);
+    let strip = height.min(if direct.is_some() { 8 } else { 64 / item });
     Raster::build((height, width), pixel_size, |out| {
         let mut sums = Scratch::new(strip * wide.max(narrow))?;
         let mut turned = Scratch::new(strip * wide)?;
@@ -101,6 +119,10 @@ pub fn convolve_rows<T: Sample>(
             let (rows, sums) = (runs.len(), &mut sums[..]);
             let (from, to) = (cast_slice(input), cast_slice_mut(&mut sums[..rows * wide]));
             weights = sum_rows::<T>(from, stride / item, runs, weights, to);
+            if let Some(filter) = &direct {
+                filter(sums, wide, out);
+                continue;
+            }
             transpose(sums, wide, (rows, wide / item), item, &mut turned);
             let (stride, to) = (rows * pixel_size / item, &mut sums[..rows * narrow]);
             let (from, to) = (cast_slice(&turned), cast_slice_mut(to));

@@ -1,5 +1,7 @@
 //! Pixels in memory, and the loops that move them.
 
+#[cfg(target_arch = "x86_64")]
+pub mod across;
 pub mod blur;
 pub mod convolve;
 pub mod emit;
@@ -9,6 +11,7 @@ mod scratch;
 pub mod shuffle;
 pub mod transpose;
 mod turn;
+pub mod vector;
 pub mod weights;
 
 pub use raster::Raster;

@@ -3,6 +3,7 @@
 use headrace_engine::simd::multiversion;
 use wide::u8x16;
 
+use super::vector::Vector;
 use super::with_size;
 
 /// The side of a tile.
@@ -18,10 +19,11 @@ pub fn store(bytes: &mut [u8], at: usize, vector: u8x16) {
     bytes[at..at + TILE].copy_from_slice(bytemuck::bytes_of(&vector));
 }
 
+/// A vector with two parts holds two tiles.
 #[inline(always)]
-pub fn transpose_tile(rows: [u8x16; TILE]) -> [u8x16; TILE] {
+pub fn transpose_tile<V: Vector>(rows: [V; TILE]) -> [V; TILE] {
     #[inline(always)]
-    fn riffle(rows: [u8x16; TILE]) -> [u8x16; TILE] {
+    fn riffle<V: Vector>(rows: [V; TILE]) -> [V; TILE] {
         let mut out = rows;
         for i in 0..TILE / 2 {
             out[2 * i] = rows[i].interleave_low(rows[i + TILE / 2]);

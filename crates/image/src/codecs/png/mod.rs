@@ -1,5 +1,7 @@
 //! PNG. Files of whole bytes that are not interlaced, as nearly all are, are inflated by libdeflate
 //! and unfiltered here. The `png` crate reads the rest, and writes.
+//!
+//! `python -m benchmarks.micro.crates` races this against the `png` crate.
 
 mod unfilter;
 
