@@ -116,6 +116,37 @@ def test_later_crops_of_a_large_jpeg_start_from_seek_points(options, channels):
         assert np.array_equal(found, whole[y : y + h, x : x + w]), (y, x, h, w)
 
 
+LONG_INTERVALS = [{"quality": 90, "restart_marker_blocks": count} for count in (1, 100, 3000)]
+
+
+@pytest.mark.parametrize("options", JPEG_KINDS[:4] + JPEG_KINDS[-1:] + LONG_INTERVALS, ids=str)
+def test_a_jpeg_is_joined_rightly_from_lanes_that_start_at_guesses(options):
+    """In a flat or striped stretch, a decoder that is out of step can stay so."""
+    pixels = photo(900, 1100, noise=20)
+    pixels[100:400] = 200
+    pixels[600:800] = np.arange(1100)[:, None] % 8 * 30
+    for picture in (pixels, pixels[100:400], pixels[:, :20]):
+        data = encoded(picture, "JPEG", **options)
+        assert np.array_equal(decode_image(data), by_pillow(data))
+
+
+@pytest.mark.parametrize("options", [JPEG_KINDS[1], JPEG_KINDS[-1], *LONG_INTERVALS[:2]], ids=str)
+def test_damaged_jpeg_data_gives_an_error_or_pillows_pixels(options):
+    rng = np.random.default_rng(0)
+    data, refusals = encoded(photo(160, 200, noise=60), "JPEG", **options), 0
+    for number in range(120):
+        at = rng.integers(data.index(b"\xff\xda") + 20, len(data) - 2)
+        patch = [b"\xff\x00" * 4, b"", rng.bytes(1)][number % 3]
+        damaged = data[:at] + patch + data[min(at + rng.integers(40), len(data) - 2) :]
+        try:
+            found = decode_image(damaged)
+        except hr.DataError:
+            refusals += 1
+        else:
+            assert np.array_equal(found, by_pillow(damaged)), number
+    assert 0 < refusals < 120
+
+
 def png_with_filters(pixels, rng):
     """A PNG whose rows use every filter at random, in several chunks."""
     height, width, channels = pixels.shape
@@ -145,7 +176,7 @@ def png_of(*chunks):
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_every_png_filter_is_undone(dtype, channels):
     rng = np.random.default_rng(channels)
-    for height, width in [(1, 1), (1, 40), (40, 1), (16, 16), (17, 15), (50, 67)]:
+    for height, width in [(1, 1), (1, 40), (40, 1), (16, 16), (17, 15), (33, 5), (70, 67)]:
         # Few levels make the ties that Paeth's predictor must break in the right order.
         for levels in (4, np.iinfo(dtype).max + 1):
             pixels = rng.integers(levels, size=(height, width, channels)).astype(dtype)
