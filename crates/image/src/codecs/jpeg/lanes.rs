@@ -120,12 +120,15 @@ fn run_together<const N: usize>(tables: &Tables, data: &[u8], mut lanes: [&mut L
         for lane in lanes.iter_mut().filter(|lane| lane.blocks.len() <= lane.passed + REACH + 1) {
             lane.make_room();
         }
-        let mut runners: [Runner<'_>; N] = lanes.each_mut().map(|lane| Runner::new(lane, tables));
+        let mut runners = [const { None }; N];
+        for (runner, lane) in runners.iter_mut().zip(&mut lanes) {
+            *runner = Some(Runner::new(lane, tables));
+        }
         for _ in 0..BURST {
             // A loop over the lanes would not be unrolled.
             macro_rules! step {
                 ($($lane:literal)*) => {$(
-                    if let Some(runner) = runners.get_mut($lane) {
+                    if let Some(Some(runner)) = runners.get_mut($lane) {
                         // SAFETY: the lane was not done, and so within its limit. Room was made, and
                         // `finish` leaves the state within the period, as was asserted at first.
                         unsafe { runner.step(tables, data) };
@@ -134,7 +137,9 @@ fn run_together<const N: usize>(tables: &Tables, data: &[u8], mut lanes: [&mut L
             }
             step!(0 1 2);
         }
-        runners.into_iter().for_each(|runner| runner.finish(tables));
+        for runner in runners.iter_mut().flatten() {
+            runner.finish(tables);
+        }
     }
 }
 
@@ -197,8 +202,8 @@ impl<'a> Runner<'a> {
     }
 
     #[inline(always)]
-    fn finish(self, tables: &Tables) {
-        let (lane, State { base, coefficient, block, .. }) = (self.lane, tables.states[self.state]);
+    fn finish(&mut self, tables: &Tables) {
+        let (lane, State { base, coefficient, block, .. }) = (&mut *self.lane, tables.states[self.state]);
         let last = usize::from(coefficient) + 63;
         lane.blocks[lane.passed + last / 64].0[last % 64] = self.pending;
         let passed = usize::from(block - block % tables.period() as u16);
