@@ -7,6 +7,7 @@ change to a loader, start a new file with --results.
 import argparse
 import contextlib
 import importlib.metadata
+import os
 import platform
 import re
 import signal
@@ -39,7 +40,9 @@ def _parser() -> argparse.ArgumentParser:
 def _machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
-    return f"{model[1] if model else platform.machine()}, {CORES} cores"
+    # Rates at different levels must not be taken for repeats of one another.
+    level = f", HEADRACE_SIMD={cap}" if (cap := os.environ.get("HEADRACE_SIMD")) else ""
+    return f"{model[1] if model else platform.machine()}, {CORES} cores{level}"
 
 
 def _version(loader: Loader) -> str:
@@ -127,6 +130,8 @@ def main() -> int:
         jobs = [inputs.prepare(name, options.photos) for name in options.workload]
         for job in jobs:
             for round_number in range(1 if options.check else options.rounds):
+                if not options.check:
+                    inputs.set_page_cache(job.folder)
                 for loader, form in _turns(options, job.workload.name, round_number, runs):
                     runs.append(_run(job, loader, form, 0 if options.check else options.seconds))
                     if not options.check:

@@ -52,6 +52,19 @@ def prepare(name: str, photos: Path | None, cache: Path = w.CACHE) -> w.Job:
     return w.Job(workload, folder)
 
 
+def set_page_cache(folder: Path, *, warm: bool = True) -> None:
+    """Drops the files from the page cache, and if `warm` reads each through again.
+
+    How quickly a cached file is read depends on who read it first, so this makes runs alike.
+    """
+    for path in {path.stat().st_ino: path for path in folder.rglob("*") if path.is_file()}.values():
+        with path.open("rb", buffering=0) as file:
+            if hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while warm and file.read(1 << 20):
+                pass
+
+
 def source_photos(folder: Path | None, cache: Path = w.CACHE) -> list[Path]:
     """The JPEGs under `folder`, or by default JPEGs cut from scikit-image's sample photos."""
     folder = folder or _once(cache, "samples", _build_samples)

@@ -49,6 +49,7 @@ def main() -> None:
     print("|---" + "|--:" * (len(args.levels) + 1) + "|")
     for name in args.workload:
         job, levels = inputs.prepare(name, args.photos), [best, *args.levels]
+        inputs.set_page_cache(job.folder)
         # Reversing every other round spreads any drift of the machine over all levels.
         rounds = [
             {level: rate(job, level, args.seconds) for level in levels[:: -1 if number % 2 else 1]}

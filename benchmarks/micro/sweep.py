@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import headrace as hr
-from benchmarks import sandbox, table
+from benchmarks import inputs, sandbox, table
 from benchmarks.micro import features, pipelines
 from benchmarks.micro.threads import ThreadClock
 from headrace import _native
@@ -31,22 +31,12 @@ CASES = pipelines.CASES | features.CASES
 COMMANDS = ("inspect", "verify", "convert")
 
 
-def _set_page_cache(folder: Path, cold: bool) -> None:
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with open(f"{parent}/{name}", "rb", buffering=0) as file:
-                if cold:
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                while not cold and file.read(1 << 16):
-                    pass
-
-
 def one_pass(name: str, folder: str, count: int, cold: bool) -> dict[str, float]:
     os.environ["HEADRACE_CACHE"] = f"{folder}-indexes"
     dataset = CASES[name].read(Path(folder), count)
     for _ in dataset.take(3) if isinstance(dataset, hr.Dataset) else itertools.islice(dataset, 3):
         pass
-    _set_page_cache(Path(folder), cold)
+    inputs.set_page_cache(Path(folder), warm=not cold)
     clock, started = ThreadClock(), time.perf_counter()
     for _ in dataset:
         pass

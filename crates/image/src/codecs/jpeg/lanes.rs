@@ -203,7 +203,8 @@ impl<'a> Runner<'a> {
 
     #[inline(always)]
     fn finish(&mut self, tables: &Tables) {
-        let (lane, State { base, coefficient, block, .. }) = (&mut *self.lane, tables.states[self.state]);
+        let (lane, State { base, coefficient, block, .. }) =
+            (&mut *self.lane, tables.states[self.state]);
         let last = usize::from(coefficient) + 63;
         lane.blocks[lane.passed + last / 64].0[last % 64] = self.pending;
         let passed = usize::from(block - block % tables.period() as u16);
