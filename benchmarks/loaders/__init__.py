@@ -83,7 +83,7 @@ _DALI = {
 _TENSORFLOW = ("tensorflow", "tensorflow-cpu")
 _NVIDIA_DALI = ("nvidia-dali-cuda130", "nvidia-dali-cuda120")
 
-_TURBOLOADER = {"photos": _each("layout", "pytorch", "numpy")}
+_TURBOLOADER = {"photos": _each("layout", "numpy", "pytorch")}
 _FIRST: dict[str, list[Form]] = {name: [{}] for name, it in WORKLOADS.items() if it.later_goal}
 
 HEADRACE, FIRST_EPOCH, FLOOR = "headrace", "first-epoch", "floor"

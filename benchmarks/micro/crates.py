@@ -49,7 +49,7 @@ def resizes(photos: Path | None, png: Path) -> Iterator[list[str]]:
     for mode, before, after, method in RESIZES:
         image = sample(photos, before).convert(mode)
         image.save(png, compress_level=0)
-        ours = partial(hr.image.resize, np.atleast_3d(np.array(image)), after, method)  # type: ignore[arg-type]
+        ours = partial(hr.image.resize, np.atleast_3d(np.array(image)), after, method)
         name = f"{mode}, {before[1]}x{before[0]} to {after[1]}x{after[0]}, {method}"
         yield [name, *race(ours, "resize", png, *after, method)]
 

@@ -4,7 +4,8 @@
 //! filtered downwards, transposed, filtered downwards again and transposed back. Processors that
 //! can permute whole vectors of bytes filter those along the rows, in `across`.
 //!
-//! `python -m benchmarks.micro.crates` races this against `fast_image_resize`.
+//! This is kept in place of `fast_image_resize` because it is quicker with AVX-512, about as quick
+//! with AVX2, and can compute part of a result. `python -m benchmarks.micro.crates` races them.
 
 use std::ops::{Add, Mul, Range};
 
@@ -28,6 +29,12 @@ pub trait Sample: Pod {
     fn push_weights(shares: &[f64], weights: &mut Vec<Self::Weight>);
 
     fn from_sum(sum: Self::Sum) -> Self;
+
+    /// Writes a weighted sum of rows, if there is a quicker way than the plain loop.
+    #[inline(always)]
+    fn sum_quickly(_from: &[Self], _stride: usize, _: &[Self::Weight], _to: &mut [Self]) -> bool {
+        false
+    }
 
     /// A way to filter along rows that beats transposing them, if there is one.
     fn across(_: &[Range<usize>], _: &[Self::Weight], _channels: usize) -> Option<RowFilter> {
@@ -56,6 +63,12 @@ impl Sample for u8 {
     #[inline(always)]
     fn from_sum(sum: i32) -> Self {
         (sum >> FRACTION_BITS).clamp(0, 255) as u8
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn sum_quickly(from: &[u8], stride: usize, weights: &[i16], to: &mut [u8]) -> bool {
+        super::row_pairs::sum::<FRACTION_BITS>(from, stride, weights, to)
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -147,6 +160,7 @@ pub fn sum_rows<'a, T: Sample>(
         let (ours, from) = (&weights[..run.len()], &from[run.start * stride..]);
         weights = &weights[run.len()..];
         match len {
+            _ if T::sum_quickly(from, stride, ours, to) => {}
             64.. => sum_row::<T, 64>(from, stride, ours, to),
             16.. => sum_row::<T, 16>(from, stride, ours, to),
             _ => sum_row::<T, 1>(from, stride, ours, to),

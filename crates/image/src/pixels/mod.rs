@@ -7,6 +7,8 @@ pub mod convolve;
 pub mod emit;
 mod raster;
 mod region;
+#[cfg(target_arch = "x86_64")]
+mod row_pairs;
 mod scratch;
 pub mod shuffle;
 pub mod transpose;

@@ -1,7 +1,8 @@
 //! PNG. Files of whole bytes that are not interlaced, as nearly all are, are inflated by libdeflate
 //! and unfiltered here. The `png` crate reads the rest, and writes.
 //!
-//! `python -m benchmarks.micro.crates` races this against the `png` crate.
+//! That is quicker than the crate on photos, though not on pictures of flat colour, which cost
+//! little either way. `python -m benchmarks.micro.crates` races them.
 
 mod unfilter;
 
