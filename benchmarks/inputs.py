@@ -182,6 +182,13 @@ def _build_pairs(out: Path, sources: list[Path], count: int = PAIRS) -> None:
     np.save(out / "fingerprints.npy", prints)
 
 
+def _link_unseen(out: Path, copies: int = 400) -> None:
+    """Gives the shards so many more names that a first epoch over those lasts a whole run."""
+    (out / "unseen").mkdir()
+    for copy, shard in np.ndindex(copies, _SHARDS):
+        os.link(out / f"{shard}.tfrecord", out / "unseen" / f"{copy:03}-{shard}.tfrecord")
+
+
 def _build_floats(out: Path, per_shard: int = 64) -> None:
     from benchmarks import records
 
@@ -196,6 +203,7 @@ def _build_floats(out: Path, per_shard: int = 64) -> None:
 
     for shard in range(_SHARDS):
         records.write(out / f"{shard}.tfrecord", (example() for _ in range(per_shard)))
+    _link_unseen(out)
     np.save(out / "fingerprints.npy", np.array(prints, np.uint32))
 
 
@@ -216,6 +224,7 @@ def _build_rows(out: Path, per_shard: int = 16384) -> None:
         )
         examples = ({name: [value] for name, value in zip(names, row, strict=True)} for row in rows)
         records.write(out / f"{shard}.tfrecord", examples)
+    _link_unseen(out)
     prints = [(fingerprint(a), fingerprint(b)) for a, b in zip(floats, ints, strict=True)]
     np.save(out / "fingerprints.npy", np.array(prints, np.uint32))
 

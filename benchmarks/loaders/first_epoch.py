@@ -1,6 +1,6 @@
-"""headrace with no seek points in its JPEGs, as in a first epoch.
+"""headrace with nothing remembered about its files, as in a first epoch.
 
-The workloads' files repeat a few photos, so without this even their first pass is a later epoch.
+The workloads repeat a few photos and shards, so without this a run is nearly all later epochs.
 """
 
 import os
@@ -11,5 +11,7 @@ from benchmarks.workloads import Batch, Job
 
 
 def batches(job: Job) -> Iterator[Batch]:
+    # JPEGs are known by their contents, and records by their paths.
     os.environ["HEADRACE_JPEG_INDEX_MIB"] = "0"
-    return with_headrace.batches(job)
+    unseen = job.folder / "unseen"
+    return with_headrace.batches(Job(job.workload, unseen) if unseen.exists() else job)

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -21,7 +22,7 @@ from benchmarks.workloads import CACHE, Array
 CRATE = Path(__file__).parent.parent / "crates"
 TARGET = CACHE / "crates"
 
-RESIZES = [
+RESIZES: list[tuple[str, tuple[int, int], tuple[int, int], Any]] = [
     ("RGB", (32, 32), (64, 64), "bilinear"),
     ("RGB", (150, 180), (224, 224), "bilinear"),
     ("RGB", (375, 500), (224, 224), "bilinear"),
@@ -37,7 +38,7 @@ RESIZES = [
 def race(ours: Callable[[], Array], job: str, png: Path, *more: object) -> list[str]:
     """Both sides' times, once they are seen to give the same picture."""
     out = png.with_suffix(".raw")
-    command = [TARGET / "release" / "peer-crates", job, png, out, *map(str, more)]
+    command = list(map(str, [TARGET / "release" / "peer-crates", job, png, out, *more]))
     theirs = float(subprocess.run(command, check=True, capture_output=True).stdout)
     difference = np.abs(np.fromfile(out, np.uint8).astype(int) - ours().ravel())
     if difference.mean() > (0.5 if job == "resize" else 0):
