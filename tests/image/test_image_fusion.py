@@ -239,3 +239,17 @@ def test_conversions_are_numpys_arithmetic(shape):
         for found in (batch, function(source)):
             assert found.dtype == expected.dtype
             assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("width", [512, 511])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_batch_that_is_written_past_the_caches_has_every_item(width, dtype):
+    pixels = photo(500, width)
+    expected = (pixels[:, ::-1] / np.float32(255) - np.float32([0.1, 0.2, 0.3])).astype(dtype)
+
+    def load(data):
+        image = hr.image.decode_image(data, 3)[:, ::-1]
+        return (image / np.float32(255) - np.float32([0.1, 0.2, 0.3])).astype(dtype)
+
+    (batch,) = hr.Dataset.from_tensor_slices([encoded(pixels, "BMP")] * 12).map(load).batch(12)
+    assert batch.nbytes > 16 << 20 and (batch == expected).all()

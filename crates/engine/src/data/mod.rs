@@ -30,6 +30,7 @@ mod table;
 mod tensor;
 #[cfg(test)]
 pub(crate) mod tests;
+mod uncached;
 mod value;
 mod wrapped;
 

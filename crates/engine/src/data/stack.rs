@@ -279,7 +279,8 @@ impl Slot {
             (Self::Array(dtype, shape, rows), Value::Lazy(lazy))
                 if lazy.dtype() == *dtype && lazy.shape() == &shape[..] =>
             {
-                lazy.write(out(rows)).map_err(|error| Refusal::Failed(row, error))
+                super::uncached::write_row(out(rows), of, |out| lazy.write(out))
+                    .map_err(|error| Refusal::Failed(row, error))
             }
             (Self::Nest(layout, slots), Value::Nest(theirs, items))
                 if slots.len() == items.len() =>

@@ -5,6 +5,8 @@ use std::array::from_fn;
 
 use bytemuck::cast;
 
+use crate::data::uncached::is_uncached;
+
 pub fn planes<const S: usize>(items: &[u8]) -> [[u8; 256]; S] {
     let items = &items.as_chunks::<S>().0[..256];
     from_fn(|plane| from_fn(|code| items[code][plane]))
@@ -65,6 +67,7 @@ pub fn look_up<const S: usize>(planes: &[[u8; 256]], codes: &[u8], out: &mut [u8
 fn look_up_in<const S: usize, const C: usize>(planes: &[[u8; 256]], codes: &[u8], out: &mut [u8]) {
     let (planes, order) = (&planes[..S * C], cast(const { order::<S>() }));
     let mut channels: __m512i = cast(const { self::order::<S>() }.map(|at| at % C as u8));
+    let streams = out.as_ptr().addr().is_multiple_of(64) && is_uncached(out);
     for (codes, out) in codes.chunks(64).zip(out.chunks_mut(64 * S)) {
         // SAFETY: the mask leaves out whatever lies past the slice.
         let codes = unsafe { _mm512_maskz_loadu_epi8(first(codes.len()), codes.as_ptr().cast()) };
@@ -82,10 +85,19 @@ fn look_up_in<const S: usize, const C: usize>(planes: &[[u8; 256]], codes: &[u8]
         channels = _mm512_min_epu8(next, _mm512_sub_epi8(next, _mm512_set1_epi8(C as i8)));
         let items = interleave(bytes);
         match out.as_chunks_mut::<64>().0.first_chunk_mut::<S>() {
+            Some(out) if streams => {
+                for (out, items) in out.iter_mut().zip(items) {
+                    // SAFETY: the 64 bytes are aligned, and nothing uses them before the fence.
+                    unsafe { _mm512_stream_si512(out.as_mut_ptr().cast(), items) };
+                }
+            }
             Some(out) => *out = items.map(cast),
             None => {
                 out.copy_from_slice(&items.map(cast::<_, [u8; 64]>).as_flattened()[..out.len()])
             }
         }
+    }
+    if streams {
+        _mm_sfence();
     }
 }

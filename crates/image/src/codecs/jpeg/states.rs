@@ -30,6 +30,21 @@ pub struct State {
     pub block: u16,
 }
 
+impl State {
+    #[inline]
+    fn new(block: usize, place: usize, [dc, ac]: [usize; 2]) -> Self {
+        let table = match place {
+            0 => dc * SLOT + SINGLE,
+            // What follows the last coefficient is of the next block, so that must not be leading.
+            _ if place + LEADING > 63 => ac * SLOT + SINGLE,
+            _ => ac * SLOT + SEVERAL,
+        };
+        let (base, coefficient) = (block * STATES_IN_A_BLOCK + place, block * 64 + place);
+        let [table, base, coefficient, block] = [table, base, coefficient, block].map(|n| n as u16);
+        Self { table, base, coefficient, block }
+    }
+}
+
 /// The lookup tables of a scan. They are kept, since files from one source often have the same.
 pub struct Tables {
     pub entries: [Entry; SLOTS * SLOT],
@@ -69,8 +84,14 @@ impl Tables {
         let cycle = mcu[..if is_uniform { 1 } else { mcu.len() }].iter().map(slots);
         if !cycle.clone().eq(self.cycle.iter().copied()) {
             self.cycle = cycle.collect();
-            for number in 0..self.states.len() {
-                self.states[number] = self.state(number);
+            let slots = self.cycle.iter().cycle().zip(self.cycle.iter().cycle().skip(1));
+            let blocks = self.states.as_chunks_mut::<STATES_IN_A_BLOCK>().0.iter_mut();
+            for (block, (states, (&own, &next))) in blocks.zip(slots).enumerate() {
+                let (within, past) = states.split_at_mut(64);
+                past.fill(State::new(block + 1, 0, next));
+                for (place, state) in within.iter_mut().enumerate() {
+                    *state = State::new(block, place, own);
+                }
             }
         }
     }
@@ -79,20 +100,5 @@ impl Tables {
     #[inline(always)]
     pub fn search(&self, table: usize, bits: u64) -> Option<Entry> {
         self.codes[table / SLOT % SLOTS].as_ref()?.search(bits)
-    }
-
-    fn state(&self, number: usize) -> State {
-        let (block, place) = (number / STATES_IN_A_BLOCK, number % STATES_IN_A_BLOCK);
-        let (block, place) = if place < 64 { (block, place) } else { (block + 1, 0) };
-        let [dc, ac] = self.cycle[block % self.period()];
-        let table = match place {
-            0 => dc * SLOT + SINGLE,
-            // What follows the last coefficient is of the next block, so that must not be leading.
-            _ if place + LEADING > 63 => ac * SLOT + SINGLE,
-            _ => ac * SLOT + SEVERAL,
-        };
-        let [table, base, coefficient, block] =
-            [table, block * STATES_IN_A_BLOCK + place, block * 64 + place, block].map(|n| n as u16);
-        State { table, base, coefficient, block }
     }
 }
