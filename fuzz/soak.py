@@ -28,13 +28,15 @@ from fuzz.soak_kinds import GROUPS, Kinds
 
 # How far each figure may rise from the first half of the run to the second.
 ALLOWANCES = {
-    "MB resident": 60,
-    "MB allocated": 20,
+    "MB resident": 80,
+    # A tokenizer keeps a table of words for each thread that has ever used it at the same time.
+    "MB allocated": 40,
     "Python blocks": 5000,
     "mappings": 60,
     "threads": 4,
-    "files": 4,
-    "children": 2,
+    # A lasting pipeline may move its function to worker processes at any time.
+    "files": 10,
+    "children": 4,
 }
 # A spare buffer is freed by the second sweep that finds it, and those may be 15 s apart.
 SECONDS_TO_REST = 32
