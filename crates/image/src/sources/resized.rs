@@ -68,20 +68,30 @@ pub fn gather(input: &Image, rows: &[usize], columns: &[usize]) -> Result<Raster
     let (height, width) = (rows[rows.len() - 1] + 1 - top, columns[columns.len() - 1] + 1 - left);
     let input = input.clone().crop(Rect { top, left, height, width }).render()?;
     let _span = activity::span("resize");
-    #[inline(always)]
-    fn pick(from: &[u8], columns: &[usize], size: usize, to: &mut [u8]) {
-        for (to, column) in to.chunks_exact_mut(size).zip(columns) {
-            to.copy_from_slice(&from[(column - columns[0]) * size..][..size]);
-        }
-    }
-    let size = input.pixel_size;
+    let (size, columns) = (input.pixel_size, Vec::from_iter(columns.iter().map(|x| x - left)));
     Raster::build((rows.len(), columns.len()), size, |out| {
-        for (to, row) in out.chunks_exact_mut(columns.len() * size).zip(rows) {
-            let from = input.row(row - top);
-            with_size!(size, N => pick(from, columns, N, to), _ => pick(from, columns, size, to));
+        let len = columns.len() * size;
+        for (y, row) in rows.iter().enumerate() {
+            if y > 0 && rows[y - 1] == *row {
+                out.copy_within((y - 1) * len..y * len, y * len);
+                continue;
+            }
+            let (from, to) = (input.row(row - top), &mut out[y * len..][..len]);
+            with_size!(size, N => pick::<N>(from, &columns, to), _ => {
+                for (to, column) in to.chunks_exact_mut(size).zip(&columns) {
+                    to.copy_from_slice(&from[column * size..][..size]);
+                }
+            });
         }
         Ok(())
     })
+}
+
+fn pick<const SIZE: usize>(from: &[u8], columns: &[usize], to: &mut [u8]) {
+    let pixels = from.as_chunks::<SIZE>().0;
+    for (to, &column) in to.as_chunks_mut::<SIZE>().0.iter_mut().zip(columns) {
+        *to = pixels[column];
+    }
 }
 
 impl Resized {
