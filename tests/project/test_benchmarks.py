@@ -151,7 +151,7 @@ def test_the_report_gives_a_table_and_a_plot(tmp_path):
     text = text.replace(table.TIMES, "x")
     assert "first epoch | 375 | 125 (PyTorch) | **3.00x** (3.00 to 3.00) | 1 | 3x, met |" in text
     assert "| 300 | 125 (PyTorch) | **3.00x** (1.50 to 4.00) | 3 | 4x, missed | 1,000 |" in text
-    assert "| `rows` | not measured | 5,000 (SPDL) |" in text
+    assert "| `rows`, later epochs | not measured | 5,000 (SPDL) |" in text
     assert "| DALI (CPU) | not measured |" in text
     assert r"ModuleNotFoundError: a \| b" in text
     assert ElementTree.parse(tmp_path / "r.svg").getroot().tag.endswith("svg")
