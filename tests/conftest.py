@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import headrace as hr
+
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
@@ -24,3 +26,12 @@ def samples():
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HEADRACE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def same_draws_in_every_run(request):
+    """Tests of random functions must not pass or fail by chance. Others need the fresh seeds."""
+    if request.path.parent.name in {"audio", "image", "kernels", "video"}:
+        hr.set_seed(1)
+    yield
+    hr.set_seed(None)

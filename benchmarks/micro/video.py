@@ -16,6 +16,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 from statistics import median
@@ -48,6 +49,9 @@ def make_long_video(footage: list[Path], path: Path, job: str) -> None:
     with av.open(path, "w") as file:
         stream: Any = file.add_stream(codec, RATE, {"g": "2", "crf": "30", **options})
         stream.width, stream.height, packets = 640, 480, []
+        # As root, SVT-AV1 makes the thread that opens it real-time, which its children inherit.
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(file.start_encoding).result()
         for frame in itertools.islice(itertools.cycle(frames), ENCODED_FRAMES):
             packets += stream.encode(av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24")))
         packets += stream.encode()

@@ -31,12 +31,6 @@ def resumed(dataset, state):
     return iterator
 
 
-@pytest.fixture(autouse=True)
-def no_global_seed():
-    yield
-    hr.set_seed(None)
-
-
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_stored_state_is_followed_by_the_same_elements(name):
     stored, dataset = json.loads(STORED.read_text())[name], PIPELINES[name]()

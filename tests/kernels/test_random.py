@@ -8,13 +8,6 @@ from scipy import stats
 import headrace as hr
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    hr.set_seed(1)
-    yield
-    hr.set_seed(None)
-
-
 def epoch(dataset):
     return np.concatenate(list(dataset.batch(500)))
 

@@ -1,6 +1,7 @@
 """Made-up videos, written and read back with PyAV."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import numpy as np
@@ -41,6 +42,9 @@ def write(path, frames=None, codec="libx264", *, pixels="yuv420p", **more):
         if "ticks" in more:
             context.time_base = Fraction(1, 600)
         more.get("adjust", lambda _: None)(stream)
+        # As root, SVT-AV1 makes the thread that opens it real-time, which its children inherit.
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(file.start_encoding).result()
         for index, array in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(array), "rgb24")
             if "ticks" in more:
