@@ -129,7 +129,7 @@ fn sound_format(bytes: &[u8]) -> Option<&'static str> {
 
 /// Decodes a part at a time, as a recording of hours would not fit in memory.
 fn check_sound(file: &Value) -> Result<()> {
-    const ITEMS: usize = 1 << 24;
+    const ITEMS: usize = 1 << 20;
     let sound = call("decode_audio", file, json!({}))?;
     let (Value::Lazy(sound), &[len, channels]) = (&sound, sound.shape()) else {
         return Err(Error::internal("a sound is lazy, and has two axes"));
