@@ -1,5 +1,6 @@
 """Which of this process's threads the CPU time goes to, on Linux."""
 
+import contextlib
 import os
 import threading
 import time
@@ -7,13 +8,13 @@ from pathlib import Path
 
 
 def _seconds() -> dict[int, tuple[str, float]]:
-    return {
-        int(task.name): (
-            (task / "comm").read_text().strip(),
-            int((task / "schedstat").read_text().split()[0]) / 1e9,
-        )
-        for task in Path("/proc/self/task").iterdir()
-    }
+    found = {}
+    for task in Path("/proc/self/task").iterdir():
+        # A thread may retire at any moment.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            nanoseconds = int((task / "schedstat").read_text().split()[0])
+            found[int(task.name)] = (task / "comm").read_text().strip(), nanoseconds / 1e9
+    return found
 
 
 def _cpu_seconds() -> float:

@@ -113,6 +113,14 @@ def test_damage_is_an_error_in_its_place(write):
         hr.ParquetDataset(path)
 
 
+def test_a_shuffle_loses_only_the_damaged_row_group(write):
+    path = write({"a": range(300)}, row_group_size=3)
+    damage(path, 40, 0)
+    shuffled = hr.ParquetDataset(path).shuffle(seed=1)
+    order = [at for at in hr.Dataset.range(300).shuffle(seed=1) if at // 3 != 40]
+    assert [row["a"] for row in shuffled.ignore_errors()] == order
+
+
 def test_files_must_agree_on_types(write):
     paths = [write({"a": [1], "b": ["x"]}, "0.parquet"), write({"b": ["y"], "a": [2]}, "1.parquet")]
     assert list(hr.ParquetDataset(paths)) == [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]

@@ -222,6 +222,31 @@ def test_strings_keep_their_values_when_row_groups_have_other_dictionaries():
     assert list(buckets) == [hr.text.hash_bucket(words[at] or "?", 1000) for at in order]
 
 
+@pytest.mark.parametrize("odd", ["nothing", "missing column", "large rows", "lists of words"])
+def test_a_shuffle_of_many_small_row_groups_gives_each_row_whole(odd):
+    rng, rows = np.random.default_rng(0), []
+    for file in range(6):
+        new = [
+            {
+                "n": n,
+                "price": None if file % 2 and n % 5 == 0 else n / 4,
+                "word": f"w{rng.integers(9 + file)}" + "x" * 5000 * (odd == "large rows"),
+                "items": [f"i{n}" if odd == "lists of words" else n] * (n % 4),
+            }
+            for n in range(100 * file, 100 * file + 100)
+        ]
+        table = pa.Table.from_pylist(new)
+        if odd == "missing column" and file == 2:
+            table, new = table.drop_columns("price"), [row | {"price": None} for row in new]
+        is_varied = odd == "large rows"
+        write(f"{file}.parquet", table, row_group_size=7, use_dictionary=not is_varied)
+        rows += [row for row in new if not 20 < row["n"] < 50 and row["n"] != 333]
+    filters = [[("n", "<=", 20)], [("n", ">=", 50), ("n", "!=", 333)]]
+    dataset = hr.ParquetDataset("*.parquet", filters=filters).shuffle(seed=2)
+    order = hr.Dataset.range(len(rows)).shuffle(seed=2)
+    assert [plain(row) for row in dataset] == [rows[at] for at in order]
+
+
 def test_a_wide_table_is_read_whole():
     table = pa.table({f"c{n}": np.arange(40) * n for n in range(3000)})
     (batch,) = hr.ParquetDataset(write("a.parquet", table, row_group_size=25)).batch(40)

@@ -5,6 +5,7 @@
 //! keeping its row groups once they are decoded, and a larger one is shuffled as a stream of
 //! several row groups at once.
 
+mod blocks;
 mod catalog;
 mod comparison;
 mod dictionaries;

@@ -44,9 +44,10 @@ impl Part {
 
     /// Adds the ids of some rows of one of its slabs.
     pub fn add_ids(&self, slab: &Slab, rows: Range<usize>, ids: &mut Vec<Id>) {
-        let (name, number, first) = (self.name, self.file_number, self.id(slab.first).record);
+        let (name, number, first) =
+            (self.name, self.file_number, self.id(slab.numbers.first).record);
         let id = |row: usize| Id::in_file(name, number, first + row as u64);
-        match &slab.kept {
+        match &slab.numbers.kept {
             Some(kept) => ids.extend(kept[rows].iter().copied().map(id)),
             None => ids.extend(rows.map(id)),
         }
@@ -134,22 +135,22 @@ fn repeated(value: &Value, rows: usize) -> Result<Column> {
 /// Decoded rows of one group.
 pub struct Slab {
     pub column: Column,
-    /// The row of the group that it was decoded from.
-    first: usize,
-    /// Which rows after that passed the filter, unless all did.
-    kept: Option<Arc<[usize]>>,
+    pub numbers: RowNumbers,
 }
 
-impl Slab {
-    /// The row of the group that one of its own is.
-    #[inline]
-    pub fn origin(&self, row: usize) -> usize {
-        self.first + self.kept.as_ref().map_or(row, |kept| kept[row])
-    }
+/// Which rows of its group a slab holds.
+pub struct RowNumbers {
+    /// The row that it was decoded from.
+    first: usize,
+    /// Which rows after that passed the filter, unless all did.
+    kept: Option<Vec<usize>>,
+}
 
-    /// The same rows, held in another way.
-    pub fn held_as(&self, column: Column) -> Self {
-        Self { column, first: self.first, kept: self.kept.clone() }
+impl RowNumbers {
+    /// The row of the group that one of the slab's is.
+    #[inline]
+    pub fn get(&self, row: usize) -> usize {
+        self.first + self.kept.as_ref().map_or(row, |kept| kept[row])
     }
 }
 
@@ -237,7 +238,7 @@ impl Decoder {
     pub fn slab(&mut self, table: &Table) -> Result<Slab> {
         let first = self.row;
         let (columns, rows, mask) = self.read(table)?;
-        let kept: Option<Arc<[_]>> = mask.map(|mask| mask.set_indices().collect());
+        let kept: Option<Vec<_>> = mask.map(|mask| mask.set_indices().collect());
         let finish = |(column, field): (Column, &Field)| match &kept {
             Some(kept) => column.gather(kept)?.fill_nulls(&field.default),
             None => column.fill_nulls(&field.default),
@@ -245,7 +246,7 @@ impl Decoder {
         let columns = columns.into_iter().zip(&table.fields[..table.width]).map(finish);
         let len = kept.as_ref().map_or(rows, |kept| kept.len());
         let column = Column::nest(table.layout.clone(), columns.collect::<Result<_>>()?, len);
-        Ok(Slab { column, first, kept })
+        Ok(Slab { column, numbers: RowNumbers { first, kept } })
     }
 
     /// How many of the remaining rows pass the filter.
