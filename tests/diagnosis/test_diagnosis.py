@@ -153,6 +153,15 @@ def test_a_long_wait_is_explained(dataset, cause, monkeypatch, caplog):
     assert all("\n" not in message for message in caplog.messages)
 
 
+def test_a_long_skip_is_explained(monkeypatch, caplog):
+    monkeypatch.setenv("HEADRACE_PATIENCE", "0.1")
+    iterator = iter(Dataset.from_generator(slow_source))
+    with caplog.at_level(logging.WARNING, "headrace"):
+        iterator.skip(29)
+        assert next(iterator) == 29
+    assert "skipping to element 29 of the pass" in caplog.text
+
+
 @pytest.mark.framework
 def test_tensorboard_reads_the_logs(tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator

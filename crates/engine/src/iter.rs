@@ -375,6 +375,8 @@ struct Delivery {
 impl Delivery {
     fn open(&self) -> Result<Box<dyn Stream>> {
         let plan = splice::apply(&rules::optimize(&self.plan)?, &self.tracker.course)?;
+        let _note = (self.skip > 0)
+            .then(|| activity::note(format!("skipping to element {} of the pass", self.skip)));
         let open = || plan.open(&self.pass).map(|mut stream| (stream.history(), stream));
         let ((mut history, mut stream), mut found) = (open()?, 0);
         let Mark { position, bookmark } = &self.tracker.origin;
