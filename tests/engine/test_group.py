@@ -47,7 +47,6 @@ def test_ranks_agree_whatever_one_of_them_did_before(seen):
 
 
 def test_each_short_pass_is_an_epoch(seen):
-    hr.set_seed(None)
     batches = hr.Dataset.range(48).shuffle().batch(8).distribute(0, 1)
     for epoch, (own, others) in enumerate(zip(*seen["short_passes"], strict=True)):
         batches.set_epoch(epoch)

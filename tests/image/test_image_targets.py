@@ -19,9 +19,8 @@ def test_keypoints_stay_on_their_pixels(name):
     rows, columns = np.indices((60, 90), np.uint8)
     arrays = photo(60, 90), columns, rows, POINTS
     pixels, columns, rows, points = (np.stack([array] * 12) for array in arrays)
-    apart = {"per_image": True} if name == "random_crop" else {}
-    targets = {"masks": (columns, rows), "keypoints": points}
-    _, (columns, rows), points = getattr(im, name)(pixels, *GEOMETRY[name], **targets, **apart)
+    moved = getattr(im, name)(pixels, *GEOMETRY[name], masks=(columns, rows), keypoints=points)
+    _, (columns, rows), points = moved
     assert points.shape == (12, *POINTS.shape) and not points[:, 1, 1].any()
     seen = np.argwhere(points[..., 2])
     assert len(seen) >= 6

@@ -117,7 +117,7 @@ impl Catalog {
         let mut joined = pool::waiting(|| self.decoding.lock());
         lacking.retain(is_lacking);
         let slab = |mut all: Decoder| all.slab(&self.table);
-        let keep = |numbers: &[usize], slabs| self.keep(numbers, slabs);
+        let keep = |run: &[usize], slabs| self.keep(run, slabs);
         let failures = each(&self.table, &self.parts, &lacking, Purpose::Rows, slab, keep)?;
         if wanted().count() > 2 {
             self.join_dictionaries(&mut joined)?;
@@ -125,18 +125,21 @@ impl Catalog {
         Ok(failures.into_iter().collect())
     }
 
-    /// Keeps the parts that have these `numbers`, and gives the failures that may pass.
-    fn keep(&self, numbers: &[usize], slabs: Vec<Result<Slab>>) -> Result<Vec<(usize, Error)>> {
+    /// Keeps the `slabs` of the parts in `run`, and gives the failures that may pass.
+    fn keep(&self, run: &[usize], slabs: Vec<Result<Slab>>) -> Result<Vec<(usize, Error)>> {
         let joined = blocks::join(slabs.iter().flatten().map(|it| it.column.clone()).collect())?;
         let (is_joined, mut end, mut failures) = (joined.is_some(), 0, Vec::new());
         let mut blocks = self.blocks.lock();
         blocks.extend(joined.map(Arc::new));
-        for (&at, slab) in numbers.iter().zip(slabs) {
+        for (&at, slab) in run.iter().zip(slabs) {
             match slab {
                 Ok(Slab { column, numbers }) => {
-                    let start = if is_joined { end } else { 0 };
-                    end += column.len();
-                    blocks.extend((!is_joined).then(|| Arc::new(column)));
+                    let start = end;
+                    if is_joined {
+                        end += column.len();
+                    } else {
+                        blocks.push(Arc::new(column));
+                    }
                     let block = blocks.len() - 1;
                     _ = self.locations[at].set(Ok(Location { block, start, numbers }));
                 }
